@@ -1,0 +1,41 @@
+"""Bagged, stacked ensembles with graph propagation, for PyG."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bestow_pyg import learners, nn, transforms
+    from bestow_pyg.data.tables import read_tables
+    from bestow_pyg.nn import EnergyPropagation
+    from bestow_pyg.stacking.ensemble import StackedEnsemble
+    from bestow_pyg.stacking.presets import Preset
+
+__all__ = [
+    'EnergyPropagation',
+    'Preset',
+    'StackedEnsemble',
+    'learners',
+    'nn',
+    'read_tables',
+    'transforms',
+]
+
+# Names load on first use, so that `bestow --help` does not wait for torch.
+_HOMES = {
+    'EnergyPropagation': 'nn',
+    'Preset': 'stacking.presets',
+    'StackedEnsemble': 'stacking.ensemble',
+    'read_tables': 'data.tables',
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f'{__name__}.{_HOMES[name]}'), name)
+    if name in __all__:
+        return import_module(f'{__name__}.{name}')
+    raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
+
+
+def __dir__() -> list[str]:
+    return __all__

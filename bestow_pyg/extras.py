@@ -1,0 +1,15 @@
+"""Optional dependencies."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Imports ``module``, or says how to install the extra that holds it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f'This needs {module}, which could not be imported ({error}). '
+            f'In the bestow_pyg checkout, run: pip install ".[{extra}]"'
+        ) from error
