@@ -1,0 +1,222 @@
+"""A graph as a CSR matrix whose rows are the targets."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric.typing import Adj, OptTensor
+
+from bestow_pyg.sparse import csr
+from bestow_pyg.sparse.edges import (
+    Edges,
+    check_values,
+    expand_pointer,
+    read_edges,
+)
+from bestow_pyg.sparse.locality import local_order
+
+# Renumbering costs about as much as it saves in this many steps of one
+# column, and saves nothing while a panel of columns fits in the cache.
+_REPAYING_WORK = 1000
+_MIN_LOCALIZED_NODES = 30_000
+
+
+class Renumbered(NamedTuple):
+    """A copy whose node ``i`` is ``order[i]``; ``rank`` is the inverse."""
+
+    adjacency: 'Adjacency'
+    order: Tensor
+    rank: Tensor
+
+
+@dataclass(eq=False, repr=False)
+class Adjacency:
+    """The matrix A, where ``A[i, j]`` sums the weights of edges ``j -> i``.
+
+    Build one with :meth:`from_adj` or :meth:`simple`, and do not change it.
+
+    Attributes:
+        rowptr: Where each row starts, as int32 of shape ``[N + 1]``.
+        col: Each entry's source, as int32.
+        weight: Each entry's weight, or ``None`` where all are 1.
+        is_simple: Whether each row is known to be sorted, without repeats.
+        is_symmetric: Whether A is known to equal its transpose.
+        renumbered: The copy that kernels run on, if there is one.
+    """
+
+    rowptr: Tensor
+    col: Tensor
+    weight: OptTensor = None
+    is_simple: bool = False
+    is_symmetric: bool = False
+    renumbered: Renumbered | None = None
+    _derived: dict = field(default_factory=dict, init=False)
+
+    @classmethod
+    def from_adj(
+        cls, edge_index: Adj, edge_weight: OptTensor, num_nodes: int
+    ) -> 'Adjacency':
+        """The edges as given: duplicates add up, and self-loops stay."""
+        edges = read_edges(edge_index, edge_weight, num_nodes)
+        return cls.from_edges(edges, num_nodes)
+
+    @classmethod
+    def from_edges(cls, edges: Edges, num_nodes: int) -> 'Adjacency':
+        source, target, weight = _checked(edges, num_nodes)
+        if weight is not None and bool((weight == 1).all()):
+            weight = None
+        return cls(*csr.compress(Edges(source, target, weight), num_nodes))
+
+    @classmethod
+    def simple(
+        cls,
+        edge_index: Adj,
+        edge_weight: OptTensor,
+        num_nodes: int,
+        *,
+        directed: bool,
+        device: torch.device | str,
+    ) -> 'Adjacency':
+        """One entry a linked pair, whatever the order of the edges.
+
+        Repeated weighted edges add, and unweighted ones count once. Unless
+        ``directed``, both directions take their maximum. Edges of weight 0
+        are dropped, and self-loops stay.
+        """
+        edges = read_edges(edge_index, edge_weight, num_nodes)
+        source, target, weight = _checked(edges, num_nodes)
+        edges = Edges(
+            source.to(device, torch.int32),
+            target.to(device, torch.int32),
+            None if weight is None else weight.to(device, torch.float32),
+        )
+        rowptr, col, weight = csr.simplify(edges, num_nodes, directed)
+        if weight is not None and bool((weight == 1).all()):
+            weight = None
+        return cls(
+            rowptr, col, weight, is_simple=True, is_symmetric=not directed
+        )
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.rowptr) - 1
+
+    @property
+    def num_entries(self) -> int:
+        return len(self.col)
+
+    @property
+    def device(self) -> torch.device:
+        return self.col.device
+
+    @cached_property
+    def degree(self) -> Tensor:
+        """Each node's incoming weight, as float32."""
+        return self.row_sums.float()
+
+    @cached_property
+    def row_sums(self) -> Tensor:
+        """Each node's incoming weight, as float64."""
+        if self.weight is None:
+            return self.rowptr.diff().double()
+        return self._sum_weights(self.edges().target, self.weight)
+
+    @cached_property
+    def column_sums(self) -> Tensor:
+        """Each node's outgoing weight, as float64."""
+        if self.is_symmetric:
+            return self.row_sums
+        return self._sum_weights(self.col, self.weight)
+
+    @cached_property
+    def lacks_loop(self) -> Tensor:
+        """Whether each node has no edge to itself."""
+        source, target, _ = self.edges()
+        return self._sum_weights(source[source == target], None) == 0
+
+    def _sum_weights(self, nodes: Tensor, weight: OptTensor) -> Tensor:
+        weight = None if weight is None else weight.double()
+        return torch.bincount(nodes, weight, self.num_nodes).double()
+
+    def check_rows(self, x: Tensor) -> None:
+        """Refuses an ``x`` that a kernel would read out of bounds."""
+        fits = x.dim() == 2 and len(x) == self.num_nodes
+        if not (fits and x.is_floating_point() and x.device == self.device):
+            raise ValueError(
+                f'Expected floats of shape [{self.num_nodes}, C] on '
+                f'{self.device}, like the graph, but got {x.dtype} of shape '
+                f'{list(x.shape)} on {x.device}'
+            )
+
+    def edges(self) -> Edges:
+        target = expand_pointer(self.rowptr, self.num_entries)
+        return Edges(self.col, target, self.weight)
+
+    def transposed(self) -> 'Adjacency':
+        """The graph with every edge reversed, built once."""
+        if self.is_symmetric:
+            return self
+        if 'transposed' not in self._derived:
+            source, target, weight = self.edges()
+            arrays = csr.compress(
+                Edges(target, source, weight), self.num_nodes
+            )
+            result = Adjacency(*arrays, is_simple=self.is_simple)
+            if self.renumbered is not None:
+                result = result._with_order(self.renumbered.order)
+            self._derived['transposed'] = result
+        return self._derived['transposed']
+
+    def localized(self, work: int) -> 'Adjacency':
+        """The same graph, made faster to step over if that will be repaid.
+
+        Args:
+            work: The steps to come, times their columns.
+        """
+        repays = (
+            work >= _REPAYING_WORK and self.num_nodes >= _MIN_LOCALIZED_NODES
+        )
+        if not repays or self.renumbered is not None or not self.col.is_cpu:
+            return self
+        return self._with_order(local_order(self.rowptr, self.col))
+
+    def _with_order(self, order: Tensor) -> 'Adjacency':
+        rank = torch.empty_like(order)
+        rank[order] = torch.arange(
+            len(order), dtype=order.dtype, device=order.device
+        )
+        arrays = (self.rowptr, self.col, self.weight)
+        copy = Adjacency(*csr.renumber(arrays, order, rank))
+        return replace(self, renumbered=Renumbered(copy, order, rank))
+
+    def to_torch(self, dtype: torch.dtype) -> Tensor:
+        """A as a torch CSR tensor."""
+        # The parts are kept, not the tensor, which cannot be deep-copied.
+        if dtype not in self._derived:
+            rowptr, col, weight = self.rowptr, self.col, self.weight
+            if weight is None:
+                weight = torch.ones_like(col, dtype=dtype)
+            if not self.is_simple:
+                edges = self.edges()._replace(weight=weight)
+                rowptr, col, weight = csr.simplify(edges, self.num_nodes, True)
+            assert weight is not None
+            self._derived[dtype] = rowptr, col, weight.to(dtype)
+        with warnings.catch_warnings():
+            warnings.filterwarnings('ignore', 'Sparse CSR tensor support')
+            return torch.sparse_csr_tensor(
+                *self._derived[dtype],
+                size=(self.num_nodes, self.num_nodes),
+                device=self.device,
+                check_invariants=False,
+            )
+
+
+def _checked(edges: Edges, num_nodes: int) -> Edges:
+    if edges.weight is not None:
+        dtype = torch.promote_types(edges.weight.dtype, torch.float32)
+        edges = edges._replace(weight=edges.weight.detach().to(dtype))
+    check_values(edges, num_nodes)
+    return edges

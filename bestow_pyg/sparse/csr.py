@@ -1,0 +1,152 @@
+"""Builds CSR arrays: by counting sort on the CPU, by torch's sort elsewhere.
+
+Each function returns ``(rowptr, col, weight)``, with int32 indices.
+"""
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+from torch_geometric.typing import OptTensor
+
+from bestow_pyg.sparse.edges import Edges, check_size, expand_pointer
+from bestow_pyg.sparse.jit import kernel
+
+Arrays = tuple[Tensor, Tensor, OptTensor]
+
+
+def has_kernels(tensor: Tensor) -> bool:
+    """Whether the compiled CPU routines can read ``tensor``."""
+    return tensor.is_cpu
+
+
+def compress(edges: Edges, num_nodes: int) -> Arrays:
+    """One row a target, with its edges in their given order."""
+    source, target, weight = edges
+    if not has_kernels(target):
+        target, order = target.sort(stable=True)
+        weight = None if weight is None else weight[order]
+        return _pointer(target, num_nodes), source[order].int(), weight
+    rowptr = np.zeros(num_nodes + 2, np.int32)
+    col = np.empty(len(source), np.int32)
+    given = None if weight is None else weight.contiguous().numpy()
+    values = None if given is None else np.empty_like(given)
+    ids = (source.contiguous().numpy(), target.contiguous().numpy())
+    _counting_sort(*ids, given, rowptr, col, values)
+    return _to_tensors(rowptr[:-1], col, values)
+
+
+@kernel
+def _counting_sort(
+    source: np.ndarray,
+    target: np.ndarray,
+    weight: np.ndarray | None,
+    rowptr: np.ndarray,
+    col: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    # Counts sit two places late: row i's cursor is then rowptr[i + 1], and
+    # it stops where row i + 1 starts.
+    for edge in range(len(target)):
+        rowptr[target[edge] + 2] += 1
+    for row in range(2, len(rowptr)):
+        rowptr[row] += rowptr[row - 1]
+    for edge in range(len(target)):
+        entry = rowptr[target[edge] + 1]
+        rowptr[target[edge] + 1] = entry + 1
+        col[entry] = source[edge]
+        if weight is not None:
+            values[entry] = weight[edge]
+
+
+def simplify(edges: Edges, num_nodes: int, directed: bool) -> Arrays:
+    """Sorted rows, with no repeats and no edge of weight 0.
+
+    Repeated edges add their weights. Unless ``directed``, the two directions
+    both take their maximum.
+    """
+    if not has_kernels(edges.target):
+        return _simplify_by_sorting(edges, num_nodes, directed)
+    source, target, weight = edges
+    # Doubles make the sum of repeats the same in any order, once rounded.
+    values = (
+        np.ones(len(source), bool)
+        if weight is None
+        else weight.double().numpy()
+    )
+    matrix = scipy.sparse.csr_array(
+        (values, (target.int().numpy(), source.int().numpy())),
+        shape=(num_nodes, num_nodes),
+    )
+    matrix.eliminate_zeros()
+    if not directed:
+        matrix = matrix.maximum(matrix.T)
+    check_size(num_nodes, matrix.nnz)
+    rowptr, col, summed = _to_tensors(
+        matrix.indptr.astype(np.int32),
+        matrix.indices.astype(np.int32),
+        matrix.data,
+    )
+    return rowptr, col, _like(summed, weight)
+
+
+def _simplify_by_sorting(
+    edges: Edges, num_nodes: int, directed: bool
+) -> Arrays:
+    key = edges.target.long() * num_nodes + edges.source
+    weight = None if edges.weight is None else edges.weight.double()
+    if weight is not None:
+        key, weight = key[weight > 0], weight[weight > 0]
+    key, weight = _merge(key, weight, 'sum')
+    if not directed:
+        key = torch.cat([key, key % num_nodes * num_nodes + key // num_nodes])
+        weight = None if weight is None else weight.repeat(2)
+        key, weight = _merge(key, weight, 'amax')
+    check_size(num_nodes, len(key))
+    rowptr = _pointer(key // num_nodes, num_nodes)
+    return rowptr, (key % num_nodes).int(), _like(weight, edges.weight)
+
+
+def _merge(
+    key: Tensor, weight: OptTensor, reduce: str
+) -> tuple[Tensor, OptTensor]:
+    if weight is None:
+        return key.unique(), None
+    key, slot = key.unique(return_inverse=True)
+    merged = weight.new_zeros(len(key))
+    return key, merged.scatter_reduce_(0, slot, weight, reduce)
+
+
+def renumber(arrays: Arrays, order: Tensor, rank: Tensor) -> Arrays:
+    """Makes node ``order[i]`` node ``i``; ``rank`` is the inverse.
+
+    Each row keeps the order of its entries, so sums round as before.
+    """
+    rowptr, col, weight = arrays
+    new_rowptr = torch.zeros_like(rowptr)
+    new_rowptr[1:] = rowptr.diff()[order].cumsum(0)
+    entries = (rowptr[order] - new_rowptr[:-1])[
+        expand_pointer(new_rowptr, len(col))
+    ]
+    entries += torch.arange(len(col), dtype=torch.int32, device=col.device)
+    weight = None if weight is None else weight.index_select(0, entries)
+    entries = col.index_select(0, entries)
+    return new_rowptr, rank.index_select(0, entries), weight
+
+
+def _pointer(sorted_rows: Tensor, num_nodes: int) -> Tensor:
+    rows = torch.arange(
+        num_nodes + 1, dtype=sorted_rows.dtype, device=sorted_rows.device
+    )
+    return torch.searchsorted(sorted_rows, rows, out_int32=True)
+
+
+def _like(values: OptTensor, weight: OptTensor) -> OptTensor:
+    return None if values is None or weight is None else values.to(weight)
+
+
+def _to_tensors(
+    rowptr: np.ndarray, col: np.ndarray, values: np.ndarray | None
+) -> Arrays:
+    weight = None if values is None else torch.from_numpy(values)
+    return torch.from_numpy(rowptr), torch.from_numpy(col), weight

@@ -1,0 +1,67 @@
+"""Compiles CPU kernels, and runs them on threads.
+
+Kernels are serial and release the GIL. Numba's own ``parallel=True`` would
+kill the forked workers of a ``DataLoader``.
+"""
+
+import os
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+
+# Below this many numbers a thread, waking it costs more than it saves.
+_MIN_THREAD_WORK = 400_000
+# A row costs about as much as this many entries.
+_ROW_COST = 4
+
+
+def kernel(function: Callable) -> Any:
+    """Compiles ``function`` on first use. It may not allocate arrays."""
+    compiled = numba.njit(
+        function, nogil=True, error_model='numpy', _nrt=False
+    )
+    with suppress(RuntimeError):  # Raised where no folder is writable.
+        compiled.enable_caching()
+    return compiled
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix='bestow')
+
+
+if hasattr(os, 'register_at_fork'):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def split_rows(rowptr: np.ndarray, width: int) -> list[int]:
+    """The bounds of one range of rows a thread, all of equal cost."""
+    num_rows = len(rowptr) - 1
+    total = int(rowptr[-1]) + _ROW_COST * num_rows
+    count = min(torch.get_num_threads(), total * width // _MIN_THREAD_WORK)
+
+    def cost(row: int) -> int:
+        return int(rowptr[row]) + _ROW_COST * row
+
+    inner = [
+        bisect_left(range(num_rows), total * part // count, key=cost)
+        for part in range(1, count)
+    ]
+    return [0, *inner, num_rows]
+
+
+def run_ranges(function: Callable, bounds: Sequence[int], *args: Any) -> None:
+    """Calls ``function(start, stop, *args)`` on each range, all at once."""
+    own, *others = pairwise(bounds)
+    futures = [_pool().submit(function, *span, *args) for span in others]
+    function(*own, *args)
+    for future in futures:
+        future.result()
