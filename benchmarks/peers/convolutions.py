@@ -1,0 +1,120 @@
+"""GraphSAGE, GCN and GAT layers as products with one CSR matrix.
+
+They compute what PyG's ``SAGEConv``, ``GCNConv`` and ``GATConv`` do, with no
+message an edge and no transpose a step, so that a search fits on a CPU.
+"""
+
+import numpy as np
+import scipy.sparse
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch_geometric.utils import softmax
+
+MANY_HEADS_UP_TO = 50_000  # Entries. Each head is one more product.
+
+
+class Graph:
+    """A symmetric pattern of entries, to which a layer gives values."""
+
+    def __init__(self, adjacency: scipy.sparse.csr_array, loops: bool) -> None:
+        if loops:
+            adjacency = adjacency + scipy.sparse.eye_array(adjacency.shape[0])
+        adjacency = adjacency.tocsr().sorted_indices()
+        self.pointers = torch.from_numpy(adjacency.indptr).int()
+        self.columns = torch.from_numpy(adjacency.indices).int()
+        self.degrees = self.pointers.diff()
+        self.rows = torch.repeat_interleave(self.degrees)
+        # Where each entry (i, j) finds its twin (j, i).
+        self.twins = torch.from_numpy(
+            np.argsort(adjacency.indices, kind='stable')
+        )
+
+    def matrix(self, values: Tensor) -> Tensor:
+        size = (len(self.degrees),) * 2
+        return torch.sparse_csr_tensor(
+            self.pointers, self.columns, values, size, check_invariants=False
+        )
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, graph: Graph, values: Tensor, x: Tensor) -> Tensor:
+        ctx.graph = graph
+        ctx.save_for_backward(values, x)
+        return graph.matrix(values) @ x.contiguous()
+
+    @staticmethod
+    def backward(ctx, grad: Tensor) -> tuple[None, Tensor | None, Tensor]:
+        graph, (values, x) = ctx.graph, ctx.saved_tensors
+        grad, grad_values = grad.contiguous(), None
+        if ctx.needs_input_grad[1]:
+            grad_values = torch.sparse.sampled_addmm(
+                graph.matrix(values), grad, x.contiguous().T, beta=0
+            ).values()
+        transposed = graph.matrix(values.index_select(0, graph.twins))
+        return None, grad_values, transposed @ grad
+
+
+class Sage(nn.Module):
+    loops = False
+
+    def __init__(self, graph: Graph, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.graph, self.values = graph, 1 / graph.degrees[graph.rows]
+        self.own = nn.Linear(inputs, outputs)
+        self.neighbours = nn.Linear(inputs, outputs, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean = _Product.apply(self.graph, self.values, self.neighbours(x))
+        return mean + self.own(x)
+
+
+class Gcn(nn.Module):
+    loops = True
+
+    def __init__(self, graph: Graph, inputs: int, outputs: int) -> None:
+        super().__init__()
+        scale = graph.degrees**-0.5
+        self.graph = graph
+        self.values = scale[graph.rows] * scale[graph.columns]
+        self.linear = nn.Linear(inputs, outputs, bias=False)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        nn.init.xavier_uniform_(self.linear.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.linear(x)
+        return _Product.apply(self.graph, self.values, x) + self.bias
+
+
+class Gat(nn.Module):
+    loops = True
+
+    def __init__(self, graph: Graph, inputs: int, outputs: int) -> None:
+        super().__init__()
+        small = len(graph.columns) <= MANY_HEADS_UP_TO
+        heads = 4 if small and outputs % 4 == 0 else 1
+        self.graph = graph
+        self.linear = nn.Linear(inputs, outputs, bias=False)
+        self.source = nn.Parameter(torch.empty(heads, outputs // heads))
+        self.target = nn.Parameter(torch.empty(heads, outputs // heads))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        for weight in (self.linear.weight, self.source, self.target):
+            nn.init.xavier_uniform_(weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = self.linear(x).chunk(len(self.source), dim=1)
+        heads = map(self._attend, parts, self.source, self.target)
+        return torch.cat(list(heads), dim=1) + self.bias
+
+    def _attend(self, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
+        graph = self.graph
+        logits = (x @ source).index_select(0, graph.columns)
+        logits = logits + (x @ target).index_select(0, graph.rows)
+        attention = softmax(
+            F.leaky_relu(logits, 0.2), graph.rows.long(), num_nodes=len(x)
+        )
+        return _Product.apply(graph, attention, x)
+
+
+CONVOLUTIONS = {'sage': Sage, 'gcn': Gcn, 'gat': Gat}
