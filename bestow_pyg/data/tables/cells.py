@@ -1,0 +1,82 @@
+"""One spelling for a value, whichever kind of file it came from."""
+
+import datetime
+import decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+TEXT = pd.StringDtype('pyarrow')
+SHEET_ERRORS = (
+    *('#n/a', '#div/0!', '#value!', '#ref!', '#name?', '#num!', '#null!'),
+    *('#error!', '#nv', '#wert!'),
+)
+# Gaps among numbers and dates only: elsewhere NA may well be Namibia.
+_GAPS = pa.array(
+    [
+        *(
+            '',
+            'na',
+            'n/a',
+            'n.a.',
+            '<na>',
+            'nan',
+            'nat',
+            'null',
+            'none',
+            r'\n',
+        ),
+        *('-', '--', '\u2013', '\u2014', '?', '.', *SHEET_ERRORS),
+    ]
+)
+
+
+def spell(column: pd.Series) -> pd.Series:
+    """The column as trimmed strings, with ``''`` for a gap."""
+    if isinstance(column.dtype, pd.StringDtype) or column.dtype.kind in 'iu':
+        cells = column.astype(TEXT).fillna('').str.strip()
+    else:
+        codes, values = pd.factorize(column)
+        # Iterating over the array keeps float32 0.1 from becoming 0.100...1.
+        spelled = [*map(spell_value, values.array), '']
+        cells = pd.Series(pd.array(spelled, TEXT)[codes], index=column.index)
+    if not matches(cells, r'[\x00-\x7f]*').all():
+        cells = cells.str.normalize('NFC').astype(TEXT)
+    return cells.rename(column.name)
+
+
+def spell_value(value: object) -> str:
+    if pd.isna(value) is True:
+        return ''
+    if isinstance(value, float | np.floating | decimal.Decimal):
+        whole = abs(value) < 1e18 and value == int(value)
+        return str(int(value) if whole else value)
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(' 00:00:00')
+    return str(value).strip()
+
+
+def spell_categories(column: pd.Series) -> pd.Series:
+    """As :func:`spell`, but ``1.0`` is ``1`` and ``TRUE`` is ``True``."""
+    cells = spell(column)
+    cells = cells.str.replace(r'^(-?\d+)[.,]00?$', r'\1', regex=True)
+    lower = cells.str.lower()
+    cells = cells.mask(lower.isin(['true', 'false']), lower.str.capitalize())
+    return cells.mask(lower.isin(SHEET_ERRORS), '')
+
+
+def matches(cells: pd.Series, pattern: str) -> np.ndarray:
+    """Which cells match ``pattern`` from end to end."""
+    found = pc.match_substring_regex(pa.array(cells.array), f'^(?:{pattern})$')
+    return np.array(found, dtype=bool)
+
+
+def is_filled(cells: pd.Series) -> np.ndarray:
+    return np.array(cells.array != '', dtype=bool)
+
+
+def is_gap(cells: pd.Series) -> np.ndarray:
+    lower = pc.utf8_lower(pa.array(cells.array))
+    return np.array(pc.is_in(lower, _GAPS), dtype=bool)

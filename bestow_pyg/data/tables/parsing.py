@@ -1,0 +1,249 @@
+"""From a sheet's cells to typed columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from bestow_pyg.data.columns import ColumnType, infer_column_type
+from bestow_pyg.data.limits import MAX_CELL_LENGTH
+from bestow_pyg.data.tables import dates
+from bestow_pyg.data.tables.cells import (
+    is_filled,
+    is_gap,
+    matches,
+    spell,
+    spell_categories,
+)
+from bestow_pyg.data.tables.files import Sheet
+from bestow_pyg.data.tables.notes import (
+    Notes,
+    count,
+    option,
+    quote,
+    type_option,
+)
+from bestow_pyg.data.tables.numbers import Numbers, read_numbers
+
+# With this share of numbers or dates in a column, the rest are mistakes.
+_MOST = 0.75
+_FEW_VALUES = 20
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How a file writes numbers and dates; ``None`` where unknown."""
+
+    decimal: str | None = None
+    date_order: str | None = None
+
+
+class Parser:
+    """Types the columns of one sheet.
+
+    Where a value has two readings, the first of these settles it: the
+    ``given`` conventions, the rest of its column, the sheet's other columns,
+    and the ``usual`` conventions, those of a file read before.
+    """
+
+    def __init__(
+        self,
+        sheet: Sheet,
+        notes: Notes,
+        given: Conventions,
+        usual: Conventions,
+    ) -> None:
+        self.sheet, self.notes = sheet, notes
+        self.given, self.usual = given, usual
+        self._marks: dict[str, str] = {}
+        self._orders: set[str] = set()
+
+    @property
+    def found(self) -> Conventions:
+        """The conventions of the columns parsed so far."""
+        return Conventions(_only(set(self._marks)), _only(self._orders))
+
+    def infer(self, name: str) -> ColumnType:
+        column = self.sheet.cells[name]
+        if not _is_written(column):
+            return infer_column_type(column)
+        cells = spell(column)
+        filled = ~is_gap(cells)
+        cells = cells[filled]
+        if cells.empty:
+            return 'number'
+        # Leading zeros mark a code, such as a postcode.
+        if matches(cells, r'0\d+').any():
+            return infer_column_type(cells)
+        few = cells.nunique() <= min(_FEW_VALUES, len(cells) / 2)
+        kind: ColumnType = 'number'
+        fits = read_numbers(column).is_number[filled]
+        if fits.mean() < 0.5:
+            kind, fits = 'date', dates.looks_like_date(cells)
+        if fits.all() or (fits.mean() >= _MOST and not few):
+            return kind
+        if fits.mean() >= 0.5:
+            self.notes.warn(
+                f'{self._cell(name, cells.index[~fits][0])}, so the column is '
+                f'not read as {kind}s. To read such cells as gaps, pass '
+                f'{type_option(name, kind)}.'
+            )
+        return infer_column_type(cells)
+
+    def parse(self, name: str, kind: ColumnType, strict: bool) -> pd.Series:
+        """The column as ``kind``. Unless ``strict``, misfits become gaps."""
+        if kind == 'number':
+            return self._numbers(name, strict)
+        if kind == 'date':
+            return self._dates(name, strict)
+        column = self.sheet.cells[name]
+        cells = spell(column) if kind == 'text' else spell_categories(column)
+        lengths = cells.str.len()
+        if lengths.max() > MAX_CELL_LENGTH:
+            raise ValueError(
+                f'{self._cell(name, lengths.idxmax())}, which is over the '
+                f'limit of {MAX_CELL_LENGTH:,} characters. Shorten it.'
+            )
+        if kind == 'text':
+            return cells.where(is_filled(cells))
+        if self.sheet.separator == ';':
+            cells = cells.str.replace(
+                r'^(-?\d+),(\d\d?)$', r'\1.\2', regex=True
+            )
+        return cells.where(is_filled(cells)).astype('category')
+
+    def _numbers(self, name: str, strict: bool) -> pd.Series:
+        column = self.sheet.cells[name]
+        if column.dtype.kind in 'iufb':
+            values = column.to_numpy(float, na_value=np.nan)
+        else:
+            numbers = read_numbers(column)
+            values = numbers.by_mark[self._decimal_mark(name, numbers)]
+            self._check_misfits(name, 'number', np.isnan(values), strict)
+            if numbers.unit:
+                how = 'as hundredths' if numbers.unit == '%' else 'without it'
+                self.notes.append(
+                    f'{quote(name)} has the unit {quote(numbers.unit)}, and '
+                    f'is read {how}.'
+                )
+        if (infinite := np.isinf(values)).any():
+            self.notes.warn(
+                f'{self._cell(name, column.index[infinite][0])}. '
+                f'Read as gaps: {count(infinite.sum(), "infinite value")}.'
+            )
+            values = np.where(infinite, np.nan, values)
+        return pd.Series(values, index=column.index, name=name)
+
+    def _decimal_mark(self, name: str, numbers: Numbers) -> str:
+        mark = self.given.decimal or numbers.mark
+        if mark is None and numbers.is_ambiguous.any():
+            mark = self._sheet_mark or self.usual.decimal
+            mark = mark or self._assume_point(name, numbers)
+        if mark is None:
+            return '.'
+        if mark not in self._marks:
+            self._marks[mark] = name
+            if len(self._marks) > 1:
+                self.notes.warn(
+                    f'{self.sheet.name}: {quote(self._marks["."])} is read '
+                    f'with a decimal point, but {quote(self._marks[","])} '
+                    f'with a decimal comma. If one holds codes, pass '
+                    f'{type_option("NAME", "category")}.'
+                )
+            elif mark == ',':
+                self.notes.append(f'{self.sheet.name} has decimal commas.')
+        return mark
+
+    def _assume_point(self, name: str, numbers: Numbers) -> str:
+        cells = spell(self.sheet.cells[name])[numbers.is_ambiguous]
+        if self.sheet.separator == ';' or matches(cells, '.*,.*').any():
+            raise ValueError(
+                f'{self._cell(name, cells.index[0])}, and nothing shows '
+                f'whether that mark separates thousands or decimals. Name '
+                f'the decimal mark: {option("decimal", ". or --decimal ,")}.'
+            )
+        self.notes.append(
+            f'{self._cell(name, cells.index[0])}, read with a decimal point. '
+            f'If it separates thousands, pass {option("decimal", ",")}.'
+        )
+        return '.'
+
+    @cached_property
+    def _sheet_mark(self) -> str | None:
+        marks = set()
+        for column in self._written_columns():
+            numbers = read_numbers(column)
+            if (numbers.is_number | is_gap(spell(column))).mean() >= _MOST:
+                marks.add(numbers.mark)
+        return _only(marks)
+
+    def _dates(self, name: str, strict: bool) -> pd.Series:
+        column = self.sheet.cells[name]
+        if column.dtype.kind == 'M':
+            return pd.to_datetime(column, utc=True).dt.tz_localize(None)
+        cells, order = spell(column), None
+        if (unordered := dates.needs_order(cells)).any():
+            order = self.given.date_order or dates.find_order(cells)
+            order = order or self._sheet_order or self.usual.date_order
+            if order is None:
+                raise ValueError(
+                    f'{self._cell(name, cells.index[unordered][0])}, and '
+                    f'nothing shows whether the day or the month comes first. '
+                    f'Pass {option("date_order", "dmy or --date-order mdy")}.'
+                )
+            self._orders.add(order)
+            first = 'day' if order == 'dmy' else 'month'
+            self.notes.append(f'{quote(name)} has the {first} first.')
+        values = dates.read_dates(cells, order)
+        self._check_misfits(name, 'date', values.isna().to_numpy(), strict)
+        return values
+
+    @cached_property
+    def _sheet_order(self) -> str | None:
+        columns = self._written_columns()
+        return _only({dates.find_order(spell(column)) for column in columns})
+
+    def _written_columns(self) -> list[pd.Series]:
+        return [c for _, c in self.sheet.cells.items() if _is_written(c)]
+
+    def _check_misfits(
+        self, name: str, kind: str, unread: np.ndarray, strict: bool
+    ) -> None:
+        if not unread.any():
+            return
+        cells = spell(self.sheet.cells[name][unread])
+        misfits = cells.index[~is_gap(cells)]
+        if misfits.empty:
+            return
+        problem = f'{self._cell(name, misfits[0])}, which is not a {kind}'
+        total = count(len(misfits), 'such cell')
+        if len(misfits) > (~unread).sum():
+            raise ValueError(
+                f'{problem}, nor are most of its cells. Expected {kind}s: '
+                f'mend the column, or pass {type_option(name, "category")}.'
+            )
+        if strict:
+            raise ValueError(
+                f'{problem} like the others ({total}). Mend or empty it. To '
+                f'read such cells as gaps, pass {type_option(name, kind)}; if '
+                f"the column holds codes, pass the type 'category'."
+            )
+        self.notes.warn(f'{problem}. Read as gaps: {total}.')
+
+    def _cell(self, name: str, row: int) -> str:
+        value = quote(self.sheet.cells.at[row, name])
+        return f'{self.sheet.name}, row {row}: {quote(name)} is {value}'
+
+
+def _is_written(column: pd.Series) -> bool:
+    """Whether the column holds text that may stand for something else."""
+    if column.dtype == object and infer_dtype(column).startswith('mixed'):
+        return all(map(pd.api.types.is_scalar, column))
+    return infer_dtype(column) == 'string'
+
+
+def _only(choices: set) -> str | None:
+    choices = choices - {None}
+    return choices.pop() if len(choices) == 1 else None
