@@ -1,0 +1,1 @@
+"""Reruns of "Node-wise Localization of Graph Neural Networks"."""

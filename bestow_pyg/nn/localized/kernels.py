@@ -1,0 +1,202 @@
+"""The CPU kernels of the localized convolutions, each with its gradient.
+
+Gradients that are sums arrive as zeros. Along an axis of length 2, index 0 is
+the scaling and index 1 the shift. Unsigned indices spare numba's check for
+negative ones.
+"""
+
+# mypy: allow-untyped-defs
+
+import numpy as np
+from numba import uint64
+
+from bestow_pyg.nn.localized.simd import add, fill, load, slope, store, total
+from bestow_pyg.sparse.jit import kernel
+
+STEP = 8
+LANES = (0,) * STEP
+SLOPE = np.float32(0.2)
+ONE = np.float32(1)
+TWO = np.float32(2)
+
+
+@kernel
+def _span(ptr, row):
+    return range(uint64(ptr[row]), uint64(ptr[row + 1]))
+
+
+@kernel
+def keep_entries(ptr, col, value, keep, new_ptr, new_col, new_value):
+    count = 0
+    for row in range(len(ptr) - 1):
+        for k in _span(ptr, row):
+            new_col[uint64(count)], new_value[uint64(count)] = col[k], value[k]
+            count += keep[k]
+        new_ptr[row + 1] = count
+    return count
+
+
+@kernel
+def multiply(ptr, col, value, dense, out):
+    for row in range(len(out)):
+        for i in range(0, out.shape[1], STEP):
+            block = fill(0, LANES)
+            for k in _span(ptr, row):
+                block = block + load(dense, (col[k], i), LANES) * value[k]
+            store(out, (row, i), block)
+
+
+@kernel
+def multiply_transposed(ptr, col, value, dense, out):
+    for row in range(len(dense)):
+        for k in _span(ptr, row):
+            j, entry = col[k], value[k]
+            for i in range(0, out.shape[1], STEP):
+                add(out, (j, i), load(dense, (row, i), LANES) * entry)
+
+
+@kernel
+def _edge_factor(by_target, by_source, v, u, side, i):
+    """LeakyReLU of the two ends' sum, and its slope."""
+    ends = load(by_target, (v, side, i), LANES)
+    ends = ends + load(by_source, (u, side, i), LANES)
+    gain = slope(ends, SLOPE)
+    return ends * gain, gain
+
+
+@kernel
+def modulate(ptr, source, message, by_target, by_source, out):
+    """The edge level. Returns the sums of squares of ``a - 1`` and ``b``."""
+    scale_squares = shift_squares = 0.0
+    for v in range(len(by_target)):
+        scales = shifts = fill(0, LANES)
+        for e in range(ptr[v], ptr[v + 1]):
+            u = source[uint64(e)]
+            for i in range(0, out.shape[1], STEP):
+                scale, _ = _edge_factor(by_target, by_source, v, u, 0, i)
+                shift, _ = _edge_factor(by_target, by_source, v, u, 1, i)
+                block = load(message, (e, i), LANES)
+                store(out, (e, i), block * (scale + ONE) + shift)
+                scales = scales + scale * scale
+                shifts = shifts + shift * shift
+        scale_squares += total(scales)
+        shift_squares += total(shifts)
+    return scale_squares, shift_squares
+
+
+@kernel
+def modulate_backward(
+    ptr, source, message, by_target, by_source, d_out, d_squares,
+    d_message, d_target, d_source,
+):  # fmt: skip
+    for v in range(len(by_target)):
+        for side in range(2):
+            pull = TWO * d_squares[side]
+            for i in range(0, d_out.shape[1], STEP):
+                steps = fill(0, LANES)
+                for e in range(ptr[v], ptr[v + 1]):
+                    u = source[uint64(e)]
+                    factor, gain = _edge_factor(
+                        by_target, by_source, v, u, side, i
+                    )
+                    step = load(d_out, (e, i), LANES)
+                    if side == 0:
+                        store(d_message, (e, i), step * (factor + ONE))
+                        step = step * load(message, (e, i), LANES)
+                    step = (step + factor * pull) * gain
+                    steps = steps + step
+                    add(d_source, (u, side, i), step)
+                store(d_target, (v, side, i), steps)
+
+
+@kernel
+def _list_columns(v, ptr, source, x_ptr, x_col, last_seen, columns):
+    """Lists and counts the columns in use in the context of ``v``."""
+    count = 0
+    for e in _span(ptr, v):
+        for k in _span(x_ptr, source[e]):
+            columns[uint64(count)] = x_col[k]
+            count += last_seen[uint64(x_col[k])] != v
+            last_seen[uint64(x_col[k])] = v
+    return count
+
+
+@kernel
+def local_product(
+    ptr, source, x_ptr, x_col, x_value, weight, code, up, out,
+    width, rank, local, last_seen, columns,
+):  # fmt: skip
+    """The node level on sparse features.
+
+    One target at a time, it works out in ``local`` the rows of its weights
+    that the context's features touch. Returns the sums of squares of
+    ``a - 1`` and ``b``, and the number of those rows.
+    """
+    scale_squares = shift_squares = 0.0
+    count = 0
+    for v in range(len(code)):
+        used = _list_columns(v, ptr, source, x_ptr, x_col, last_seen, columns)
+        count += used
+        scales = shifts = np.float32(0)
+        for h in range(weight.shape[1]):
+            code_scale = load(code, (v, h, 0), rank)
+            code_shift = load(code, (v, h, 1), rank)
+            for n in range(used):
+                j = columns[n]
+                scale = total(code_scale * load(up, (j, h, 0), rank))
+                shift = total(code_shift * load(up, (j, h, 1), rank))
+                scale *= slope(scale, SLOPE)
+                shift *= slope(shift, SLOPE)
+                scales += scale * scale
+                shifts += shift * shift
+                row = load(weight, (j, h), width)
+                store(local, (j,), row * (ONE + scale) + shift)
+            for e in range(ptr[v], ptr[v + 1]):
+                message = fill(0, width)
+                for k in _span(x_ptr, source[e]):
+                    row = load(local, (x_col[k],), width)
+                    message = message + row * x_value[k]
+                store(out, (e, h), message)
+        scale_squares += scales
+        shift_squares += shifts
+    return scale_squares, shift_squares, count
+
+
+@kernel
+def local_product_backward(
+    ptr, source, x_ptr, x_col, x_value, weight, code, up, d_out,
+    d_squares, d_weight, d_code, d_up,
+    width, rank, d_local, last_seen, columns,
+):  # fmt: skip
+    pull_scale, pull_shift = TWO * d_squares[0], TWO * d_squares[1]
+    for v in range(len(code)):
+        used = _list_columns(v, ptr, source, x_ptr, x_col, last_seen, columns)
+        for h in range(weight.shape[1]):
+            for e in range(ptr[v], ptr[v + 1]):
+                d_message = load(d_out, (e, h), width)
+                for k in _span(x_ptr, source[e]):
+                    add(d_local, (x_col[k],), d_message * x_value[k])
+            code_scale = load(code, (v, h, 0), rank)
+            code_shift = load(code, (v, h, 1), rank)
+            d_code_scale = d_code_shift = fill(0, rank)
+            for n in range(used):
+                j = columns[n]
+                d_row = load(d_local, (j,), width)
+                store(d_local, (j,), fill(0, width))
+                up_scale = load(up, (j, h, 0), rank)
+                up_shift = load(up, (j, h, 1), rank)
+                scale = total(code_scale * up_scale)
+                shift = total(code_shift * up_shift)
+                scale_gain = slope(scale, SLOPE)
+                shift_gain = slope(shift, SLOPE)
+                scale, shift = scale * scale_gain, shift * shift_gain
+                d_scale = total(d_row * load(weight, (j, h), width))
+                d_scale = (d_scale + pull_scale * scale) * scale_gain
+                d_shift = (total(d_row) + pull_shift * shift) * shift_gain
+                d_code_scale = d_code_scale + up_scale * d_scale
+                d_code_shift = d_code_shift + up_shift * d_shift
+                add(d_weight, (j, h), d_row * (ONE + scale))
+                add(d_up, (j, h, 0), code_scale * d_scale)
+                add(d_up, (j, h, 1), code_shift * d_shift)
+            store(d_code, (v, h, 0), d_code_scale)
+            store(d_code, (v, h, 1), d_code_shift)

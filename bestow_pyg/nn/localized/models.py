@@ -1,0 +1,168 @@
+"""The paper's two-layer models."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.typing import Adj
+
+from bestow_pyg.nn.localized.contexts import Contexts
+from bestow_pyg.nn.localized.conv import (
+    LGATConv,
+    LGCNConv,
+    LGINConv,
+    LocalizedConv,
+)
+from bestow_pyg.nn.localized.rows import Features, SparseRows, dropout
+
+
+@dataclass(frozen=True)
+class ReceptiveField:
+    """All that two layers read to answer for some nodes."""
+
+    x: Features
+    first: Contexts
+    second: Contexts
+
+
+class LocalizedGNN(torch.nn.Module):
+    r"""Two localized convolutions with an ELU between them.
+
+    Args:
+        in_channels (int): Size of each input sample.
+        out_channels (int): Size of each output sample.
+        hidden_channels (int, optional): Size of each hidden head.
+            (default: :obj:`8`)
+        heads (int, optional): Heads in the first layer. (default: the
+            paper's)
+        dropout (float, optional): Dropout of each layer's input and inside
+            it. (default: the paper's)
+        penalty_weight (float, optional): The regulariser's :math:`\lambda`.
+            (default: the paper's)
+        **kwargs: Passed to both convolutions, such as :obj:`node_level`,
+            :obj:`edge_level` and :obj:`film`.
+    """
+
+    conv_class: ClassVar[type[LocalizedConv]]
+    heads = 1
+    dropout = 0.4
+    penalty_weight = 1.0
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden_channels: int = 8,
+        heads: int | None = None,
+        dropout: float | None = None,
+        penalty_weight: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        if heads is not None:
+            self.heads = heads
+        if dropout is not None:
+            self.dropout = dropout
+        if penalty_weight is not None:
+            self.penalty_weight = penalty_weight
+        kwargs['dropout'] = self.dropout
+        self.first = self.conv_class(
+            in_channels, hidden_channels, heads=self.heads, **kwargs
+        )
+        self.second = self.conv_class(
+            self.heads * hidden_channels, out_channels, **kwargs
+        )
+
+    def reset_parameters(self) -> None:
+        self.first.reset_parameters()
+        self.second.reset_parameters()
+
+    def parameter_groups(
+        self, weight_decay: float = 5e-4, local_decay: float = 1.0
+    ) -> list[dict]:
+        """The two groups to give :class:`torch.optim.Adam`."""
+        local = [
+            *self.first.local_parameters(),
+            *self.second.local_parameters(),
+        ]
+        local_ids = set(map(id, local))
+        shared = [p for p in self.parameters() if id(p) not in local_ids]
+        return [
+            {'params': shared, 'weight_decay': weight_decay},
+            {'params': local, 'weight_decay': local_decay},
+        ]
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Adj | Contexts,
+        *,
+        return_penalty: bool = False,
+    ) -> Any:
+        """The logits of every node, and if asked the weighted regulariser."""
+        out, penalties = self.run(self.receptive_field(x, edge_index))
+        if return_penalty:
+            return out, self.penalty_weight * penalties.sum()
+        return out
+
+    def receptive_field(
+        self,
+        x: Features,
+        edge_index: Adj | Contexts,
+        nodes: Tensor | None = None,
+    ) -> ReceptiveField:
+        """What :meth:`run` needs for ``nodes``: a mask, or distinct ids.
+
+        Built once, it spares each epoch all that is over two hops away.
+        """
+        x = self.first.prepare(x)
+        graph = Contexts.of(edge_index, x.shape[0])
+        if nodes is None:
+            return ReceptiveField(x, graph, graph)
+        nodes = torch.arange(x.shape[0], device=nodes.device)[nodes]
+        if len(nodes.unique()) < len(nodes):
+            raise ValueError('nodes repeats an id; expected each at most once')
+        second, one_hop = graph.around(nodes)
+        first, two_hops = graph.around(one_hop)
+        return ReceptiveField(x[two_hops], first, second)
+
+    def run(self, field: ReceptiveField) -> tuple[Tensor, Tensor]:
+        """The logits of the field's nodes, and each layer's penalty."""
+        hidden, first = self.first(
+            self._drop(field.x), field.first, return_penalty=True
+        )
+        out, second = self.second(
+            self._drop(F.elu(hidden)), field.second, return_penalty=True
+        )
+        return out, torch.stack([first, second])
+
+    def _drop(self, x: Features) -> Features:
+        if not self.training:
+            return x
+        if isinstance(x, SparseRows):
+            return x.dropout(self.dropout)
+        return dropout(x, self.dropout)
+
+
+class LGCN(LocalizedGNN):
+    """Two :class:`LGCNConv` layers; see :class:`LocalizedGNN`."""
+
+    conv_class = LGCNConv
+
+
+class LGAT(LocalizedGNN):
+    """Two :class:`LGATConv` layers; see :class:`LocalizedGNN`."""
+
+    conv_class = LGATConv
+    heads = 8
+    dropout = 0.6
+    penalty_weight = 0.1
+
+
+class LGIN(LocalizedGNN):
+    """Two :class:`LGINConv` layers; see :class:`LocalizedGNN`."""
+
+    conv_class = LGINConv

@@ -1,0 +1,93 @@
+import pytest
+import torch
+from torch.profiler import profile
+from torch_geometric.datasets import KarateClub
+
+from bestow_pyg.nn import LGAT, LGCN, LGIN
+from bestow_pyg.nn.localized.rows import SparseRows
+
+MODELS = [LGCN, LGAT, LGIN]
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        yield
+
+
+def count(parameters):
+    return sum(parameter.numel() for parameter in parameters)
+
+
+@pytest.mark.parametrize(
+    'model_class, options, weights, biases',
+    [
+        (LGCN, {}, 103_584, 30),
+        (LGAT, {}, 835_982, 160),
+        (LGIN, {}, 126_624, 15),
+        (LGCN, {'film': True}, 34_560, 30),
+        (LGAT, {'film': True}, 276_622, 160),
+        (LGIN, {'film': True}, 34_560, 15),
+        (LGCN, {'node_level': False, 'edge_level': False}, 11_520, 30),
+    ],
+)
+def test_published_sizes_on_cora(model_class, options, weights, biases):
+    model = model_class(1433, 7, **options)
+    assert count(model.parameters()) == weights + biases
+
+
+@pytest.mark.parametrize('model_class', MODELS)
+def test_the_shared_group_is_the_base_model(model_class):
+    shared, local = model_class(100, 3).parameter_groups()
+    base = model_class(100, 3, node_level=False, edge_level=False)
+    assert count(shared['params']) == count(base.parameters())
+    assert (shared['weight_decay'], local['weight_decay']) == (5e-4, 1)
+
+
+@pytest.mark.parametrize('model_class', MODELS)
+@pytest.mark.parametrize('width', [6, 100])
+def test_a_receptive_field_answers_as_the_whole_graph(model_class, width):
+    x = torch.rand(60, width) * (torch.rand(60, width) < 0.2)
+    edges, nodes = torch.randint(60, (2, 120)), torch.tensor([41, 3, 17])
+    model = model_class(width, 3).eval()
+    field = model.receptive_field(x, edges, nodes)
+    assert field.x.shape[0] < 40
+    torch.testing.assert_close(model.run(field)[0], model(x, edges)[nodes])
+    with pytest.raises(ValueError, match='repeats'):
+        model.receptive_field(x, edges, nodes.repeat(2))
+
+
+def test_the_penalty_is_the_layers_weighted_sum():
+    data, model = KarateClub()[0], LGAT(34, 4).eval()
+    hidden, first = model.first(data.x, data.edge_index, return_penalty=True)
+    hidden = torch.nn.functional.elu(hidden)
+    out, second = model.second(hidden, data.edge_index, return_penalty=True)
+    torch.testing.assert_close(
+        model(data.x, data.edge_index, return_penalty=True),
+        (out, 0.1 * (first + second).sum()),
+    )
+
+
+@pytest.mark.parametrize('dtype', [torch.float32, torch.float64])
+def test_sparse_dropout_removes_entries(dtype):
+    x = torch.rand(200, 50, dtype=dtype) * (torch.rand(200, 50) < 0.5)
+    rows = SparseRows.of(x).dropout(0.75)
+    kept = rows.to_dense()
+    torch.testing.assert_close(kept, 4 * x * (kept != 0))
+    assert len(rows.value) / x.count_nonzero() == pytest.approx(0.25, abs=0.02)
+
+
+@pytest.mark.parametrize('dtype', [torch.float32, torch.float64])
+def test_sparse_features_stay_sparse(dtype):
+    nodes, width = 2000, 20_000
+    entries = torch.stack([torch.arange(nodes), torch.arange(nodes) * 10])
+    x = torch.sparse_coo_tensor(
+        entries, torch.ones(nodes), (nodes, width), check_invariants=True
+    ).to(dtype)
+    edges, model = torch.randint(nodes, (2, 4000)), LGIN(width, 3).to(dtype)
+    with profile(profile_memory=True) as profiler:
+        out, penalty = model(x, edges, return_penalty=True)
+        (out.sum() + penalty).backward()
+    largest = max(event.self_cpu_memory_usage for event in profiler.events())
+    assert 0 < largest < nodes * width / 5
