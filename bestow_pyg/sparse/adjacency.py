@@ -155,15 +155,39 @@ class Adjacency:
         target = expand_pointer(self.rowptr, self.num_entries)
         return Edges(self.col, target, self.weight)
 
+    def equals(self, other: 'Adjacency') -> bool:
+        """Whether both are the same matrix, in whatever order of edges."""
+        if (self.num_nodes, self.device) != (other.num_nodes, other.device):
+            return False
+        return _same(self._arrays, other._arrays) or _same(
+            self._summed(), other._summed()
+        )
+
+    @cached_property
+    def equals_transpose(self) -> bool:
+        return self.equals(self.transposed())
+
+    @property
+    def _arrays(self) -> csr.Arrays:
+        return self.rowptr, self.col, self.weight
+
+    def _summed(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Sorted rows with repeats added up, and a weight for each entry."""
+        rowptr, col, weight = self._arrays
+        if weight is None:
+            weight = torch.ones_like(col, dtype=torch.float32)
+        if not self.is_simple:
+            edges = self.edges()._replace(weight=weight)
+            rowptr, col, weight = csr.simplify(edges, self.num_nodes, True)
+        assert weight is not None
+        return rowptr, col, weight
+
     def transposed(self) -> 'Adjacency':
         """The graph with every edge reversed, built once."""
         if self.is_symmetric:
             return self
         if 'transposed' not in self._derived:
-            source, target, weight = self.edges()
-            arrays = csr.compress(
-                Edges(target, source, weight), self.num_nodes
-            )
+            arrays = csr.compress(self.edges().reversed(), self.num_nodes)
             result = Adjacency(*arrays, is_simple=self.is_simple)
             if self.renumbered is not None:
                 result = result._with_order(self.renumbered.order)
@@ -176,10 +200,9 @@ class Adjacency:
         Args:
             work: The steps to come, times their columns.
         """
-        repays = (
-            work >= _REPAYING_WORK and self.num_nodes >= _MIN_LOCALIZED_NODES
-        )
-        if not repays or self.renumbered is not None or not self.col.is_cpu:
+        size = min(self.num_nodes, self.num_entries)
+        repays = work >= _REPAYING_WORK and size >= _MIN_LOCALIZED_NODES
+        if not repays or self.renumbered is not None:
             return self
         return self._with_order(local_order(self.rowptr, self.col))
 
@@ -188,21 +211,14 @@ class Adjacency:
         rank[order] = torch.arange(
             len(order), dtype=order.dtype, device=order.device
         )
-        arrays = (self.rowptr, self.col, self.weight)
-        copy = Adjacency(*csr.renumber(arrays, order, rank))
+        copy = Adjacency(*csr.renumber(self._arrays, order, rank))
         return replace(self, renumbered=Renumbered(copy, order, rank))
 
     def to_torch(self, dtype: torch.dtype) -> Tensor:
         """A as a torch CSR tensor."""
         # The parts are kept, not the tensor, which cannot be deep-copied.
         if dtype not in self._derived:
-            rowptr, col, weight = self.rowptr, self.col, self.weight
-            if weight is None:
-                weight = torch.ones_like(col, dtype=dtype)
-            if not self.is_simple:
-                edges = self.edges()._replace(weight=weight)
-                rowptr, col, weight = csr.simplify(edges, self.num_nodes, True)
-            assert weight is not None
+            rowptr, col, weight = self._summed()
             self._derived[dtype] = rowptr, col, weight.to(dtype)
         with warnings.catch_warnings():
             warnings.filterwarnings('ignore', 'Sparse CSR tensor support')
@@ -220,3 +236,10 @@ def _checked(edges: Edges, num_nodes: int) -> Edges:
         edges = edges._replace(weight=edges.weight.detach().to(dtype))
     check_values(edges, num_nodes)
     return edges
+
+
+def _same(first: csr.Arrays, second: csr.Arrays) -> bool:
+    return all(
+        a is b if a is None or b is None else torch.equal(a, b)
+        for a, b in zip(first, second, strict=True)
+    )

@@ -125,9 +125,8 @@ def renumber(arrays: Arrays, order: Tensor, rank: Tensor) -> Arrays:
     rowptr, col, weight = arrays
     new_rowptr = torch.zeros_like(rowptr)
     new_rowptr[1:] = rowptr.diff()[order].cumsum(0)
-    entries = (rowptr[order] - new_rowptr[:-1])[
-        expand_pointer(new_rowptr, len(col))
-    ]
+    shift = rowptr[order] - new_rowptr[:-1]
+    entries = shift.index_select(0, expand_pointer(new_rowptr, len(col)))
     entries += torch.arange(len(col), dtype=torch.int32, device=col.device)
     weight = None if weight is None else weight.index_select(0, entries)
     entries = col.index_select(0, entries)

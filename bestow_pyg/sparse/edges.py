@@ -18,13 +18,20 @@ class Edges(NamedTuple):
     target: Tensor
     weight: OptTensor
 
+    def reversed(self) -> 'Edges':
+        return Edges(self.target, self.source, self.weight)
+
+
+def is_edge_list(adj: Adj) -> bool:
+    return isinstance(adj, Tensor) and adj.layout == torch.strided
+
 
 def read_edges(adj: Adj, edge_weight: OptTensor, num_nodes: int) -> Edges:
     """The edges in the caller's order. Weights keep their gradient.
 
     Only shapes and types are checked: :func:`check_values` does the rest.
     """
-    if isinstance(adj, Tensor) and adj.layout == torch.strided:
+    if is_edge_list(adj):
         return _read_edge_index(adj, edge_weight)
     if not isinstance(adj, Tensor | SparseTensor):
         raise TypeError(
@@ -69,9 +76,6 @@ def _read_torch_sparse(adj: Tensor) -> Edges:
     if adj.layout == torch.sparse_csr:
         target = expand_pointer(adj.crow_indices(), adj.col_indices().numel())
         return Edges(adj.col_indices(), target, adj.values())
-    if adj.layout == torch.sparse_csc:
-        source = expand_pointer(adj.ccol_indices(), adj.row_indices().numel())
-        return Edges(source, adj.row_indices(), adj.values())
     adj = adj.to_sparse_coo().coalesce()
     target, source = adj.indices()
     return Edges(source, target, adj.values())

@@ -7,6 +7,7 @@ from torch import Tensor
 
 Normalization = Literal['sym', 'rw'] | None
 Scale = float | Tensor
+Scales = tuple[Scale, Scale, Scale, Scale]
 
 
 class Laplacian(NamedTuple):
@@ -40,12 +41,30 @@ class Laplacian(NamedTuple):
         scale = degree.rsqrt()
         return cls(incoming, scale, scale, 1.0)
 
+    def plus_identity(self, identity: float, factor: Scale) -> Scales:
+        """(p, q, r, s) of Y <- (identity I + factor L) Y."""
+        p = factor * self.left
+        return -p, self.right, identity + p * self.right * self.degree, 0.0
+
+    def jacobi(self, lam: Scale, fidelity: Scale) -> Scale:
+        """Each node's own step size, which is stable on any graph."""
+        return _inverse_or_zero(fidelity + lam * self.size)
+
+    @torch.no_grad()
+    def stable_step_size(self, lam: Scale, fidelity: Scale) -> float:
+        """The largest single step size that cannot diverge."""
+        size = self.size
+        if isinstance(size, Tensor):
+            size = size.max() if len(size) else 0.0
+        bound = float(fidelity + 2 * lam * size)
+        return 2 / bound if bound > 0 else float('inf')
+
     def step(
         self, lam: Scale, fidelity: Scale, step_size: Scale | None
-    ) -> tuple[Scale, Scale, Scale, Scale]:
+    ) -> Scales:
         """(p, q, r, s) of Y <- Y - a [(lam L + g I) Y - g X]."""
         if step_size is None:
-            step_size = _inverse_or_zero(fidelity + lam * self.size)
+            step_size = self.jacobi(lam, fidelity)
         p = step_size * lam * self.left
         s = step_size * fidelity
         return p, self.right, 1 - s - p * self.right * self.degree, s

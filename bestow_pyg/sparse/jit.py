@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 # Below this many numbers a thread, waking it costs more than it saves.
-_MIN_THREAD_WORK = 400_000
+_MIN_THREAD_WORK = 2_000_000
 # A row costs about as much as this many entries.
 _ROW_COST = 4
 
@@ -46,7 +46,8 @@ def split_rows(rowptr: np.ndarray, width: int) -> list[int]:
     """The bounds of one range of rows a thread, all of equal cost."""
     num_rows = len(rowptr) - 1
     total = int(rowptr[-1]) + _ROW_COST * num_rows
-    count = min(torch.get_num_threads(), total * width // _MIN_THREAD_WORK)
+    work = total * max(width, 8)
+    count = min(torch.get_num_threads(), work // _MIN_THREAD_WORK)
 
     def cost(row: int) -> int:
         return int(rowptr[row]) + _ROW_COST * row

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bestow_pyg.sparse import csr
 from bestow_pyg.sparse.jit import kernel
 
 _ROUNDS = 4
@@ -11,15 +12,31 @@ _MAX_VOTERS = 32
 
 
 def local_order(rowptr: Tensor, col: Tensor) -> Tensor:
-    """The nodes, community by community, as int32."""
-    num_nodes = len(rowptr) - 1
-    label = np.arange(num_nodes, dtype=np.int32)
-    votes = np.zeros(num_nodes, np.uint8)
+    """The nodes as int32, by the communities that label propagation finds."""
+    find = _labels_in_turn if csr.has_kernels(col) else _labels_at_once
+    # Rows of equal length side by side let the CPU predict each loop's end.
+    key = find(rowptr, col).long() << 32 | rowptr.diff()
+    return key.argsort(stable=True).int()
+
+
+def _labels_at_once(rowptr: Tensor, col: Tensor) -> Tensor:
+    """All nodes vote together, which suits a GPU and takes more rounds."""
+    degree = rowptr.diff()[:, None].long()
+    seats = torch.arange(_MAX_VOTERS // 2, device=col.device)
+    entries = rowptr[:-1, None] + seats * degree // len(seats)
+    voters = col[entries.clamp_(max=len(col) - 1)]
+    label = torch.arange(len(degree), dtype=col.dtype, device=col.device)
+    for _ in range(3 * _ROUNDS):
+        label = label[voters].mode(dim=1).values
+    return label
+
+
+def _labels_in_turn(rowptr: Tensor, col: Tensor) -> Tensor:
+    label = np.arange(len(rowptr) - 1, dtype=np.int32)
+    votes = np.zeros(len(label), np.uint8)
     for _ in range(_ROUNDS):
         _adopt_labels(rowptr.numpy(), col.numpy(), label, votes)
-    # Rows of equal length side by side let the CPU predict each loop's end.
-    key = torch.from_numpy(label).long() << 32 | rowptr.diff()
-    return key.argsort(stable=True).int()
+    return torch.from_numpy(label)
 
 
 @kernel

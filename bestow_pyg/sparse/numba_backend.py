@@ -7,9 +7,7 @@ holds Z = diag(q) Y, in which the step needs no scale for each neighbour:
     Z <- diag(q p) A Z + diag(r) Z + diag(s) diag(q) X
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +15,7 @@ from torch import Tensor
 
 from bestow_pyg.sparse import simd
 from bestow_pyg.sparse.jit import kernel, run_ranges, split_rows
+from bestow_pyg.sparse.stepper import Panel, Stepper, sum_dtype
 
 if TYPE_CHECKING:
     from bestow_pyg.sparse.operator import Operator
@@ -90,113 +89,98 @@ def _copy_rows(
             given[column] = factor * taken[column]
 
 
-@dataclass
-class _Panel:
-    columns: slice
-    x: np.ndarray
-    y: np.ndarray
+class _Plan(NamedTuple):
+    """An operator's arrays as the kernels read them."""
+
+    step: tuple
+    packing: tuple[np.ndarray, np.ndarray]
+    unpacking: tuple[np.ndarray, np.ndarray]
 
 
-class _Run:
-    """One operator's arrays in the kernel's node order, and spare buffers."""
+def _plan(operator: 'Operator', dtype: torch.dtype) -> _Plan:
+    adjacency = operator.adjacency
+    p, q, r, s = (vector.numpy() for vector in operator.vectors(dtype))
+    order = rank = np.arange(len(p), dtype=np.int32)
+    if adjacency.renumbered is not None:
+        order, rank = (ids.numpy() for ids in adjacency.renumbered[1:])
+        adjacency = adjacency.renumbered.adjacency
+        p, q, r, s = (vector.take(order) for vector in (p, q, r, s))
+    rowptr, col = adjacency.rowptr.numpy(), adjacency.col.numpy()
+    weight: Any = adjacency.weight
+    weight = None if weight is None else weight.to(dtype).numpy()
+    moderate = (abs(q) > 1e-10) & (abs(q) < 1e10)
+    if not moderate.all():
+        # Z cannot be divided by such a q, so it goes into the weights.
+        extreme = np.where(moderate, 1, q)[col]
+        weight = extreme if weight is None else extreme * weight
+        q = np.where(moderate, q, 1)
+    step = (rowptr, col, weight, q * p, r, s)
+    return _Plan(step, (order, q), (rank, 1 / q.take(rank)))
+
+
+class NumbaStepper(Stepper):
+    panel_width = WIDTHS[-1]
 
     def __init__(self, operator: 'Operator', x: Tensor) -> None:
-        self.dtype = torch.promote_types(x.dtype, torch.float32)
-        adjacency = operator.adjacency
-        p, q, r, s = (v.numpy() for v in operator.vectors(self.dtype))
-        self.order = self.rank = np.arange(len(x), dtype=np.int32)
-        self.unscale = 1 / np.where(_is_moderate(q), q, 1)
-        if adjacency.renumbered is not None:
-            adjacency, order, rank = adjacency.renumbered
-            self.order, self.rank = order.numpy(), rank.numpy()
-            p, q, r, s = (v.take(self.order) for v in (p, q, r, s))
-        rowptr, col = adjacency.rowptr.numpy(), adjacency.col.numpy()
-        weight = adjacency.weight
-        weights = None if weight is None else weight.to(self.dtype).numpy()
-        moderate = _is_moderate(q)
-        if not moderate.all():
-            # Z cannot be divided by such a q, so it goes into the weights.
-            extreme = np.where(moderate, 1, q)[col]
-            weights = extreme if weights is None else extreme * weights
-            q = np.where(moderate, q, 1)
-        self.scale = q
-        self.arrays = (rowptr, col, weights, q * p, r, s)
-        self.bounds = split_rows(rowptr, min(x.size(1), WIDTHS[-1]) + 3)
-        self.even = np.linspace(0, len(x), len(self.bounds), dtype=int)
+        self.dtype = sum_dtype(x)
+        self.plan = operator.derived(_plan, self.dtype)
+        self.rows = split_rows(self.plan.step[0], x.size(1))
+        self.even_rows = np.linspace(0, len(x), len(self.rows), dtype=int)
+        # Fresh memory costs a page fault, so buffers are used again.
         self.spare: list[np.ndarray] = []
 
-    def buffer(self, width: int) -> np.ndarray:
-        for index, spare in enumerate(self.spare):
-            if spare.shape[1] == width:
-                return self.spare.pop(index)
-        self.spare.clear()
-        return _aligned((len(self.order), width), self.scale.dtype)
-
-    def pack(self, x: Tensor, columns: slice) -> _Panel:
-        count = columns.stop - columns.start
-        packed = self.buffer(next(w for w in WIDTHS if w >= count))
-        if packed.shape[1] > count:
-            packed[:, count:] = 0
-        first = columns.start
+    def pack(self, x: Tensor, columns: slice) -> Panel:
+        first, count = columns.start, columns.stop - columns.start
+        packed = self._buffer(next(w for w in WIDTHS if w >= count))
+        packed[:, count:] = 0
         if x.dtype != self.dtype or not x.is_contiguous():
             x, first = x[:, columns].to(self.dtype).contiguous(), 0
-        args = (self.order, self.scale, x.numpy(), first, packed, 0, count)
-        run_ranges(_copy_rows, self.even, *args)
-        return _Panel(columns, packed, packed)
+        self._copy(*self.plan.packing, x.numpy(), first, packed, 0, count)
+        return Panel(columns, packed, packed)
 
-    def step(self, panel: _Panel) -> None:
+    def step(self, panel: Panel) -> None:
         width = panel.x.shape[1]
-        out = self.buffer(width)
-        args = (*self.arrays, panel.x, panel.y, out, (0,) * width)
-        run_ranges(_step, self.bounds, *args)
+        out = self._buffer(width)
+        arrays = (*self.plan.step, panel.x, panel.y, out)
+        run_ranges(_step, self.rows, *arrays, (0,) * width)
         if panel.y is not panel.x:
             self.spare.append(panel.y)
         panel.y = out
 
-    def unpack(self, panel: _Panel, out: Tensor) -> None:
-        first, count = panel.columns.start, out[:, panel.columns].size(1)
-        args = (self.even, self.rank, self.unscale, panel.y, 0)
+    def unpack(self, panel: Panel, out: Tensor) -> None:
+        first = panel.columns.start
+        count = panel.columns.stop - first
+        source = (*self.plan.unpacking, panel.y, 0)
         if out.dtype == self.dtype:
-            run_ranges(_copy_rows, *args, out.numpy(), first, count)
+            self._copy(*source, out.numpy(), first, count)
         else:
-            staged = self.buffer(panel.y.shape[1])
-            run_ranges(_copy_rows, *args, staged, 0, count)
+            staged = self._buffer(panel.y.shape[1])
+            self._copy(*source, staged, 0, count)
             out[:, panel.columns] = torch.from_numpy(staged)[:, :count]
             self.spare.append(staged)
 
+    def new_output(self, x: Tensor) -> Tensor:
+        raw = _allocate(x.numel() * x.element_size())
+        return torch.frombuffer(raw, dtype=x.dtype).view(x.shape).detach()
 
-def _is_moderate(scale: np.ndarray) -> np.ndarray:
-    size = np.abs(scale)
-    return (size > 1e-10) & (size < 1e10)
+    def release(self, panel: Panel) -> None:
+        self.spare += [panel.x, panel.y]
+        super().release(panel)
+
+    def _copy(self, *args: Any) -> None:
+        run_ranges(_copy_rows, self.even_rows.tolist(), *args)
+
+    def _buffer(self, width: int) -> np.ndarray:
+        self.spare = [b for b in self.spare if b.shape[1] == width]
+        if self.spare:
+            return self.spare.pop()
+        _, scale = self.plan.packing
+        raw = _allocate(scale.nbytes * width)
+        return raw.view(scale.dtype).reshape(-1, width)
 
 
-def _aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
-    """Memory from NumPy, which asks for huge pages where torch does not."""
-    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+def _allocate(size: int) -> np.ndarray:
+    """Aligned bytes from NumPy, which asks for huge pages, unlike torch."""
     raw = np.empty(size + simd.CACHE_LINE, np.uint8)
     offset = -raw.ctypes.data % simd.CACHE_LINE
-    return raw[offset : offset + size].view(dtype).reshape(shape)
-
-
-def iterate(
-    operator: 'Operator', x: Tensor, steps: Sequence[int]
-) -> Iterator[Tensor]:
-    """Y after each of ``steps``, which ascend from 1 or more."""
-    run = _Run(operator, x)
-    panels: dict[int, _Panel] = {}
-    done = 0
-    for index, count in enumerate(steps):
-        raw = np.empty((len(x), x.size(1) * x.element_size()), np.uint8)
-        out = torch.from_numpy(raw).view(x.dtype)
-        for first in range(0, x.size(1), WIDTHS[-1]):
-            columns = slice(first, min(first + WIDTHS[-1], x.size(1)))
-            panel = panels.pop(first, None) or run.pack(x, columns)
-            for _ in range(count - done):
-                run.step(panel)
-            run.unpack(panel, out)
-            if index < len(steps) - 1:
-                panels[first] = panel
-            else:
-                run.spare += [panel.x, panel.y]
-        done = count
-        yield out
+    return raw[offset : offset + size]

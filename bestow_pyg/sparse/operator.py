@@ -1,15 +1,17 @@
 """The affine step that every kind of propagation is an instance of."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from bestow_pyg.sparse import numba_backend, torch_backend
 from bestow_pyg.sparse.adjacency import Adjacency
-from bestow_pyg.sparse.energy import Laplacian, Normalization, Scale
+from bestow_pyg.sparse.backends import Backend, choose_stepper
+from bestow_pyg.sparse.energy import Laplacian, Normalization, Scale, Scales
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,7 +27,8 @@ class Operator:
     q: Scale
     r: Scale
     s: Scale
-    backend: str = 'auto'
+    backend: Backend = 'auto'
+    _derived: dict = field(default_factory=dict, init=False)
 
     @classmethod
     def energy(
@@ -46,15 +49,34 @@ class Operator:
         fidelity = 1 - lam if fidelity is None else fidelity
         return cls(adjacency, *laplacian.step(lam, fidelity, step_size))
 
+    @property
+    def scales(self) -> Scales:
+        return self.p, self.q, self.r, self.s
+
+    @cached_property
+    def transposed(self) -> 'Operator':
+        """The step whose map of Y is the transpose of this one's."""
+        adjacency = self.adjacency.transposed()
+        return Operator(
+            adjacency, self.q, self.p, self.r, self.s, self.backend
+        )
+
     def vectors(self, dtype: torch.dtype) -> list[Tensor]:
-        """``p``, ``q``, ``r`` and ``s``, each of shape ``[N]``."""
+        """The four scales, each of shape ``[N]``."""
+        shape = (self.adjacency.num_nodes,)
+        device = self.adjacency.device
         return [
-            torch.as_tensor(scale, dtype=dtype, device=self.adjacency.device)
-            .detach()
-            .expand(self.adjacency.num_nodes)
-            .contiguous()
-            for scale in (self.p, self.q, self.r, self.s)
+            scale.detach().to(device, dtype).expand(shape).contiguous()
+            if isinstance(scale, Tensor)
+            else torch.full(shape, scale, dtype=dtype, device=device)
+            for scale in self.scales
         ]
+
+    def derived(self, build: Callable, *args: Any) -> Any:
+        """``build(self, *args)``, kept for the next run."""
+        if (build, args) not in self._derived:
+            self._derived[build, args] = build(self, *args)
+        return self._derived[build, args]
 
     def run(self, x: Tensor, num_steps: int) -> Tensor:
         """Y after ``num_steps`` from Y = X, in the dtype of ``x``."""
@@ -72,6 +94,5 @@ class Operator:
         for _ in trivial:
             yield x.clone()
         if steps := steps[len(trivial) :]:
-            fused = x.is_cpu and self.backend != 'torch'
-            backend = numba_backend if fused else torch_backend
-            yield from backend.iterate(self, x, steps)
+            stepper = choose_stepper(self.backend, x)
+            yield from stepper(self, x).iterate(x, steps)

@@ -1,26 +1,37 @@
-"""The step as torch's sparse CSR product, on any device."""
+"""The step as torch's sparse CSR product: cuSPARSE on CUDA."""
 
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from bestow_pyg.sparse.stepper import (
+    Panel,
+    Stepper,
+    affordable_width,
+    sum_dtype,
+)
+
 if TYPE_CHECKING:
     from bestow_pyg.sparse.operator import Operator
 
 
-def iterate(
-    operator: 'Operator', x: Tensor, steps: Sequence[int]
-) -> Iterator[Tensor]:
-    """Y after each of ``steps``, which ascend from 1 or more."""
-    dtype = torch.promote_types(x.dtype, torch.float32)
-    matrix = operator.adjacency.to_torch(dtype)
-    p, q, r, s = (vector[:, None] for vector in operator.vectors(dtype))
-    y, done = x, 0
-    for count in steps:
-        with torch.autocast(x.device.type, enabled=False):
-            for _ in range(count - done):
-                y = (matrix @ (q * y)).mul_(p).addcmul_(r, y).addcmul_(s, x)
-        done = count
-        yield y.to(x.dtype, copy=count < steps[-1])
+class TorchStepper(Stepper):
+    def __init__(self, operator: 'Operator', x: Tensor) -> None:
+        self.dtype = sum_dtype(x)
+        self.matrix = operator.adjacency.to_torch(self.dtype)
+        self.scales = [v[:, None] for v in operator.vectors(self.dtype)]
+        self.panel_width = affordable_width(x, limit=256, buffers=4)
+
+    def pack(self, x: Tensor, columns: slice) -> Panel:
+        packed = x[:, columns].to(self.dtype).contiguous()
+        return Panel(columns, packed, packed)
+
+    def step(self, panel: Panel) -> None:
+        p, q, r, s = self.scales
+        with torch.autocast(p.device.type, enabled=False):
+            total = self.matrix @ (q * panel.y)
+        panel.y = total.mul_(p).addcmul_(r, panel.y).addcmul_(s, panel.x)
+
+    def unpack(self, panel: Panel, out: Tensor) -> None:
+        out[:, panel.columns] = panel.y

@@ -1,0 +1,84 @@
+"""Generated graphs with the size and degree spread of OGB's.
+
+Degrees follow a Pareto law, most edges stay inside a community, and the ids
+are shuffled, so that memory order says nothing about the structure.
+"""
+
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+# Nodes, and undirected edges.
+SIZES = {'arxiv': (169_343, 1_157_799), 'products': (2_449_029, 61_859_140)}
+COMMUNITY_SIZE = 2000
+INSIDE_SHARE = 0.8
+_CHUNK = 2**21
+
+
+def generate(
+    name: str,
+    scale: float = 1.0,
+    *,
+    seed: int = 0,
+    community_size: int = COMMUNITY_SIZE,
+) -> Data:
+    """An undirected graph with no repeated edge and no self-loop.
+
+    Args:
+        name: A key of ``SIZES``.
+        scale: Multiplies the nodes and the edges.
+        seed: The same seed gives the same graph.
+        community_size: The nodes in a community.
+
+    Returns:
+        ``num_nodes``; ``community``, each node's number from 0; and
+        ``edge_index``, whose first half lists each edge once and whose second
+        half reverses the first.
+    """
+    num_nodes, num_edges = (round(size * scale) for size in SIZES[name])
+    num_edges = min(num_edges, num_nodes**2 // 8)
+    rng = np.random.default_rng(seed)
+    ids = rng.permutation(num_nodes)
+    keys = _draw_edges(rng, ids, num_edges, community_size)
+    edge_index = np.empty((2, 2, num_edges), np.int64)
+    np.divmod(keys, num_nodes, out=(edge_index[0, 0], edge_index[1, 0]))
+    edge_index[0, 1], edge_index[1, 1] = edge_index[1, 0], edge_index[0, 0]
+    return Data(
+        edge_index=torch.from_numpy(edge_index.reshape(2, -1)),
+        community=torch.from_numpy(ids.argsort() // community_size),
+        num_nodes=num_nodes,
+    )
+
+
+def _draw_edges(
+    rng: np.random.Generator, ids: np.ndarray, count: int, community_size: int
+) -> np.ndarray:
+    """``count`` distinct edges, each as ``low * N + high``, in order."""
+    num_nodes = len(ids)
+    popularity = np.minimum(1 + rng.pareto(2.0, num_nodes), 500)
+    tickets = np.rint(4 * popularity).astype(np.int64)
+    urn = np.repeat(np.arange(num_nodes, dtype=np.int32), tickets)
+    starts = np.append(
+        (tickets.cumsum() - tickets)[::community_size], len(urn)
+    )
+
+    def draw(size: int) -> np.ndarray:
+        source = urn[np.sort(rng.integers(len(urn), size=size))]
+        home = source // community_size
+        inside = rng.random(size) < INSIDE_SHARE
+        low = np.where(inside, starts[home], 0)
+        high = np.where(inside, starts[home + 1], len(urn))
+        ends = ids[source], ids[urn[rng.integers(low, high)]]
+        keys = np.minimum(*ends) * num_nodes + np.maximum(*ends)
+        return keys[ends[0] != ends[1]]
+
+    keys = np.empty(0, np.int64)
+    while len(keys) < count:
+        wanted = (count - len(keys)) * 5 // 4 + 16  # Some will be repeats.
+        sizes = np.diff([*range(0, wanted, _CHUNK), wanted])
+        keys = np.concatenate([keys, *map(draw, sizes)])
+        keys.sort()
+        keys = keys[np.append(True, keys[1:] != keys[:-1])]
+    keep = np.ones(len(keys), bool)
+    keep[rng.choice(len(keys), len(keys) - count, replace=False)] = False
+    return keys[keep]

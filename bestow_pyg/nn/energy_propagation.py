@@ -1,0 +1,317 @@
+"""The propagation layer."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, get_args
+
+import torch
+from torch import Tensor
+from torch_geometric.nn import MessagePassing
+from torch_geometric.typing import Adj, OptTensor
+
+from bestow_pyg.nn.energy_checks import (
+    check_choice,
+    check_count,
+    check_steps,
+    check_weights,
+)
+from bestow_pyg.nn.graph_cache import GraphCache
+from bestow_pyg.nn.graph_call import Graph
+from bestow_pyg.sparse.autograd import as_column
+from bestow_pyg.sparse.backends import Backend
+from bestow_pyg.sparse.energy import Laplacian, Normalization, Scale, Scales
+from bestow_pyg.sparse.solve import System
+from bestow_pyg.sparse.stepper import sum_dtype
+
+# Beyond this, the sigmoid of a float32 would round to 1.
+_MAX_LOGIT = 15.0
+_HOOKS = [
+    f'_{stage}_forward_{kind}'
+    for stage in ('propagate', 'message', 'aggregate')
+    for kind in ('hooks', 'pre_hooks')
+]
+
+
+class EnergyPropagation(MessagePassing):
+    r"""The propagation of the `"Graph Neural Networks Formed via Layer-wise
+    Ensembles of Heterogeneous Base Models"
+    <https://arxiv.org/abs/2206.08473>`_ paper: descent from :math:`Y = X` on
+
+    .. math::
+        E(Y) = g \| Y - X \|^2 + \lambda \, \mathrm{tr}(Y^\top L Y),
+        \qquad Y \leftarrow Y - a [(\lambda L + g I) Y - g X].
+
+    With ``lam=1 - alpha, add_self_loops=True`` it is PyG's
+    :class:`~torch_geometric.nn.conv.APPNP`.
+
+    Args:
+        num_steps: The number of steps.
+        lam: The weight :math:`\lambda` of the graph.
+        fidelity: The weight :math:`g` of the input. ``None`` is ``1 - lam``.
+        step_size: One :math:`a` for all nodes. ``None`` gives each node its
+            own, which is always stable.
+        normalization: :math:`L` is :math:`D^{-1/2} (D - A) D^{-1/2}` for
+            ``'sym'``, :math:`D^{-1} (D - A)` for ``'rw'``, and :math:`D - A`
+            for ``None``. The last two keep a constant constant.
+        add_self_loops: Gives a loop of weight 1 to each node without one.
+        learnable: Learns ``lam``, which stays inside (0, 1).
+        cached: Keeps the first graph, arranged for speed. Any other raises.
+        backend: ``'auto'`` takes the fastest that applies, and ``'torch'``
+            is torch's sparse CSR product.
+        **kwargs: ``flow`` and ``node_dim`` of
+            :class:`~torch_geometric.nn.conv.MessagePassing`.
+
+    Shapes:
+        - **input:** node values :math:`(*, N, C)`, edges :math:`(2, E)` or a
+          sparse :math:`(N, N)` whose rows are the targets, edge weights
+          :math:`(E)` *(optional)*
+        - **output:** node values :math:`(*, N, C)`
+    """
+
+    def __init__(
+        self,
+        num_steps: int = 5,
+        *,
+        lam: float = 0.9,
+        fidelity: float | None = None,
+        step_size: float | None = None,
+        normalization: Normalization = 'sym',
+        add_self_loops: bool = False,
+        learnable: bool = False,
+        cached: bool = False,
+        backend: Backend = 'auto',
+        **kwargs: Any,
+    ) -> None:
+        kwargs.setdefault('aggr', 'sum')
+        check_choice('aggr', kwargs['aggr'], ('sum', 'add'))
+        check_choice('normalization', normalization, ('sym', 'rw', None))
+        check_choice('backend', backend, get_args(Backend))
+        check_count('num_steps', num_steps)
+        check_weights(lam, fidelity, step_size, learnable)
+        # Messages are always rows, wherever the caller's x has its nodes.
+        self.input_node_dim = kwargs.pop('node_dim', -2)
+        super().__init__(**kwargs)
+        self.num_steps = int(num_steps)
+        self.initial_lam = float(lam)
+        self.fidelity = None if fidelity is None else float(fidelity)
+        self.step_size = None if step_size is None else float(step_size)
+        self.normalization = normalization
+        self.add_self_loops = add_self_loops
+        self.cached = cached
+        self.backend = backend
+        logit = torch.nn.Parameter(torch.empty(())) if learnable else None
+        self.register_parameter('lam_logit', logit)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Restores ``lam``, and forgets the cached graph."""
+        super().reset_parameters()
+        self._cache = GraphCache()
+        if self.lam_logit is not None:
+            odds = self.initial_lam / (1 - self.initial_lam)
+            torch.nn.init.constant_(self.lam_logit, math.log(odds))
+
+    def _apply(self, *args: Any, **kwargs: Any) -> 'EnergyPropagation':
+        self._cache = GraphCache()  # The graph moves or is cast with us.
+        return super()._apply(*args, **kwargs)
+
+    @property
+    def lam(self) -> Scale:
+        """The weight of the graph: a tensor where it is learned."""
+        if self.lam_logit is None:
+            return self.initial_lam
+        logit = self.lam_logit.to(sum_dtype(self.lam_logit))
+        return logit.clamp(-_MAX_LOGIT, _MAX_LOGIT).sigmoid()
+
+    def forward(
+        self, x: Tensor, edge_index: Adj, edge_weight: OptTensor = None
+    ) -> Tensor:
+        """Y after ``num_steps``."""
+        return self._descend(x, edge_index, edge_weight, [self.num_steps])[0]
+
+    def trajectory(
+        self,
+        x: Tensor,
+        edge_index: Adj,
+        edge_weight: OptTensor = None,
+        *,
+        steps: Sequence[int] = (0, 1, 3),
+    ) -> Tensor:
+        """Y after each of ``steps``, in one pass: ``[len(steps), N, C]``."""
+        steps = check_steps(steps)
+        ascending = sorted(set(steps))
+        states = self._descend(x, edge_index, edge_weight, ascending)
+        return torch.stack([states[ascending.index(step)] for step in steps])
+
+    def solve(
+        self,
+        x: Tensor,
+        edge_index: Adj,
+        edge_weight: OptTensor = None,
+        *,
+        tol: float = 1e-6,
+        max_steps: int = 1000,
+    ) -> Tensor:
+        r"""The limit of the steps, :math:`g (g I + \lambda L)^{-1} X`.
+
+        It warns if, after ``max_steps``, some column's residual is still
+        over ``tol`` times that column's norm in ``x``.
+        """
+        check_count('max_steps', max_steps)
+        lam, fidelity = self._weights()
+        if fidelity == 0:
+            raise ValueError(
+                'solve needs fidelity above 0, as otherwise the input does '
+                'not decide the minimum. Use lam below 1, or call the layer'
+            )
+        if self._sends_messages():
+            raise ValueError(
+                'solve sends no messages, so it cannot be explained, hooked '
+                'or given another message. Call the layer with more steps'
+            )
+        rows = self._to_rows(x).double()
+        if not rows.isfinite().all():
+            raise ValueError('solve expected finite x, but got NaN or inf')
+        graph = self._graph(rows, edge_index, edge_weight, self.num_steps)
+        laplacian = self._laplacian(graph)
+        system = System(
+            graph.operator(laplacian.plus_identity(1, lam / fidelity)),
+            fidelity * laplacian.jacobi(lam, fidelity),
+            laplacian.right / laplacian.left,
+            tol,
+            max_steps,
+        )
+        return self._from_rows(system.solve(graph.learned_edges, rows), x)
+
+    def energy(
+        self,
+        y: Tensor,
+        x: Tensor,
+        edge_index: Adj,
+        edge_weight: OptTensor = None,
+    ) -> Tensor:
+        """The scalar that the steps descend on an undirected graph.
+
+        For ``'rw'``, each node's terms are weighted by its degree.
+        """
+        if y.shape != x.shape:
+            raise ValueError(
+                f'Expected y in the shape of x, {list(x.shape)}, but got '
+                f'{list(y.shape)}'
+            )
+        dtype = sum_dtype(y)
+        y, x = self._to_rows(y).double(), self._to_rows(x).double()
+        lam, fidelity = self._weights()
+        graph = self._graph(x, edge_index, edge_weight, self.num_steps)
+        laplacian = self._laplacian(graph)
+        scales = laplacian.plus_identity(0, lam)
+        (rough,) = self._run(graph, lambda: scales, y, [1])
+        terms = (fidelity * (y - x).square() + y * rough).sum(1)
+        return (laplacian.right / laplacian.left * terms).sum().to(dtype)
+
+    def message(self, x_j: Tensor, edge_weight: OptTensor) -> Tensor:
+        return x_j if edge_weight is None else edge_weight[:, None] * x_j
+
+    def __repr__(self) -> str:
+        lam = self.lam
+        lam = lam.item() if isinstance(lam, Tensor) else lam
+        return f'{type(self).__name__}({self.num_steps}, lam={lam:.4g})'
+
+    def _descend(
+        self, x: Tensor, adj: Adj, weight: OptTensor, steps: list[int]
+    ) -> list[Tensor]:
+        rows = self._to_rows(x)
+        graph = self._graph(rows, adj, weight, steps[-1])
+        settings = None
+        if self.lam_logit is None:
+            form = (self.normalization, self.add_self_loops)
+            settings = (self.lam, self.fidelity, self.step_size, *form)
+        states = self._run(
+            graph, lambda: self._step(graph), rows, steps, settings
+        )
+        return [self._from_rows(state, x) for state in states]
+
+    def _step(self, graph: Graph) -> Scales:
+        laplacian = self._laplacian(graph)
+        lam, fidelity = self._weights()
+        if self.step_size is not None and not torch.compiler.is_compiling():
+            limit = laplacian.stable_step_size(lam, fidelity)
+            if self.step_size > limit:
+                warnings.warn(
+                    f'step_size={self.step_size} can diverge on this graph. '
+                    f'Keep it under {limit:.3g}, or pass None',
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
+        return laplacian.step(lam, fidelity, self.step_size)
+
+    def _run(
+        self,
+        graph: Graph,
+        build: Callable[[], Scales],
+        x: Tensor,
+        steps: list[int],
+        settings: tuple | None = None,
+    ) -> Sequence[Tensor]:
+        if not self._sends_messages():
+            return graph.run(build, x, steps, settings)
+        source, target, weight = graph.edges()
+        ends = [source, target]
+        if self.flow == 'target_to_source':
+            ends.reverse()
+        edge_index = torch.stack(ends).long()
+        x = x.to(sum_dtype(x))
+        weight = None if weight is None else weight.to(x.dtype)
+        p, q, r, s = (as_column(scale, x.dtype) for scale in build())
+        states = [x.clone()]
+        for _ in range(steps[-1]):
+            sent = q * states[-1]
+            # propagate_type: (x: Tensor, edge_weight: OptTensor)
+            total = self.propagate(edge_index, x=sent, edge_weight=weight)
+            states.append(p * total + r * states[-1] + s * x)
+        return [states[step] for step in steps]
+
+    def _sends_messages(self) -> bool:
+        """Whether someone needs each edge's message, which kernels skip."""
+        overridden = any(
+            getattr(type(self), name) is not getattr(EnergyPropagation, name)
+            for name in ('message', 'aggregate', 'update')
+        )
+        hooked = any(len(getattr(self, name)) > 0 for name in _HOOKS)
+        return bool(self.explain) or overridden or hooked
+
+    def _weights(self) -> tuple[Scale, Scale]:
+        lam = self.lam
+        return lam, 1 - lam if self.fidelity is None else self.fidelity
+
+    def _graph(
+        self, x: Tensor, adj: Adj, weight: OptTensor, num_steps: int
+    ) -> Graph:
+        cache = self._cache if self.cached else None
+        return Graph(x, adj, weight, self.flow, self.backend, cache, num_steps)
+
+    def _laplacian(self, graph: Graph) -> Laplacian:
+        return graph.laplacian(self.normalization, self.add_self_loops)
+
+    def _to_rows(self, x: Tensor) -> Tensor:
+        """``x`` as a matrix with one row a node."""
+        if not isinstance(x, Tensor) or x.layout != torch.strided:
+            raise TypeError(
+                'Expected x to be one dense tensor: call to_dense() on a '
+                'sparse one. Bipartite graphs are not supported'
+            )
+        if x.dim() < 2 or not x.is_floating_point():
+            raise ValueError(
+                f'Expected x to be floats of shape [N, C], but got {x.dtype} '
+                f'of shape {list(x.shape)}. Use x.float(), or x[:, None]'
+            )
+        return x.movedim(self.input_node_dim, 0).flatten(1)
+
+    def _from_rows(self, rows: Tensor, like: Tensor) -> Tensor:
+        if like.dim() == 2 and self.input_node_dim in (0, -2):
+            return rows.to(like.dtype)
+        shape = like.movedim(self.input_node_dim, 0).shape
+        return (
+            rows.reshape(shape).movedim(0, self.input_node_dim).to(like.dtype)
+        )

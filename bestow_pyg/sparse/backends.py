@@ -1,0 +1,98 @@
+"""Chooses the back end that runs a step."""
+
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Literal
+
+import torch
+from torch import Tensor
+
+from bestow_pyg.extras import import_extra
+from bestow_pyg.sparse.adjacency import Adjacency
+from bestow_pyg.sparse.numba_backend import NumbaStepper
+from bestow_pyg.sparse.stepper import Stepper
+from bestow_pyg.sparse.torch_backend import TorchStepper
+
+if TYPE_CHECKING:
+    from bestow_pyg.sparse.operator import Operator
+
+Backend = Literal['auto', 'torch', 'numba', 'triton']
+
+_TRIAL_NODES = 200_000
+
+
+def choose_stepper(backend: Backend, x: Tensor) -> Callable[..., Stepper]:
+    if backend == 'auto':
+        if x.is_cpu:
+            return NumbaStepper
+        wins = x.is_cuda and triton_wins(x.device, x.dtype)
+        backend = 'triton' if wins else 'torch'
+    if backend == 'triton':
+        import_extra('triton', 'gpu')
+        from bestow_pyg.sparse.triton_backend import TritonStepper
+
+        return TritonStepper
+    if backend == 'numba' and not x.is_cpu:
+        raise ValueError(
+            f"backend='numba' runs on the CPU, but the input is on "
+            f"{x.device}. Use backend='auto'"
+        )
+    return NumbaStepper if backend == 'numba' else TorchStepper
+
+
+@cache
+def triton_wins(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether the Triton kernel matches torch's product, in less time."""
+    if find_spec('triton') is None:
+        return False
+    try:
+        operator, x = _trial(device, dtype)
+        expected, to_beat = _timed(replace(operator, backend='torch'), x)
+        result, seconds = _timed(replace(operator, backend='triton'), x)
+        tolerance = max(8 * torch.finfo(dtype).eps, 1e-4)
+        torch.testing.assert_close(
+            result, expected, rtol=tolerance, atol=tolerance
+        )
+    except Exception as error:  # Compilers and drivers fail in many ways.
+        warnings.warn(
+            f"The Triton kernel failed its check on {device}, so torch's "
+            f'sparse product is used instead: {error}',
+            stacklevel=2,
+        )
+        return False
+    return seconds < to_beat
+
+
+def _trial(
+    device: torch.device, dtype: torch.dtype
+) -> tuple['Operator', Tensor]:
+    """A weighted graph with hubs, and an input of a width that is padded."""
+    from bestow_pyg.sparse.operator import Operator
+
+    generator = torch.Generator(device).manual_seed(0)
+
+    def uniform(*shape: int) -> Tensor:
+        return torch.rand(shape, generator=generator, device=device)
+
+    ids = uniform(2, 10 * _TRIAL_NODES) ** 3 * (_TRIAL_NODES - 1)
+    weight = uniform(ids.size(1))
+    adjacency = Adjacency.simple(
+        ids.long(), weight, _TRIAL_NODES, directed=False, device=device
+    )
+    operator = Operator.energy(adjacency, lam=0.9, normalization='sym')
+    return operator, uniform(_TRIAL_NODES, 47).to(dtype)
+
+
+def _timed(operator: 'Operator', x: Tensor) -> tuple[Tensor, float]:
+    """The result, and the best time of runs of which the first compiles."""
+    seconds = []
+    for _ in range(3):
+        start = time.perf_counter()
+        result = operator.run(x, 3)
+        result[0, 0].item()  # Waits for the device.
+        seconds.append(time.perf_counter() - start)
+    return result, min(seconds)

@@ -1,0 +1,87 @@
+"""What a back end provides, and the loop over columns that all share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+@dataclass
+class Panel:
+    """Some of the columns of X and Y, in a back end's own layout."""
+
+    columns: slice
+    x: Any
+    y: Any
+
+
+class Stepper(ABC):
+    """Runs one operator on one input, a panel of columns at a time.
+
+    Columns do not interact, so a panel takes all its steps before the next
+    one starts, and only one panel's buffers need exist at once.
+    """
+
+    panel_width: int
+
+    @abstractmethod
+    def pack(self, x: Tensor, columns: slice) -> Panel:
+        """A panel with Y = X."""
+
+    @abstractmethod
+    def step(self, panel: Panel) -> None:
+        """Replaces the panel's Y with the next."""
+
+    @abstractmethod
+    def unpack(self, panel: Panel, out: Tensor) -> None:
+        """Writes the panel's Y to its columns of ``out``."""
+
+    def new_output(self, x: Tensor) -> Tensor:
+        return x.new_empty(x.shape)
+
+    def release(self, panel: Panel) -> None:
+        """Takes back a panel that has made its last step."""
+        panel.x = panel.y = None
+
+    def iterate(self, x: Tensor, steps: Sequence[int]) -> Iterator[Tensor]:
+        """Y after each of ``steps``, which ascend from 1 or more."""
+        panels: dict[int, Panel] = {}
+        done = 0
+        for count in steps:
+            out = self.new_output(x)
+            for first in range(0, x.size(1), self.panel_width):
+                if first not in panels:
+                    stop = min(first + self.panel_width, x.size(1))
+                    panels[first] = self.pack(x, slice(first, stop))
+                for _ in range(count - done):
+                    self.step(panels[first])
+                self.unpack(panels[first], out)
+                if count == steps[-1]:
+                    self.release(panels[first])
+            done = count
+            yield out
+
+
+def sum_dtype(x: Tensor) -> torch.dtype:
+    """The type that sums over ``x`` are kept in."""
+    return torch.promote_types(x.dtype, torch.float32)
+
+
+def affordable_width(x: Tensor, limit: int, buffers: int) -> int:
+    """Halves ``limit`` until that many buffers fit beside the output."""
+    needed = buffers * len(x) * sum_dtype(x).itemsize
+    room = _free_bytes(x.device) - x.numel() * x.element_size()
+    while limit > 1 and needed * min(limit, x.size(1)) > room:
+        limit //= 2
+    return limit
+
+
+def _free_bytes(device: torch.device) -> float:
+    if device.type != 'cuda':
+        return float('inf')
+    idle = torch.cuda.memory_reserved(device)
+    idle -= torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + idle

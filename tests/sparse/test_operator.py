@@ -1,0 +1,124 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from bestow_pyg.sparse import Adjacency, Operator, jit, stepper
+
+
+def random_step(device='cpu', backend='auto'):
+    """An operator, and the same step as dense float64 algebra."""
+    generator = torch.Generator().manual_seed(0)
+    edge_index = torch.randint(50, (2, 400), generator=generator)
+    p, q, r, s = torch.rand(4, 50, generator=generator) - 0.5
+    q[:2] = torch.tensor([0, 1e-30])
+    matrix = torch.zeros(50, 50, dtype=torch.float64)
+    matrix.index_put_(tuple(edge_index.flip(0)), matrix.new_ones(400), True)
+    matrix = p[:, None] * matrix * q + r.diag()
+
+    def by_hand(x, num_steps):
+        y = x.double()
+        for _ in range(num_steps):
+            y = matrix @ y + s[:, None] * x.double()
+        return y.to(x.dtype)
+
+    adjacency = Adjacency.from_adj(edge_index.to(device), None, 50)
+    return Operator(adjacency, p, q, r, s, backend), by_hand
+
+
+def values(width):
+    return torch.randn(50, width, generator=torch.Generator().manual_seed(1))
+
+
+@pytest.mark.parametrize('backend', ['auto', 'torch'])
+@pytest.mark.parametrize('width', [1, 3, 8, 47, 64, 131, 257])
+def test_every_width_matches_dense_algebra(width, backend, device):
+    operator, by_hand = random_step(device, backend)
+    x, steps = values(width), [0, 1, 4]
+    found = [y.cpu() for y in operator.iterate(x.to(device), steps)]
+    assert_close(found, [by_hand(x, count) for count in steps])
+
+
+@pytest.mark.parametrize('dtype', [torch.float16, torch.float64])
+def test_other_types_and_strides_come_back_alike(dtype):
+    operator, by_hand = random_step()
+    x = values(134).to(dtype)[:, ::2]
+    assert_close(operator.run(x, 3), by_hand(x, 3))
+
+
+def test_the_caller_may_overwrite_what_was_yielded():
+    operator, by_hand = random_step()
+    states = operator.iterate(values(4), [0, 1, 2])
+    next(states).zero_()
+    next(states).zero_()
+    assert_close(next(states), by_hand(values(4), 2))
+
+
+def test_columns_go_in_chunks_where_memory_is_short(monkeypatch):
+    monkeypatch.setattr(stepper, '_free_bytes', lambda _: 20_000)
+    operator, by_hand = random_step(backend='torch')
+    assert stepper.affordable_width(values(47), 256, buffers=4) == 8
+    assert_close(operator.run(values(47), 2), by_hand(values(47), 2))
+
+
+def test_a_hub_of_a_million_is_summed_accurately(device):
+    leaves = torch.arange(1, 1_000_001, device=device)
+    edge_index = torch.stack([leaves, 0 * leaves])
+    adjacency = Adjacency.from_adj(edge_index, None, len(leaves) + 1)
+    x = torch.full((len(leaves) + 1, 1), 0.1, device=device)
+    total = Operator(adjacency, 1.0, 1.0, 0.0, 0.0).run(x, 1)[0, 0]
+    # One running float32 sum gives 100,958.
+    assert total.item() == pytest.approx(100_000, rel=5e-5)
+
+
+def test_bad_input_never_reaches_a_kernel():
+    operator, _ = random_step()
+    with pytest.raises(ValueError, match=r'shape \[50, C\]'):
+        operator.run(values(4)[1:], 1)
+    with pytest.raises(ValueError, match='ascend'):
+        list(operator.iterate(values(4), [2, 1]))
+
+
+@pytest.fixture
+def three_threads(monkeypatch):
+    monkeypatch.setattr(jit, '_MIN_THREAD_WORK', 1)
+    monkeypatch.setattr(torch, 'get_num_threads', lambda: 3)
+
+
+def test_threads_share_out_entries_not_rows(three_threads):
+    rowptr = np.cumsum([0, 1000, *[1] * 400])
+    assert jit.split_rows(rowptr, 1) == [0, 1, 201, 401]
+
+
+def test_threads_change_no_bit(request):
+    operator, _ = random_step()
+    expected = operator.run(values(47), 3)
+    request.getfixturevalue('three_threads')
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(operator.run, [values(47)] * 8, [3] * 8))
+    assert all(torch.equal(result, expected) for result in found)
+
+
+@pytest.mark.skipif(not hasattr(os, 'fork'), reason='needs fork')
+@pytest.mark.filterwarnings('ignore:.*(fork|worker processes)')
+def test_threads_work_in_a_forked_loader_worker(three_threads):
+    operator, _ = random_step()
+    expected = operator.run(values(4), 3)
+    loader = torch.utils.data.DataLoader(
+        [values(4)],
+        num_workers=1,
+        multiprocessing_context='fork',
+        timeout=60,
+        collate_fn=lambda batch: operator.run(batch[0], 3),
+    )
+    assert torch.equal(next(iter(loader)), expected)
+
+
+def test_kernels_compile_where_no_folder_is_writable(monkeypatch):
+    caching = numba.core.caching
+    monkeypatch.setattr(caching.CacheImpl, '_locator_classes', [])
+    assert jit.kernel(lambda number: number + 1)(1) == 2
