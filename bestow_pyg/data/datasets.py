@@ -96,8 +96,8 @@ def generate_town(
         {
             'id': ids,
             'kind': np.array(['flat', 'terraced', 'detached'])[kind],
-            'area': area.round(),
-            'rooms': (area / 28 + rng.normal(0, 0.5, num_homes)).round(),
+            'area': area.astype(int),
+            'rooms': 1 + (area / 35 + rng.random(num_homes)).astype(int),
             'built': built,
             'garden': np.where(garden, 'yes', 'no'),
             'price': price.round(1),

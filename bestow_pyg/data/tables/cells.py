@@ -43,7 +43,8 @@ def spell(column: pd.Series) -> pd.Series:
         spelled = [*map(spell_value, values.array), '']
         cells = pd.Series(pd.array(spelled, TEXT)[codes], index=column.index)
     if not matches(cells, r'[\x00-\x7f]*').all():
-        cells = cells.str.normalize('NFC').astype(TEXT)
+        cells = cells.str.normalize('NFC').str.replace('\xa0', ' ')
+        cells = cells.astype(TEXT)
     return cells.rename(column.name)
 
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bestow_pyg.data.tables.cells import TEXT, is_filled, spell
-from bestow_pyg.data.tables.files import COMMENT_MARKS, Sheet, first_rows
+from bestow_pyg.data.tables.cells import SHEET_ERRORS, TEXT, is_filled, spell
 from bestow_pyg.data.tables.headers import cut, find_column, fold, match_column
 from bestow_pyg.data.tables.ids import locate
 from bestow_pyg.data.tables.notes import Notes, count, listing, option, quote
 from bestow_pyg.data.tables.parsing import Parser
+from bestow_pyg.data.tables.sheets import COMMENT_MARKS, Sheet, first_rows
 
 _END_NAMES = (
     ('source', 'target'),
@@ -32,10 +32,18 @@ def edge_table(
     sheet: Sheet, ids: pd.Index, named: Sequence[str] | None, notes: Notes
 ) -> Sheet:
     """The rows of edges, without comments. The header is optional."""
-    if sheet.has_names or sheet.cells.empty:
+    if sheet.has_names:
         return cut(sheet, None, notes)
+    if not first_rows(sheet):
+        raise ValueError(
+            f'{sheet.name} is empty. Expected a row for each edge, with the '
+            f'ids of its two ends.'
+        )
     first = spell(sheet.cells.iloc[:, 0])
-    comments = first.str.startswith(COMMENT_MARKS) & ~first.isin(ids)
+    marked = first.str.startswith(COMMENT_MARKS)
+    comments = marked & ~first.str.lower().isin(SHEET_ERRORS)
+    # Hashtags start like comments.
+    comments[marked] &= ids.get_indexer(first[marked]) < 0
     header = _find_header(sheet, ids, named)
     comments = comments.to_numpy(bool) & (first.index != header)
     if comments.any():
@@ -151,12 +159,10 @@ def find_weights(
 ) -> str | None:
     if wanted is not None:
         return find_edge_column(sheet, wanted, 'for the weights')
-    others = [
-        name
-        for name, column in sheet.cells.items()
-        if name not in ends and is_filled(spell(column)).any()
-    ]
+    others = [name for name in sheet.cells if name not in ends]
     found = match_column(others, 'weight') or match_column(others, 'weights')
+    if found and not is_filled(spell(sheet.cells[found])).any():
+        found = None
     if others and not found:
         notes.append(
             f'{sheet.name}: {listing(others)} not used. For weights, pass '

@@ -1,47 +1,26 @@
-"""From a file to its cells, before any of them has a meaning."""
+"""Opening a DataFrame, or a file of any kind, as a sheet."""
 
-import csv
 import gzip
 import io
 import os
 import re
 import zlib
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
-import numpy as np
 import pandas as pd
 import psutil
 import pyarrow as pa
 import pyarrow.parquet
 
-from bestow_pyg.data.limits import MAX_CELL_LENGTH, MAX_COLUMNS
-from bestow_pyg.data.tables.cells import TEXT, spell_value
-from bestow_pyg.data.tables.notes import Notes, listing, option, quote
+from bestow_pyg.data.tables.delimited import decode, split_text
+from bestow_pyg.data.tables.notes import Notes, listing, quote
+from bestow_pyg.data.tables.sheets import Sheet, check_width
 from bestow_pyg.extras import import_extra
 
 Source = str | os.PathLike[str] | pd.DataFrame
 
-COMMENT_MARKS = ('#', '%')
-# In order of preference: commas also turn up inside numbers and sentences.
-_SEPARATORS = ('\t', ';', '|', ',', ' ')
 _WORKBOOK = re.compile(r'(.*\.(?:xls[xmb]?|ods))(?:#(.+))?', re.I | re.S)
 _MEMORY_PER_FILE_BYTE = 10
-_CELLS_PER_CHUNK = 500_000
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """A table's cells, indexed by the row numbers that its author sees."""
-
-    name: str
-    cells: pd.DataFrame
-    has_names: bool = False
-    separator: str | None = None
 
 
 def load(
@@ -68,8 +47,8 @@ def load(
         content[:4] == content[-4:] == b'PAR1'
     ):
         return _from_parquet(content, path.name)
-    text = _decode(content, path.name, encoding, notes)
-    return _from_text(text, path.name, separator, notes)
+    text = decode(content, path.name, encoding, notes)
+    return split_text(text, path.name, separator, notes)
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -99,14 +78,6 @@ def _check_memory(name: str, size: int) -> None:
         )
 
 
-def _check_width(name: str, width: int) -> None:
-    if width > MAX_COLUMNS:
-        raise ValueError(
-            f'{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. '
-            f'Remove some, or pass them as a sparse data.x.'
-        )
-
-
 def _damaged(name: str, kind: str, error: Exception) -> ValueError:
     return ValueError(
         f'{name} is not a readable {kind} ({error}). Export it again.'
@@ -114,7 +85,7 @@ def _damaged(name: str, kind: str, error: Exception) -> ValueError:
 
 
 def _from_frame(frame: pd.DataFrame, name: str) -> Sheet:
-    _check_width(name, frame.shape[1])
+    check_width(name, frame.shape[1])
     index = frame.index
     holds_ids = index.dtype.kind not in 'iu' or index.name is not None
     frame = frame.reset_index(
@@ -167,127 +138,3 @@ def _from_workbook(
     cells = pd.DataFrame(rows[chosen[0]], dtype=object)
     cells.index += 1
     return Sheet(name, cells)
-
-
-def _decode(
-    content: bytes, name: str, encoding: str | None, notes: Notes
-) -> str:
-    found = charset_normalizer.from_bytes(
-        content,
-        cp_isolation=[encoding] if encoding else ['utf8', 'utf16', 'cp1252'],
-        threshold=10,
-        preemptive_behaviour=False,
-    ).best()
-    if found is None or '\0' in str(found):
-        raise ValueError(
-            f'{name} is not text in {encoding or "UTF-8, UTF-16 or cp1252"}. '
-            f'Expected CSV, TSV, .parquet, .xlsx or .gz. If it is text, pass '
-            f'{option("encoding")}.'
-        )
-    if found.encoding == 'cp1252' and not encoding:
-        notes.append(
-            f'{name} is read as Western European text (cp1252). If letters '
-            f'look wrong, pass {option("encoding")}.'
-        )
-    return str(found)
-
-
-def _from_text(
-    text: str, name: str, separator: str | None, notes: Notes
-) -> Sheet:
-    if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', text):
-        separator, text = separator or hint[1], text[hint.end() :]
-    # The csv module keeps this limit for the whole process.
-    previous_limit = csv.field_size_limit(MAX_CELL_LENGTH)
-    try:
-        separator = separator or _find_separator(text)
-        chunks = list(_chunks(text, name, separator))
-    finally:
-        csv.field_size_limit(previous_limit)
-    if separator != ',':
-        word = {'\t': 'tabs', ';': 'semicolons', ' ': 'spaces'}.get(separator)
-        notes.append(f'{name} is separated by {word or quote(separator)}.')
-    cells = pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame()
-    cells.index += 1
-    return Sheet(name, cells.astype(TEXT), separator=separator)
-
-
-def _rows(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
-    if separator == ' ':
-        text = text.replace('\t', ' ')
-    return csv.reader(
-        io.StringIO(text, newline=''),
-        delimiter=separator,
-        skipinitialspace=True,
-        strict=strict,
-    )
-
-
-def _find_separator(text: str) -> str:
-    """The separator that cuts the most rows to one width.
-
-    ``csv.Sniffer`` is misled by title rows and by decimal commas.
-    """
-    sample = text[: MAX_CELL_LENGTH - 1]
-
-    def agreement(separator: str) -> float:
-        widths = Counter(
-            len(row)
-            for row in islice(_rows(sample, separator, strict=False), 200)
-            if any(map(str.strip, row))
-            and not row[0].startswith(COMMENT_MARKS)
-        )
-        rows = max((n for width, n in widths.items() if width > 1), default=0)
-        share = rows / max(widths.total(), 1)
-        return share - 0.25 if separator == ' ' else share
-
-    best = max(_SEPARATORS, key=agreement)
-    return best if agreement(best) > (0.5 if best == ' ' else 0) else ','
-
-
-def _chunks(text: str, name: str, separator: str) -> Iterator[pd.DataFrame]:
-    """Rows in blocks, so that few cells are Python objects at one time."""
-    cells: list[str] = []
-    widths: list[int] = []
-    done = 0
-    try:
-        for row in _rows(text, separator, strict=True):
-            cells += row
-            widths.append(len(row))
-            if len(cells) > _CELLS_PER_CHUNK:
-                yield _rectangle(cells, widths, name)
-                cells, widths, done = [], [], done + len(widths)
-    except csv.Error as error:
-        cause = (
-            f'a cell of over {MAX_CELL_LENGTH:,} characters, the limit. '
-            f'Shorten it, or close its quote'
-            if 'field limit' in str(error)
-            else 'a quote that does not end with its cell. Write a quote '
-            'inside a cell twice, and put the whole cell in quotes'
-        )
-        number = done + len(widths) + 1
-        raise ValueError(f'{name}, row {number} has {cause}.') from error
-    if widths:
-        yield _rectangle(cells, widths, name)
-
-
-def _rectangle(cells: list[str], widths: list[int], name: str) -> pd.DataFrame:
-    """Rows of ``widths`` cells each, with NA past the end of a short one."""
-    _check_width(name, max(widths))
-    flat, ends = pd.array(cells, TEXT), np.cumsum(widths)
-    starts = ends - widths
-    columns = {
-        place: flat.take(
-            np.where(starts + place < ends, starts + place, -1),
-            allow_fill=True,
-        )
-        for place in range(max(widths))
-    }
-    return pd.DataFrame(columns, index=range(len(widths)))
-
-
-def first_rows(sheet: Sheet, limit: int = 100) -> dict[int, list[str]]:
-    """The top rows that hold anything, as text, by row number."""
-    top = sheet.cells.head(limit)
-    rows = ([*map(spell_value, row)] for row in top.to_numpy(object))
-    return {n: row for n, row in zip(top.index, rows, strict=True) if any(row)}

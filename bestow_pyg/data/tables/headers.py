@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from bestow_pyg.data.tables.cells import is_filled, spell, spell_value
-from bestow_pyg.data.tables.files import COMMENT_MARKS, Sheet, first_rows
 from bestow_pyg.data.tables.notes import Notes, count, listing, option, quote
+from bestow_pyg.data.tables.sheets import COMMENT_MARKS, Sheet, first_rows
 
 
 def fold(name: object) -> str:

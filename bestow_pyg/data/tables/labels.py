@@ -15,11 +15,11 @@ from bestow_pyg.data.tables.cells import (
     matches,
     spell,
 )
-from bestow_pyg.data.tables.files import Sheet
 from bestow_pyg.data.tables.headers import find_column, match_column
 from bestow_pyg.data.tables.ids import choose_id_column, locate, read_ids
 from bestow_pyg.data.tables.notes import Notes, count, listing, option, quote
 from bestow_pyg.data.tables.parsing import Parser
+from bestow_pyg.data.tables.sheets import Sheet
 
 TASKS = ('regression', 'binary', 'multiclass')
 _MOST_NUMERIC_CLASSES = 20

@@ -45,7 +45,7 @@ def read_numbers(column: pd.Series) -> Numbers:
     cells, unit = spell(column), ''
     if column.dtype != object and matches(cells, _BARE).all():
         return _read_bare(cells)
-    if not matches(cells, r'[-\d.,eE]*').all():
+    if not matches(cells, r'-?[\d.,]*').all():
         cells, unit = _plain(cells.mask(is_gap(cells), ''))
     by_mark = {'.': _parse(cells, '.', ','), ',': _parse(cells, ',', '.')}
     for values in by_mark.values():
@@ -74,7 +74,7 @@ def _is_stored(value: object) -> bool:
 
 
 def _plain(cells: pd.Series) -> tuple[pd.Series, str]:
-    """The cells with a leading minus, and without their one unit."""
+    """The cells with a leading minus, and without their usual unit."""
     cells = cells.str.normalize('NFKC').str.replace('\u2212', '-')
     cells = cells.str.replace(r'^\((.*\d.*)\)$', r'-\1', regex=True)
     cells = cells.str.replace(r'^(.*\d)-$', r'-\1', regex=True)
@@ -85,9 +85,10 @@ def _plain(cells: pd.Series) -> tuple[pd.Series, str]:
     units = cells[with_unit].str.replace(
         r"^[-+\d.,' ]+|([^\w/])[-\d.,' ]+$", r'\1', regex=True
     )
-    if units.nunique() != 1:
+    if units.empty:
         return cells, ''
-    unit = units.iloc[0]
+    unit = units.mode().iloc[0]
+    with_unit[with_unit] = units == unit
     bare = cells.str.replace(unit, '').str.replace('- ', '-').str.strip()
     return cells.mask(with_unit, bare), unit
 

@@ -17,7 +17,6 @@ from bestow_pyg.data.tables.cells import (
     spell,
     spell_categories,
 )
-from bestow_pyg.data.tables.files import Sheet
 from bestow_pyg.data.tables.notes import (
     Notes,
     count,
@@ -26,6 +25,7 @@ from bestow_pyg.data.tables.notes import (
     type_option,
 )
 from bestow_pyg.data.tables.numbers import Numbers, read_numbers
+from bestow_pyg.data.tables.sheets import Sheet
 
 # With this share of numbers or dates in a column, the rest are mistakes.
 _MOST = 0.75

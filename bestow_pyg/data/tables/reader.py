@@ -12,7 +12,7 @@ from torch_geometric.data import Data
 
 from bestow_pyg.data.columns import ColumnType
 from bestow_pyg.data.tables import edges as edge_tables
-from bestow_pyg.data.tables.files import Sheet, Source, load
+from bestow_pyg.data.tables.files import Source, load
 from bestow_pyg.data.tables.headers import (
     find_column,
     match_column,
@@ -30,7 +30,8 @@ from bestow_pyg.data.tables.nodes import align, read_features, resolve
 from bestow_pyg.data.tables.notes import Notes, count, listing, quote
 from bestow_pyg.data.tables.options import Options, as_name, as_names
 from bestow_pyg.data.tables.parsing import Conventions, Parser
-from bestow_pyg.data.tables.suspects import warn_of_case, warn_of_suspects
+from bestow_pyg.data.tables.sheets import Sheet
+from bestow_pyg.data.tables.suspects import warn_of_spellings, warn_of_suspects
 
 
 def read_tables(
@@ -234,7 +235,7 @@ def _add_target(
     if target.class_names is not None:
         data.class_names = target.class_names
         kind = f'a class ({target.task}: {listing(target.class_names)})'
-        warn_of_case(name, target.class_names, notes)
+        warn_of_spellings(name, target.class_names, notes)
     notes.append(
         f'The target {quote(name)} is {kind}, known in '
         f'{count(labelled.sum(), "row")} and empty in {(~labelled).sum():,}.'
@@ -243,6 +244,11 @@ def _add_target(
     for part, mask in (masks or {'train': labelled}).items():
         if part == 'train' or mask.any():
             data[f'{part}_mask'] = torch.from_numpy(mask)
+    if masks and required and not masks['train'].any():
+        raise ValueError(
+            f'The split marks no row with a known {quote(name)} as train. '
+            f'Mark the rows to learn from.'
+        )
     if masks:
         sizes = ', '.join(f'{m.sum():,} {part}' for part, m in masks.items())
         notes.append(f'The split of the known rows is {sizes}.')
