@@ -106,7 +106,7 @@ def _find_separator(text: str) -> str:
         return share - 0.25 if separator == ' ' else share
 
     best = max(_SEPARATORS, key=agreement)
-    return best if agreement(best) > (0.5 if best == ' ' else 0) else ','
+    return best if agreement(best) > (0.7 if best == ' ' else 0) else ','
 
 
 def _chunks(text: str, name: str, separator: str) -> Iterator[pd.DataFrame]:

@@ -66,19 +66,46 @@ def _find_header(
             if not is_comment or ends[0] == row[0]:
                 return number
     header = None
+    fills_first = any(row[0] for row in rows.values())
     for number, row in rows.items():
         cells = [cell for cell in row if cell]
-        if cells[0].startswith(COMMENT_MARKS) and cells[0] not in ids:
+        is_comment = cells[0].startswith(COMMENT_MARKS) and cells[0] not in ids
+        if is_comment or len(cells) < 2:
             continue
-        if len(cells) > 1 and _known(ids, cells):
+        known = _known(ids, cells)
+        # pandas writes ',0,1' above row numbers and two unnamed columns.
+        if fills_first and row[:3] == ['', '0', '1']:
+            return number
+        if known > 1:
             return header
-        if len(cells) > 1 and not cells[0].isdigit():
+        if not _known(ids, cells[:2]) and not cells[0].isdigit():
             header = number
     return next(iter(rows)) if header else None
 
 
-def _known(ids: pd.Index, cells: Sequence[str]) -> bool:
-    return bool((locate(ids, pd.Series(cells, dtype=TEXT))[0] >= 0).any())
+def _known(ids: pd.Index, cells: Sequence[str]) -> int:
+    return int((locate(ids, pd.Series(cells, dtype=TEXT))[0] >= 0).sum())
+
+
+def check_is_edge_list(sheet: Sheet, ids: pd.Index) -> None:
+    """Refuses adjacency matrices and lists, which would pass for edges."""
+    cells = sheet.cells
+    if cells.shape[1] < 3 or _named_ends(list(cells.columns), None):
+        return
+    is_square = len(cells) == len(ids) and 0 <= cells.shape[1] - len(ids) <= 1
+    is_matrix = is_square and len(ids) > 4
+    third = spell(cells.iloc[:, 2])
+    is_list = (
+        third.name == 'column 3'
+        and not is_filled(third).all()
+        and (locate(ids, third[is_filled(third)])[0] >= 0).all()
+    )
+    if is_matrix or is_list:
+        raise ValueError(
+            f'{sheet.name} looks like an adjacency '
+            f'{"matrix" if is_matrix else "list"}. Expected one row for each '
+            f'edge; if it is that, pass {option("edge_columns", "FROM,TO")}.'
+        )
 
 
 def _named_ends(

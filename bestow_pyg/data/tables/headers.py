@@ -73,6 +73,13 @@ def with_header(
             f'{sheet.name} has no rows of data. Expected a row of column '
             f'names, then one row for each node.'
         )
+    is_data = all(re.fullmatch(r'-?[\d.,]+', name) for name in table.cells)
+    if header and is_data and not set(names) & set(table.cells):
+        raise ValueError(
+            f'{sheet.name} starts with numbers '
+            f'({listing(table.cells, limit=3)}). Add a first row that names '
+            f'the columns.'
+        )
     return table
 
 

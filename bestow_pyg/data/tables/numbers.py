@@ -11,7 +11,7 @@ from bestow_pyg.data.tables.cells import is_filled, is_gap, matches, spell
 
 _BARE = r'(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)?'
 _CURRENCY = '[$€£¥₹₩₽₺]'
-_UNIT = f'{_CURRENCY}|%| [A-Za-z°][A-Za-z/23]*'
+_UNIT = f'{_CURRENCY}|%| [a-z°][A-Za-z/23]*| [A-Z]+'
 
 
 @dataclass(frozen=True)

@@ -75,14 +75,16 @@ class Parser:
         if cells.empty:
             return 'number'
         # Leading zeros mark a code, such as a postcode.
-        if matches(cells, r'0\d+').any():
+        padded = matches(cells, r'0\d+').any()
+        if padded and not matches(cells, r'-?\d+[.,]\d+').any():
             return infer_column_type(cells)
-        few = cells.nunique() <= min(_FEW_VALUES, len(cells) / 2)
         kind: ColumnType = 'number'
         fits = read_numbers(column).is_number[filled]
-        if fits.mean() < 0.5:
-            kind, fits = 'date', dates.looks_like_date(cells)
-        if fits.all() or (fits.mean() >= _MOST and not few):
+        if not fits.all():
+            dated = dates.looks_like_date(cells)
+            if dated.sum() > fits.sum():
+                kind, fits = 'date', dated
+        if fits.all() or _are_mistakes(cells, fits):
             return kind
         if fits.mean() >= 0.5:
             self.notes.warn(
@@ -219,7 +221,7 @@ class Parser:
             return
         problem = f'{self._cell(name, misfits[0])}, which is not a {kind}'
         total = count(len(misfits), 'such cell')
-        if len(misfits) > (~unread).sum():
+        if unread.all() or cells[misfits].nunique() > (~unread).sum():
             raise ValueError(
                 f'{problem}, nor are most of its cells. Expected {kind}s: '
                 f'mend the column, or pass {type_option(name, "category")}.'
@@ -235,6 +237,16 @@ class Parser:
     def _cell(self, name: str, row: int) -> str:
         value = quote(self.sheet.cells.at[row, name])
         return f'{self.sheet.name}, row {row}: {quote(name)} is {value}'
+
+
+def _are_mistakes(cells: pd.Series, fits: np.ndarray) -> bool:
+    """Whether the cells that do not fit are slips or words for a gap, and
+    not categories as in 1, 2, 3+.
+    """
+    if cells[fits].nunique() > _FEW_VALUES and cells[~fits].nunique() <= 3:
+        return True
+    few = cells.nunique() <= min(_FEW_VALUES, len(cells) / 2)
+    return bool(fits.mean() >= _MOST and not few)
 
 
 def _is_written(column: pd.Series) -> bool:

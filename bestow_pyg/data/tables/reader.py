@@ -273,6 +273,8 @@ def _add_edges(
         return options
     if not all(match_column(sheet.cells, name) for name in named):
         named = given.edge_columns
+    if not named:
+        edge_tables.check_is_edge_list(sheet, ids)
     ends = edge_tables.find_ends(sheet, named)
     edge_index, known = edge_tables.read_ends(sheet, ends, ids, notes)
     data.edge_index = torch.from_numpy(edge_index).long().contiguous()

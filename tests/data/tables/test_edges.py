@@ -12,6 +12,7 @@ EDGES = {
     'no header': '10,20\n30,20\n',
     'title': 'Who knows whom\n\nbuyer,seller\n10,20\n\n30,20\n',
     'row numbers': ',buyer,seller\n0,10,20\n1,30,20\n',
+    'export details': 'Rows,20\nbuyer,seller\n10,20\n30,20\n',
     'edge ids': 'edge_id,buyer,seller\n40,10,20\n30,30,20\n',
     'snap': (
         '# Directed graph, saved once: a.txt\n# Nodes: 4 Edges: 2\n'
@@ -94,6 +95,20 @@ def test_unknown_ids(read):
         assert read(NODES, edges).edge_weight.tolist() == [2, 3]
     with pytest.raises(ValueError, match=r'2 of 3 edges.*--edge-columns'):
         read(NODES, 'from,to\n10,20\nx,y\n10,z\n')
+
+
+def test_numbered_columns_are_not_an_edge(read):
+    edges = pd.DataFrame([[2, 1], [2, 0]]).to_csv()
+    assert read('id\n0\n1\n2\n', edges).edge_index.tolist() == [[2, 2], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ('edges', 'form'),
+    [('0,1,0,0,1\n' * 5, 'matrix'), ('0,1,2\n1,0\n2,0,4\n', 'list')],
+)
+def test_adjacency_is_not_taken_for_edges(read, edges, form):
+    with pytest.raises(ValueError, match=f'adjacency {form}'):
+        read('id\n0\n1\n2\n3\n4\n', edges)
 
 
 def test_no_edges(read):

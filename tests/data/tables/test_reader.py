@@ -67,6 +67,8 @@ def test_doubtful_classes(read, labels, message):
         ('id,y\na,1\n', {'column_types': {'y': 'int'}}, "one of 'number'"),
         ('id,y\na,1\n', {'drop': ['z']}, "no column 'z' to drop"),
         ('id,y\na,1\nb,2\n\na ,3\n', {}, "'a' more than once.*rows 2, 5"),
+        ('1,2.5\n2,3.5\n', {}, 'names the columns'),
+        (labelled([*range(30), *['tbd'] * 40]), {'target': 'y'}, 'y=number'),
         ('id,y\n,kg\nb,2\n', {}, 'row 2 has no id'),
         ('id,s\na,trian\n', {'split': 's'}, "row 2: 's' is 'trian'"),
         ('id,s,y\na,test,1\n', {'split': 's', 'target': 'y'}, 'no row'),
@@ -85,6 +87,7 @@ def test_refusals(read, text, options, message):
         ('a,ID\n1,x\n2,y\n3,z\n', 'xyz'),
         ('store_id,CustomerId\n1,x\n1,y\n1,z\n', 'xyz'),
         ('name,paid\nx,1\ny,2\nz,3\n', 'xyz'),
+        ('id\nx y\nz y\n', ['x y', 'z y']),
         ('lat,lon\n1.5,1\n2.5,2\n3.5,3\n', '123'),
     ],
 )
