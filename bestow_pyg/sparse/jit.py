@@ -6,6 +6,7 @@ kill the forked workers of a ``DataLoader``.
 
 import os
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -17,8 +18,10 @@ import numba
 import numpy as np
 import torch
 
-# Below this many numbers a thread, waking it costs more than it saves.
-_MIN_THREAD_WORK = 2_000_000
+# Several ranges a thread, so that one on a busy core holds nobody up.
+_RANGES_PER_THREAD = 6
+# Below this many numbers, handing a range over costs more than it saves.
+_MIN_RANGE_WORK = 2_000_000
 # A row costs about as much as this many entries.
 _ROW_COST = 4
 
@@ -43,11 +46,12 @@ if hasattr(os, 'register_at_fork'):
 
 
 def split_rows(rowptr: np.ndarray, width: int) -> list[int]:
-    """The bounds of one range of rows a thread, all of equal cost."""
+    """The bounds of ranges of rows that are all of equal cost."""
     num_rows = len(rowptr) - 1
     total = int(rowptr[-1]) + _ROW_COST * num_rows
     work = total * max(width, 8)
-    count = min(torch.get_num_threads(), work // _MIN_THREAD_WORK)
+    threads = torch.get_num_threads()
+    count = min(threads * _RANGES_PER_THREAD, work // _MIN_RANGE_WORK)
 
     def cost(row: int) -> int:
         return int(rowptr[row]) + _ROW_COST * row
@@ -60,9 +64,20 @@ def split_rows(rowptr: np.ndarray, width: int) -> list[int]:
 
 
 def run_ranges(function: Callable, bounds: Sequence[int], *args: Any) -> None:
-    """Calls ``function(start, stop, *args)`` on each range, all at once."""
-    own, *others = pairwise(bounds)
-    futures = [_pool().submit(function, *span, *args) for span in others]
-    function(*own, *args)
+    """Calls ``function(start, stop, *args)`` on each range, on threads."""
+    waiting = deque(pairwise(bounds))
+
+    def work() -> None:
+        while True:
+            try:
+                start, stop = waiting.popleft()
+            except IndexError:
+                return
+            function(start, stop, *args)
+
+    threads = min(torch.get_num_threads(), len(waiting))
+    futures = [_pool().submit(work) for _ in range(threads - 1)]
+    work()
     for future in futures:
-        future.result()
+        if not future.cancel():
+            future.result()

@@ -20,8 +20,8 @@ from bestow_pyg.sparse.stepper import Panel, Stepper, sum_dtype
 if TYPE_CHECKING:
     from bestow_pyg.sparse.operator import Operator
 
-WIDTHS = (1, 4, 8, 16, 32, 48, 64)
-_LOOKAHEAD = 24
+WIDTHS = (1, 4, 8, 16, 32, 40, 48, 64)
+_LOOKAHEAD = 40
 _BLOCK = 256
 
 

@@ -5,6 +5,7 @@ gets its width as ``lanes``, a tuple of that length, so that the width is part
 of its signature and numba compiles and caches it once a width.
 """
 
+import math
 from typing import Any
 
 from llvmlite import ir
@@ -23,9 +24,16 @@ class Vector(types.Type):
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
+    """An array of equal parts, each a power of two wide.
+
+    LLVM would break a vector of any other width into scalars at each branch.
+    """
+
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.width))
+        part = ir.VectorType(element, math.gcd(vector.width, 16))
+        parts = ir.ArrayType(part, vector.width // part.count)
+        super().__init__(manager, vector, parts)
 
 
 def _row_pointer(
@@ -79,14 +87,17 @@ def add_scaled(_: Any, total: Any, scale: Any, vector: Any) -> Any:
     """``total + scale * vector``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result, part = args[0], args[0].type.element
         factor = context.cast(builder, args[1], scale, vector.dtype)
-        first = builder.insert_element(
-            args[2].type(None), factor, cgutils.int32_t(0)
-        )
-        everywhere = ir.VectorType(cgutils.int32_t, vector.width)(None)
+        first = builder.insert_element(part(None), factor, cgutils.int32_t(0))
+        everywhere = ir.VectorType(cgutils.int32_t, part.count)(None)
         factors = builder.shuffle_vector(first, first, everywhere)
-        product = builder.fmul(factors, args[2], flags=['contract'])
-        return builder.fadd(args[0], product, flags=['contract'])
+        for index in range(result.type.count):
+            old, new = (builder.extract_value(args[i], index) for i in (0, 2))
+            product = builder.fmul(factors, new, flags=['contract'])
+            summed = builder.fadd(old, product, flags=['contract'])
+            result = builder.insert_value(result, summed, index)
+        return result
 
     return total(total, scale, vector), emit
 

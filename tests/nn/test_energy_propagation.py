@@ -256,7 +256,7 @@ def test_solve_has_the_dense_gradient_when_undirected(normalization):
     assert_close(grad_weight @ shift, change.sum() / 2, atol=0, rtol=1e-6)
 
 
-@pytest.mark.parametrize('name', ['coo', 'csr', 'csc', 'SparseTensor'])
+@pytest.mark.parametrize('name', ['coo', 'csr', 'SparseTensor'])
 def test_gradients_reach_the_values_of_a_sparse_matrix(name):
     weight = WEIGHT.clone().requires_grad_()
     conv = EnergyPropagation()

@@ -85,7 +85,8 @@ def test_bad_input_never_reaches_a_kernel():
 
 @pytest.fixture
 def three_threads(monkeypatch):
-    monkeypatch.setattr(jit, '_MIN_THREAD_WORK', 1)
+    monkeypatch.setattr(jit, '_MIN_RANGE_WORK', 1)
+    monkeypatch.setattr(jit, '_RANGES_PER_THREAD', 1)
     monkeypatch.setattr(torch, 'get_num_threads', lambda: 3)
 
 

@@ -1,0 +1,281 @@
+"""Times the propagation layer beside its peers.
+
+    python -m benchmarks.propagation [--graphs arxiv cora] [--device cuda]
+
+Every method computes APPNP's result, which is checked. Methods take turns,
+and each keeps its best time.
+"""
+
+import argparse
+import gc
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import torch
+from torch import Tensor
+from torch_geometric.nn import APPNP
+from torch_geometric.typing import WITH_TORCH_SPARSE, SparseTensor
+
+from benchmarks import graphs, output, synthetic
+from bestow_pyg import EnergyPropagation
+from bestow_pyg.sparse import Adjacency
+
+STEPS = 5
+ALPHA = 0.1
+OURS, PEER = 'ours, cached', 'APPNP, CSR'
+# Past this many entries only ready matrices are timed, and only forward:
+# per-edge messages and torch's transposes would need tens of GiB.
+LARGE = 50_000_000
+
+Method = Callable[[Tensor], Tensor]
+
+
+def load_edges(name: str, scale: float) -> tuple[Tensor, int]:
+    """An undirected graph without loops or repeats, and its node count."""
+    if name in synthetic.SIZES:
+        data = synthetic.generate(name, scale)
+        return data.edge_index, data.num_nodes
+    if name == 'star':
+        leaves = torch.arange(1, round(200_000 * scale))
+        given, size = torch.stack([leaves, 0 * leaves]), len(leaves) + 1
+    else:
+        data = graphs.load(name)
+        given, size = data.edge_index, data.num_nodes
+    source, target, _ = _undirected(given, size).edges()
+    return torch.stack([source, target])[:, source != target].long(), size
+
+
+def _undirected(edge_index: Tensor, size: int) -> Adjacency:
+    return Adjacency.simple(
+        edge_index, None, size, directed=False, device=edge_index.device
+    )
+
+
+def ready_matrix(edge_index: Tensor, size: int) -> tuple[Tensor, ...]:
+    """The CSR arrays of APPNP's matrix, loops and normalisation included."""
+    loops = torch.arange(size, dtype=torch.int32, device=edge_index.device)
+    one_way = edge_index.int()[:, edge_index[0] < edge_index[1]]
+    matrix = _undirected(torch.cat([one_way, loops.expand(2, -1)], 1), size)
+    scale = matrix.degree.rsqrt()
+    value = scale.index_select(0, matrix.col)
+    value *= scale.index_select(0, matrix.edges().target)
+    return matrix.rowptr, matrix.col, value
+
+
+def make_methods(edge_index: Tensor, ready: tuple) -> dict[str, Method]:
+    rowptr, col, value = ready
+    shape = (len(rowptr) - 1,) * 2
+    wide = rowptr.long(), col.long()
+    csr, csr32 = (
+        torch.sparse_csr_tensor(*ids, value, shape, check_invariants=False)
+        for ids in (wide, (rowptr, col))
+    )
+    on_ready = APPNP(STEPS, ALPHA, normalize=False)
+
+    def ours(**options: object) -> Method:
+        conv = EnergyPropagation(
+            STEPS, lam=1 - ALPHA, add_self_loops=True, **options
+        )
+        return partial(conv, edge_index=edge_index)
+
+    def addmm(x: Tensor) -> Tensor:
+        y = x
+        for _ in range(STEPS):
+            y = torch.addmm(x, csr32, y, beta=ALPHA, alpha=1 - ALPHA)
+        return y
+
+    methods = {
+        PEER: partial(on_ready, edge_index=csr),
+        'addmm, int32 CSR': addmm,
+        OURS: ours(cached=True),
+    }
+    if WITH_TORCH_SPARSE:
+        adj_t = SparseTensor(None, *wide, value, shape, True, True)
+        methods['APPNP, torch-sparse'] = partial(on_ready, edge_index=adj_t)
+    if edge_index.is_cuda:
+        cached = ours(cached=True, backend='triton')
+        methods['ours, Triton'] = cached
+        methods['ours, Triton, float16'] = lambda x: cached(x.half())
+    if len(col) < LARGE:
+        methods['ours, uncached'] = ours()
+        plain = APPNP(STEPS, ALPHA)
+        methods['APPNP, edge_index'] = partial(plain, edge_index=edge_index)
+    return methods
+
+
+def timed(call: Callable, device: torch.device) -> tuple[float, Tensor]:
+    """The milliseconds that ``call`` takes, and its result."""
+    wait = torch.get_device_module(device).synchronize
+    wait(device)
+    start = time.perf_counter()
+    result = call()
+    wait(device)
+    return 1000 * (time.perf_counter() - start), result
+
+
+@contextmanager
+def peak_memory(row: dict, device: torch.device) -> Iterator[None]:
+    """Records in ``row`` how far memory rises above its present use."""
+    gc.collect()
+    if device.type == 'cuda':
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        yield
+        peak = torch.cuda.max_memory_allocated(device)
+    else:
+        process, done = psutil.Process(), threading.Event()
+        before = peak = process.memory_info().rss
+
+        def sample() -> None:
+            nonlocal peak
+            while not done.wait(0.002):
+                peak = max(peak, process.memory_info().rss)
+
+        sampler = threading.Thread(target=sample)
+        sampler.start()
+        try:
+            yield
+        finally:
+            done.set()
+            sampler.join()
+    row['peak MiB'] = round((peak - before) / 2**20)
+
+
+def best_times(
+    calls: dict[str, Callable], device: torch.device, seconds: float
+) -> dict[str, float]:
+    """Runs the calls in turn, until each has had ``seconds`` or 200 runs."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(200):
+        for name, call in calls.items():
+            if sum(times[name]) <= 1000 * seconds:
+                times[name].append(timed(call, device)[0])
+    return {name: min(runs) for name, runs in times.items()}
+
+
+def measure(
+    methods: dict[str, Method], x: Tensor, seconds: float, backward: bool
+) -> pd.DataFrame:
+    rows: dict[str, dict] = {name: {} for name in methods}
+    expected = None
+    for name, method in methods.items():
+        with peak_memory(rows[name], x.device):
+            first, result = timed(partial(method, x), x.device)
+        rows[name]['first call ms'] = first
+        tolerance = 2e-2 if result.dtype == torch.float16 else 1e-3
+        result = result[::97].float().clone()
+        expected = result if expected is None else expected
+        torch.testing.assert_close(
+            result, expected, rtol=tolerance, atol=tolerance
+        )
+    table = pd.DataFrame.from_dict(rows, orient='index')
+    calls = {name: partial(method, x) for name, method in methods.items()}
+    best = pd.Series(best_times(calls, x.device, seconds))
+    table['forward ms'] = best.clip(upper=table['first call ms'])
+    if backward:
+        leaf = x.detach().requires_grad_()
+
+        def both(method: Method) -> tuple:
+            y = method(leaf)
+            return torch.autograd.grad(y, leaf, x.to(y.dtype))
+
+        calls = {name: partial(both, each) for name, each in methods.items()}
+        table['with backward ms'] = best_times(calls, x.device, seconds)
+    table['speed-up'] = table['forward ms'][PEER] / table['forward ms']
+    return table.rename_axis('method').reset_index()
+
+
+def bandwidth(device: torch.device, size: int) -> float:
+    """Bytes a millisecond that a large copy reads and writes."""
+    source, copy = torch.ones(2, size, device=device)
+    best = best_times({'copy': partial(copy.copy_, source)}, device, 0.3)
+    return 2 * source.nbytes / best['copy']
+
+
+def compile_kernels(widths: list[int], device: torch.device) -> None:
+    """Keeps compiling, which happens once a machine, out of first calls."""
+    edge_index, size = load_edges('arxiv', 0.2 if max(widths) > 8 else 0.001)
+    conv = EnergyPropagation(2, cached=True)
+    for width in sorted(widths, reverse=True):
+        x = torch.ones(size, width, device=device, requires_grad=True)
+        conv(x, edge_index.to(device)).sum().backward()
+
+
+def run(args: argparse.Namespace) -> pd.DataFrame:
+    device = torch.device(args.device)
+    compile_kernels(args.widths, device)
+    speed = bandwidth(device, max(round(2**26 * args.scale), 1))
+    print(f'Memory bandwidth: {speed / 1e6:.1f} GB/s')
+    tables = []
+    for name in args.graphs:
+        edge_index, size = load_edges(name, args.scale)
+        edge_index, entries = edge_index.to(device), edge_index.size(1)
+        ready = ready_matrix(edge_index, size)
+        for width in args.widths:
+            generator = torch.Generator(device).manual_seed(0)
+            x = torch.randn(size, width, generator=generator, device=device)
+            methods = make_methods(edge_index, ready)
+            table = measure(methods, x, args.seconds, entries < LARGE)
+            # An index and a row for each entry; Y, X and the result a node.
+            moved = 4 * STEPS * (entries * (1 + width) + 3 * size * width)
+            table['bandwidth %'] = 100 * moved / table['forward ms'] / speed
+            table.insert(0, 'width', width)
+            table.insert(0, 'graph', name)
+            tables.append(table)
+    return pd.concat(tables, ignore_index=True)
+
+
+def plot(table: pd.DataFrame, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    names = table['graph'].unique()
+    figure = Figure(figsize=(3 + 4 * len(names), 3.2), layout='constrained')
+    panels = figure.subplots(1, len(names), squeeze=False)[0]
+    order = table['method'].unique()
+    for axes, name in zip(panels, names, strict=True):
+        rows = table[table['graph'] == name]
+        bars = rows.pivot(index='width', columns='method', values='speed-up')
+        bars.reindex(columns=order).plot.bar(
+            ax=axes, title=name, rot=0, legend=False, width=0.85
+        )
+        axes.axhline(1, color='black', linewidth=0.6)
+    panels[0].set_ylabel(f'forward speed over {PEER}')
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc='outside right center'
+    )
+    figure.savefig(path, dpi=100)
+
+
+def main(argv: list[str] | None = None) -> pd.DataFrame:
+    parser = argparse.ArgumentParser(description=__doc__)
+    choices = [*synthetic.SIZES, 'star', *graphs.FEW_LABELS, *graphs.TABULAR]
+    add = parser.add_argument
+    add('--graphs', nargs='+', choices=choices, default=['arxiv'])
+    add('--widths', nargs='+', type=int, default=[1, 8, 40, 128])
+    add('--scale', type=float, default=1.0, help='of the generated graphs')
+    add('--seconds', type=float, default=1.5, help='of repeats a figure')
+    add('--device', default='cpu')
+    add('--out', type=Path, default=output.RESULTS)
+    add('--tiny', action='store_true', help='a check that it runs')
+    args = parser.parse_args(argv)
+    if args.tiny:
+        args.graphs, args.widths = ['arxiv', 'star'], [1, 8]
+        args.scale, args.seconds = 0.002, 0.0
+    with warnings.catch_warnings():
+        warnings.filterwarnings('ignore', 'Sparse CSR tensor support')
+        table = run(args)
+    path = args.out / f'propagation_{"_".join(args.graphs)}.md'
+    output.write_table(table, path, args.device)
+    plot(table, path.with_suffix('.png'))
+    return table
+
+
+if __name__ == '__main__':
+    main()

@@ -1,0 +1,20 @@
+import pytest
+import torch
+from torch_geometric.utils import coalesce, degree, is_undirected
+
+from benchmarks import synthetic
+
+
+def test_the_graph_has_the_size_skew_and_communities_asked_for():
+    data = synthetic.generate('arxiv', 0.05)
+    source, target = data.edge_index
+    assert (data.num_nodes, data.num_edges) == (8467, 2 * 57_890)
+    assert coalesce(data.edge_index).size(1) == data.num_edges
+    assert is_undirected(data.edge_index)
+    assert not (source == target).any()
+    assert degree(source).max() > 20 * degree(source).mean()
+    inside = data.community[source] == data.community[target]
+    assert inside.float().mean() == pytest.approx(0.84, abs=0.02)
+    assert len(data.community[:100].unique()) == 5
+    again = synthetic.generate('arxiv', 0.05)
+    assert torch.equal(again.edge_index, data.edge_index)
