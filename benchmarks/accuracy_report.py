@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from benchmarks import output
 
 REFERENCE = 'autogluon+cs'
+CAPTION = "Right is better. Bars: a split's standard error."
 KEY = ['graph', 'split', 'method']
 COLUMNS = [
     *KEY,
@@ -63,7 +64,7 @@ def plot(runs: pd.DataFrame, presets: Sequence[str], path: Path) -> None:
     graphs = runs.groupby('graph', sort=False)
     columns = min(3, graphs.ngroups)
     rows = -(-graphs.ngroups // columns)
-    figure = Figure((3.8 * columns, 3.2 * rows), layout='constrained')
+    figure = Figure((4.2 * columns, 3.2 * rows), layout='constrained')
     for place, (graph, own) in enumerate(graphs, 1):
         counts = own.split.value_counts()
         splits = sorted(counts.index[counts == counts.max()])
@@ -73,18 +74,18 @@ def plot(runs: pd.DataFrame, presets: Sequence[str], path: Path) -> None:
         for method, run in means.iterrows():
             axes.errorbar(
                 run.score,
-                f'{method} ({run.cpu_seconds:.0f} s)',
+                f'{method} ({run.cpu_seconds:.0f} CPU s)',
                 xerr=run.standard_error,
                 marker='o',
                 color='tab:red' if method in presets else 'tab:gray',
             )
         axes.set_title(f'{graph}, split {" ".join(map(str, splits))}')
         metric = own.metric.iloc[0]
-        axes.set_xlabel(f'test {metric} (better to the right)')
+        axes.set_xlabel(f'test {metric}')
         axes.locator_params(axis='x', nbins=4)
         axes.xaxis.set_inverted(metric == 'rmse')
         axes.invert_yaxis()
-    figure.supxlabel("Bars: one split's standard error. Times: CPU.", size=10)
+    figure.supxlabel(CAPTION, size=10)
     figure.savefig(path, dpi=90)
 
 

@@ -90,16 +90,16 @@ class Task:
         return np.eye(self.num_outputs, dtype=np.float32)[self.y_train]
 
     def numbers(self) -> np.ndarray:
-        """The features as numbers: common categories one-hot, no gaps."""
+        """The features, common categories one-hot, gaps filled and marked."""
         table = self.table.copy(deep=False)
         for name in table.select_dtypes('category'):
             column = table[name].astype(str)
             common = column.value_counts().index[:MAX_CATEGORIES]
             table[name] = column.where(column.isin(common))
         table = pd.get_dummies(table).astype(np.float32)
-        if table.isna().any(axis=None):
-            table = table.fillna(table.median())
-        return table.to_numpy(copy=True)
+        gappy = table.loc[:, table.isna().any()]
+        blocks = [table.fillna(gappy.median()), gappy.isna()]
+        return np.hstack(blocks).astype(np.float32)
 
     def degrees(self) -> np.ndarray:
         return np.diff(self.adjacency.indptr)

@@ -45,6 +45,14 @@ def test_neighbourhood_features_of_a_path_and_an_isolated_node():
     np.testing.assert_allclose(x.iloc[3], [5, 5, 5, 0, 0, 5, 5, 0])
 
 
+def test_gaps_are_filled_and_marked_and_text_is_one_hot():
+    data = tiny_graph('rmse', num_nodes=3)
+    data.table = pd.DataFrame({'a': [1, None, 3], 'b': ['u', 'v', 'u']})
+    x = Task.from_data(data, 'rmse').numbers()
+    assert x.dtype == np.float32
+    assert x.tolist() == [[1, 1, 0, 0], [2, 0, 1, 1], [3, 1, 0, 0]]
+
+
 def test_the_search_includes_pygs_correct_and_smooth():
     data = tiny_graph('accuracy')
     task = Task.from_data(data, 'accuracy')
