@@ -1,0 +1,71 @@
+"""A layer's input: named groups of columns, and rows taken from them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Kind = Literal['number', 'vector', 'category', 'sparse', 'text']
+Need = Literal['graph', 'labels', 'positions']
+Needs = frozenset[Need]
+
+GRAPH: Needs = frozenset({'graph'})
+LABELS: Needs = frozenset({'graph', 'labels'})
+POSITIONS: Needs = frozenset({'graph', 'positions'})
+
+_LARGE_CELLS = 2**25
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Columns of one kind, with one row a node.
+
+    ======== ===============================================================
+    number   a tensor whose columns each have their own unit; NaN is a gap
+    vector   a tensor whose columns share a unit, as in an embedding
+    category a tensor of codes below ``levels``; NaN is a gap
+    sparse   a SciPy CSR array with rows of length 1
+    text     a NumPy array of strings
+    ======== ===============================================================
+
+    Attributes:
+        needs: What went into it besides the node's own features: the graph,
+            known labels, or positions in the fitted graph.
+    """
+
+    name: str
+    kind: Kind
+    values: Any
+    needs: Needs = frozenset()
+    levels: tuple[int, ...] = ()
+
+    @property
+    def is_dense(self) -> bool:
+        return isinstance(self.values, Tensor)
+
+    @property
+    def width(self) -> int:
+        return 1 if self.kind == 'text' else self.values.shape[1]
+
+    def take(self, rows: Tensor) -> Any:
+        """The values at ``rows``; tensors come as float32."""
+        if self.is_dense:
+            return self.values[rows.to(self.values.device)].float()
+        return self.values[rows.cpu().numpy()]
+
+    def subset(self, rows: Tensor) -> 'Block':
+        """A block of these rows alone, on the CPU."""
+        values = self.take(rows)
+        return replace(self, values=values.cpu() if self.is_dense else values)
+
+
+def storage_dtype(num_nodes: int, width: int) -> torch.dtype:
+    """Half precision for large blocks. Only for values near 1 in size."""
+    large = width > 1 and num_nodes * width > _LARGE_CELLS
+    return torch.float16 if large else torch.float32
+
+
+def to_tensor(values: np.ndarray, device: torch.device) -> Tensor:
+    return torch.tensor(values, dtype=torch.float32, device=device)

@@ -1,0 +1,175 @@
+"""A node's own features, gathered from wherever ``Data`` holds them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+
+from bestow_pyg.data.columns import ColumnType, infer_column_type
+from bestow_pyg.data.limits import MAX_COLUMNS
+from bestow_pyg.data.tfidf import MAX_COMPONENTS
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Checked, but not yet encoded. ``x`` is dense, or SciPy CSR."""
+
+    num_nodes: int
+    x: Tensor | scipy.sparse.csr_array | None
+    table: pd.DataFrame
+    text: pd.Series | None
+    given_types: dict[str, ColumnType]
+
+    @classmethod
+    def of(cls, data: Data) -> 'Features':
+        num_nodes = count_nodes(data)
+        text = getattr(data, 'text', None)
+        return cls(
+            num_nodes,
+            None if data.x is None else _read_x(data.x),
+            _read_table(getattr(data, 'table', None), num_nodes),
+            None if text is None else pd.Series(list(text), dtype=object),
+            getattr(data, 'column_types', None) or {},
+        )
+
+    def column_types(self) -> dict[str, ColumnType]:
+        return {
+            name: self.given_types.get(name) or infer_column_type(column)
+            for name, column in self.table.items()
+        }
+
+    def x_is_sparse(self) -> bool:
+        """Whether ``x`` is wide and mostly zeros, however it is stored."""
+        if self.x is None or self.x.shape[1] <= MAX_COMPONENTS:
+            return False
+        if isinstance(self.x, Tensor):
+            sample = self.x[:: self.num_nodes // 10_000 + 1]
+            if self.x.sum().isnan():
+                return False
+            return bool(sample.count_nonzero() < sample.numel() / 2)
+        return True
+
+    def names(self) -> list[str]:
+        """The user's columns. A wide ``x`` counts as one."""
+        names = list(self.table.columns)
+        if self.x is not None:
+            width = self.x.shape[1]
+            wide = width > 32
+            names += ['x'] if wide else [f'x[{i}]' for i in range(width)]
+        return names + ['text'] * (self.text is not None)
+
+    def shuffled(self, name: str, order: Tensor) -> 'Features':
+        """With the rows of one of :meth:`names` taken in ``order``."""
+        rows = order.numpy()
+        if name in self.table:
+            table = self.table.copy()
+            table[name] = table[name].iloc[rows].set_axis(table.index)
+            return replace(self, table=table)
+        if name == 'text' and self.text is not None:
+            return replace(self, text=self.text.iloc[rows])
+        assert self.x is not None
+        if name == 'x':
+            return replace(self, x=self.x[rows])
+        x, column = densify(self.x).clone(), int(name[2:-1])
+        x[:, column] = x[rows, column]
+        return replace(self, x=x)
+
+
+def count_nodes(data: Data) -> int:
+    """Checks that ``data`` is one graph whose parts agree on its size."""
+    if isinstance(data, HeteroData):
+        raise TypeError(
+            'Expected Data, but got HeteroData. Pass data.to_homogeneous().'
+        )
+    if not isinstance(data, Data):
+        raise TypeError(
+            f'Expected one torch_geometric Data, but got '
+            f'{type(data).__name__}. Pass dataset[0], join several graphs '
+            f'with Batch.from_data_list, or read tables with read_tables.'
+        )
+    if isinstance(getattr(data, 'text', None), str):
+        raise TypeError('data.text is one string. Pass a list, one a node.')
+    parts = {
+        f'data.{name}': len(part)
+        for name in ('x', 'table', 'text', 'node_id', 'y')
+        if (part := getattr(data, name, None)) is not None
+    }
+    if 'num_nodes' in data:
+        parts['data.num_nodes'] = data.num_nodes
+    if len(set(parts.values())) > 1:
+        raise ValueError(
+            f'The parts of data disagree on the number of nodes: {parts}. '
+            f'Give each one row a node, with NaN for an unknown label. '
+            f'(Data.subgraph does not slice a DataFrame.)'
+        )
+    if not (num_nodes := next(iter(parts.values()), None) or data.num_nodes):
+        raise ValueError('data has no nodes. Set data.x or data.num_nodes.')
+    return num_nodes
+
+
+def densify(x: Tensor | scipy.sparse.csr_array) -> Tensor:
+    return x if isinstance(x, Tensor) else torch.from_numpy(x.toarray())
+
+
+def sparsify(x: Tensor | scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+    if isinstance(x, Tensor):
+        return scipy.sparse.csr_array(x.float().nan_to_num().cpu().numpy())
+    return x
+
+
+def _read_x(given: object) -> Tensor | scipy.sparse.csr_array:
+    if isinstance(given, Tensor) and given.layout != torch.strided:
+        entries = given.detach().cpu().to_sparse_coo().coalesce()
+        given = scipy.sparse.coo_array(
+            (entries.values().float().numpy(), entries.indices().numpy()),
+            shape=entries.shape,
+        )
+    if scipy.sparse.issparse(given):
+        matrix = scipy.sparse.csr_array(given, dtype=np.float32, copy=True)
+        matrix.eliminate_zeros()
+        if not np.isfinite(matrix.data).all():
+            raise ValueError(
+                'A sparse data.x holds NaN or infinity. Replace those '
+                'entries, or pass a dense tensor, where NaN is a gap.'
+            )
+        return matrix
+    if not isinstance(given, Tensor | np.ndarray):
+        raise TypeError(
+            f'data.x is a {type(given).__name__}, but must be a tensor. '
+            f'Put a DataFrame in data.table, and strings in data.text.'
+        )
+    x = torch.as_tensor(given).detach()
+    if x.dim() > 2:
+        raise ValueError(
+            f'data.x has shape {list(x.shape)}, but must be [nodes, '
+            f'features]. Pass data.x.flatten(1).'
+        )
+    if x.isinf().any():
+        raise ValueError('data.x holds infinity. Use NaN to mark a gap.')
+    return x[:, None] if x.dim() == 1 else x
+
+
+def _read_table(table: object, num_nodes: int) -> pd.DataFrame:
+    if table is None:
+        return pd.DataFrame(index=range(num_nodes))
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(
+            f'data.table is a {type(table).__name__}, but must be a pandas '
+            f'DataFrame with one row a node.'
+        )
+    if table.shape[1] > MAX_COLUMNS:
+        raise ValueError(
+            f'data.table has {table.shape[1]} columns, and the limit is '
+            f'{MAX_COLUMNS}. Put wide numeric features in data.x.'
+        )
+    table = table.set_axis([str(name) for name in table.columns], axis=1)
+    if (repeated := table.columns.duplicated()).any():
+        raise ValueError(
+            f'data.table has two columns named '
+            f'{table.columns[repeated][0]!r}. Rename or drop one.'
+        )
+    return table

@@ -1,0 +1,72 @@
+"""Sets of nodes, as users give them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+
+def read_mask(mask: Any, num_nodes: int, name: str) -> Tensor:
+    """A boolean mask or node indices, as a boolean ``[N]`` on the CPU."""
+    mask = as_tensor(mask)
+    if mask.dim() != 1:
+        raise ValueError(
+            f'{name} has shape {list(mask.shape)}, but must have one '
+            f'dimension. To use one of several splits, pass {name}[:, 0].'
+        )
+    if mask.dtype == torch.bool:
+        if len(mask) != num_nodes:
+            raise ValueError(
+                f'{name} has {len(mask)} entries, but the graph has '
+                f'{num_nodes} nodes. Pass one boolean a node, or node indices.'
+            )
+        return mask.clone()
+    if len(mask) == num_nodes > 2 and ((mask == 0) | (mask == 1)).all():
+        raise ValueError(
+            f'{name} holds a 0 or 1 for each node as {mask.dtype}, which '
+            f'would be read as node indices. Pass {name}.bool().'
+        )
+    index = mask.long()
+    if len(mask) and mask.is_floating_point():
+        raise ValueError(
+            f'{name} has dtype {mask.dtype}. Pass booleans or node indices.'
+        )
+    if len(mask) and not 0 <= index.min() <= index.max() < num_nodes:
+        raise ValueError(
+            f'{name} holds indices from {index.min()} to {index.max()}, but '
+            f'the nodes are numbered 0 to {num_nodes - 1}.'
+        )
+    return torch.zeros(num_nodes, dtype=torch.bool).index_fill_(0, index, True)
+
+
+def find_mask(
+    data: Data, given: Any, num_nodes: int, name: str
+) -> Tensor | None:
+    """The mask that was passed, else the one on ``data``, else ``None``."""
+    mask = getattr(data, name, None) if given is None else given
+    return None if mask is None else read_mask(mask, num_nodes, name)
+
+
+def check_disjoint(masks: dict[str, Tensor]) -> None:
+    seen: dict[str, Tensor] = {}
+    for name, mask in masks.items():
+        for other_name, other in seen.items():
+            if shared := nodes_of(mask & other).tolist():
+                raise ValueError(
+                    f'{other_name} and {name} overlap in {len(shared)} nodes, '
+                    f'such as node {shared[0]}. Pass masks that are disjoint, '
+                    f'for example {name} & ~{other_name}.'
+                )
+        seen[name] = mask
+
+
+def nodes_of(mask: Tensor) -> Tensor:
+    return mask.nonzero().flatten()
+
+
+def as_tensor(values: Any) -> Tensor:
+    if isinstance(values, Tensor):
+        return values.detach().cpu()
+    return torch.from_numpy(np.array(values))

@@ -1,0 +1,135 @@
+"""Checked input, as everything past the boundary sees it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import Block, Kind, Needs
+from bestow_pyg.data.folds import Folds
+from bestow_pyg.data.graph import Graph
+from bestow_pyg.data.target import Target
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes that settings may depend on.
+
+    Attributes:
+        width: Dense columns of a node's own features.
+        num_classes: 0 for regression.
+        num_copies: Folds times repeats.
+        has_vectors: Whether there are wide features, such as an embedding.
+    """
+
+    num_nodes: int
+    num_entries: int
+    num_train: int
+    width: int
+    num_classes: int
+    num_copies: int
+    has_text: bool = False
+    has_sparse: bool = False
+    has_vectors: bool = False
+
+    @property
+    def outputs(self) -> int:
+        return max(self.num_classes, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A graph to answer for. Its tensors are on the graph's device.
+
+    Attributes:
+        labels: ``[N]`` values or class columns, 0 wherever not ``known``.
+        known: The nodes whose labels may become inputs. Each is in a fold.
+    """
+
+    features: list[Block]
+    graph: Graph
+    target: Target
+    labels: Tensor
+    known: Tensor
+    folds: Folds
+
+    @classmethod
+    def of(
+        cls,
+        features: list[Block],
+        graph: Graph,
+        target: Target,
+        labels: Tensor,
+        known: Tensor,
+        held_out: Tensor,
+    ) -> 'Problem':
+        """Drops every label outside ``known``, so that none can be read."""
+        labels, known, held_out = (
+            tensor.to(graph.device)
+            for tensor in (labels * known, known, held_out)
+        )
+        return cls(features, graph, target, labels, known, Folds(held_out))
+
+    @property
+    def nodes(self) -> Tensor:
+        return torch.arange(self.graph.num_nodes, device=self.graph.device)
+
+    def visible(self, copies: slice = slice(None)) -> Tensor:
+        """``[N, m]``: the labels that each copy may use."""
+        return self.known[:, None] & ~self.folds.held_out[:, copies]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Some nodes' inputs, as a learner gets them.
+
+    Attributes:
+        problem: The whole graph, for the learners that walk it.
+    """
+
+    blocks: list[Block]
+    index: Tensor
+    problem: Problem | None = None
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def dense_blocks(self) -> list[Block]:
+        return [block for block in self.blocks if block.is_dense]
+
+    @property
+    def whole(self) -> Problem:
+        assert self.problem is not None, 'only graph learners get the graph'
+        return self.problem
+
+    def blocks_of(self, kind: Kind) -> list[Block]:
+        return [block for block in self.blocks if block.kind == kind]
+
+    def at(self, positions: Tensor | slice) -> 'Rows':
+        return replace(self, index=self.index[positions])
+
+    def matrix(self) -> np.ndarray:
+        """The dense blocks side by side as they are, with gaps and codes."""
+        parts = [block.take(self.index) for block in self.dense_blocks]
+        return torch.cat(parts, dim=1).cpu().numpy()
+
+    def category_columns(self) -> list[int]:
+        """Where :meth:`matrix` holds codes."""
+        kinds = [b.kind for b in self.dense_blocks for _ in range(b.width)]
+        return [i for i, kind in enumerate(kinds) if kind == 'category']
+
+    def detached(self) -> 'Rows':
+        """These rows alone on the CPU, small enough to send to a worker."""
+        blocks = [block.subset(self.index) for block in self.blocks]
+        return Rows(blocks, torch.arange(len(self), device='cpu'))
+
+    def __sizeof__(self) -> int:
+        # Dask sends an argument once, not once a task, if it looks large.
+        return 4 * len(self) * sum(block.width for block in self.blocks)
+
+
+def needs_of(blocks: Iterable[Block]) -> Needs:
+    return frozenset().union(*(block.needs for block in blocks))

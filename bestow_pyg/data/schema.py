@@ -1,0 +1,204 @@
+"""How features become blocks: learned at the fit, repeated at prediction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import Block, to_tensor
+from bestow_pyg.data.columns import ColumnType
+from bestow_pyg.data.features import Features, densify, sparsify
+from bestow_pyg.data.target import float32_offset
+from bestow_pyg.data.tfidf import MAX_COMPONENTS, Tfidf, count_terms, is_wordy
+from bestow_pyg.storable import storable
+
+MAX_LEVELS = 255
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """Nothing here depends on a label.
+
+    Attributes:
+        offsets: For each number column, what to take off before float32.
+        levels: For each category column, the values with a code of their own.
+        pooled: Its rarer values, which share the next code.
+    """
+
+    types: dict[str, ColumnType]
+    offsets: dict[str, float]
+    levels: dict[str, list[str]]
+    pooled: dict[str, list[str]]
+    x_width: int
+    x_offsets: Tensor | None
+    x_tfidf: Tfidf | None
+    uses_text: bool
+    wordy: bool
+    text_tfidf: Tfidf | None
+
+    @classmethod
+    def fit(cls, features: Features) -> 'Schema':
+        types = features.column_types()
+        offsets, levels, pooled = {}, {}, {}
+        for name, kind in types.items():
+            column = features.table[name]
+            if kind == 'number':
+                offsets[name] = float32_offset(_numbers(column))
+            elif kind == 'category':
+                counts = _spelled(column).value_counts().sort_index()
+                ranked = counts.sort_values(ascending=False, kind='stable')
+                levels[name] = ranked.index[:MAX_LEVELS].tolist()
+                pooled[name] = ranked.index[MAX_LEVELS:].tolist()
+        x, x_offsets, x_tfidf = features.x, None, None
+        if x is not None and features.x_is_sparse():
+            x_tfidf = Tfidf.fit(sparsify(x), min_rows=1)
+        elif isinstance(x, Tensor) and x.dtype in (torch.float64, torch.int64):
+            columns = x.cpu().double().numpy().T
+            x_offsets = torch.tensor(
+                [float32_offset(column) for column in columns],
+                dtype=torch.float64,
+            )
+        uses_text = features.text is not None
+        wordy, text_tfidf = False, None
+        if (texts := _join_texts(features, types, uses_text)) is not None:
+            wordy = is_wordy(texts)
+            text_tfidf = Tfidf.fit(count_terms(texts, wordy), min_rows=2)
+        x_width = 0 if x is None else x.shape[1]
+        return cls(
+            types,
+            offsets,
+            levels,
+            pooled,
+            x_width,
+            x_offsets,
+            x_tfidf,
+            uses_text,
+            wordy,
+            text_tfidf,
+        )
+
+    def encode(self, features: Features, device: torch.device) -> list[Block]:
+        self._check(features)
+        blocks = self._table_blocks(features.table, device)
+        if self.x_width:
+            blocks += self._x_blocks(features.x, device)
+        texts = _join_texts(features, self.types, self.uses_text)
+        if texts is not None and self.text_tfidf:
+            counts = count_terms(texts, self.wordy)
+            blocks.append(Block('text', 'text', texts))
+            blocks += self.text_tfidf.blocks('tf-idf', counts, device)
+        return blocks
+
+    def _check(self, features: Features) -> None:
+        missing = [name for name in self.types if name not in features.table]
+        if missing:
+            raise ValueError(
+                f'The model was fitted with the columns {missing}, which '
+                f'data.table lacks. Add them, empty if they are unknown.'
+            )
+        width = 0 if features.x is None else features.x.shape[1]
+        if self.x_width not in (0, width):
+            raise ValueError(
+                f'The model was fitted with {self.x_width} columns in data.x, '
+                f'but got {width}. Pass the same features.'
+            )
+        if self.uses_text and features.text is None:
+            raise ValueError(
+                'The model was fitted with data.text, which is missing. '
+                'Pass one string a node, empty if it is unknown.'
+            )
+
+    def _table_blocks(
+        self, table: pd.DataFrame, device: torch.device
+    ) -> list[Block]:
+        numbers, codes, levels = [], [], []
+        for name, kind in self.types.items():
+            if kind == 'number':
+                numbers.append(_numbers(table[name]) - self.offsets[name])
+            elif kind == 'date':
+                numbers += _date_parts(table[name])
+            elif kind == 'category':
+                own, pooled = self.levels[name], self.pooled[name]
+                code = pd.Index(own + pooled).get_indexer(
+                    _spelled(table[name])
+                )
+                codes.append(
+                    np.where(code < 0, np.nan, code.clip(0, len(own)))
+                )
+                levels.append(len(own) + bool(pooled))
+        blocks = []
+        if numbers:
+            values = to_tensor(np.column_stack(numbers), device)
+            blocks.append(Block('numbers', 'number', values))
+        if codes:
+            values = to_tensor(np.column_stack(codes), device)
+            blocks.append(
+                Block('categories', 'category', values, levels=tuple(levels))
+            )
+        return blocks
+
+    def _x_blocks(
+        self, x: Tensor | scipy.sparse.csr_array, device: torch.device
+    ) -> list[Block]:
+        if self.x_tfidf:
+            return self.x_tfidf.blocks('x', sparsify(x), device)
+        values = densify(x)
+        if self.x_offsets is not None:
+            values = values - self.x_offsets.to(values.device)
+        values = values.to(device, torch.float32)
+        wide = self.x_width > MAX_COMPONENTS
+        return [Block('x', 'vector' if wide else 'number', values)]
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    parsed = pd.to_numeric(column, errors='coerce')
+    values = parsed.to_numpy(np.float64, na_value=np.nan)
+    too_large = np.abs(values) > np.finfo(np.float32).max
+    _refuse(column, np.isnan(values) | too_large, 'finite numbers')
+    return values
+
+
+def _date_parts(column: pd.Series) -> list[np.ndarray]:
+    dates = pd.to_datetime(column, errors='coerce', utc=True, format='ISO8601')
+    _refuse(column, dates.isna().to_numpy(), 'dates')
+    days = (dates - pd.Timestamp('2020', tz='UTC')) / pd.Timedelta(days=1)
+    parts = (days, dates.dt.month, dates.dt.dayofweek, dates.dt.hour)
+    return [part.to_numpy(np.float64, na_value=np.nan) for part in parts]
+
+
+def _refuse(column: pd.Series, unread: np.ndarray, expected: str) -> None:
+    if len(rows := np.flatnonzero(unread & column.notna().to_numpy())):
+        raise ValueError(
+            f'Column {column.name!r} must hold {expected}, but row {rows[0]} '
+            f'holds {column.iloc[rows[0]]!r}. Correct it, or leave it empty.'
+        )
+
+
+def _spelled(column: pd.Series) -> pd.Series:
+    """Values as text, the same for 7 and for the 7.0 that a gap makes."""
+    codes, values = pd.factorize(column)
+    spellings = [
+        str(
+            int(value)
+            if isinstance(value, float) and value % 1 == 0
+            else value
+        )
+        for value in values.tolist()
+    ]
+    return pd.Series(np.array([*spellings, None], dtype=object)[codes])
+
+
+def _join_texts(
+    features: Features, types: dict[str, ColumnType], uses_text: bool
+) -> np.ndarray | None:
+    columns = [features.text] if uses_text else []
+    columns += [features.table[n] for n in types if types[n] == 'text']
+    if not columns:
+        return None
+    cells = [_spelled(column).fillna('') for column in columns]
+    joined = ['\n'.join(row).strip() for row in zip(*cells, strict=True)]
+    return np.array(joined, dtype=object)

@@ -1,0 +1,146 @@
+"""Which labels train, which choose among the models, and in what folds."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from bestow_pyg.data.folds import deal, read_fold_mask
+from bestow_pyg.data.masks import check_disjoint, find_mask, nodes_of
+from bestow_pyg.data.target import Task, labelled_nodes
+
+MIN_CHOOSING_NODES = 10
+_SET_ASIDE_PARTS = 5
+_MAX_SET_ASIDE = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Boolean masks on the CPU.
+
+    Attributes:
+        train: The nodes whose labels may become inputs.
+        choosing: The nodes whose labels choose the blend, and that no model
+            sees until then. Empty where labels are too few to spare any.
+        held_out: ``[N, M]``, the folds of ``train`` in each repeat.
+        source: Where a score on ``choosing`` is measured, in words.
+    """
+
+    train: Tensor
+    choosing: Tensor
+    held_out: Tensor
+    num_folds: int
+    source: str
+
+    @property
+    def fitting(self) -> Tensor:
+        """The nodes that the learners are fitted on."""
+        return self.train & ~self.choosing
+
+    @classmethod
+    def make(
+        cls,
+        train: Tensor,
+        val: Tensor,
+        classes: Tensor | None,
+        fold_mask: Any,
+        num_folds: int,
+        num_repeats: int,
+        seed: int,
+    ) -> 'Split':
+        """One fold means no bagging: a single copy that sees every label."""
+        if fold_mask is not None:
+            fold_mask = read_fold_mask(fold_mask, train)
+            # Given folds fix everything: no label may move a node.
+            classes = None
+        choosing, source = val, 'validation nodes'
+        if val.sum() < MIN_CHOOSING_NODES:
+            choosing = _set_aside(train, classes, seed)
+            source = 'training nodes set aside'
+            if val.any():
+                warnings.warn(
+                    f'val_mask holds {val.sum()} nodes, too few to choose '
+                    f'among models, so it is not used.',
+                    stacklevel=4,
+                )
+        if not choosing.any():
+            source = 'training nodes, out of fold'
+            num_folds = min(num_folds, 3)
+            warnings.warn(
+                f'With only {train.sum()} labels none can be spared to choose '
+                f'among models, so the answer is a fixed blend over few folds.',
+                stacklevel=4,
+            )
+        if fold_mask is not None and num_folds > 1:
+            return cls(train, choosing, fold_mask, fold_mask.shape[1], source)
+        if num_folds == 1:
+            nobody = torch.zeros(len(train), 1, dtype=torch.bool)
+            return cls(train, choosing, nobody, 1, source)
+        fitting = train & ~choosing
+        num_folds = min(num_folds, int(fitting.sum()))
+        held_out = torch.cat(
+            [
+                deal(fitting, num_folds, seed + repeat, classes=classes)
+                for repeat in range(num_repeats)
+            ],
+            dim=1,
+        )
+        held_out = deal_in_turn(held_out, train & choosing, num_folds)
+        return cls(train, choosing, held_out, num_folds, source)
+
+
+def deal_in_turn(held_out: Tensor, mask: Tensor, num_folds: int) -> Tensor:
+    """Gives folds to nodes that trained no copy, so any fold will do."""
+    if num_folds == 1:
+        return held_out
+    turn = torch.arange(int(mask.sum()))[:, None] % num_folds
+    held_out = held_out.clone()
+    held_out[mask] = turn == torch.arange(held_out.shape[1]) % num_folds
+    return held_out
+
+
+def read_masks(
+    data: Data,
+    num_nodes: int,
+    train_mask: Any,
+    val_mask: Any,
+    task: Task | None,
+) -> tuple[Tensor, Tensor]:
+    """The training and validation nodes, given or by default."""
+    train = find_mask(data, train_mask, num_nodes, 'train_mask')
+    val = find_mask(data, val_mask, num_nodes, 'val_mask')
+    if val is None:
+        val = torch.zeros(num_nodes, dtype=torch.bool)
+    # A mask that was passed is meant; one on data must not take test nodes.
+    test = torch.zeros_like(val)
+    if train_mask is None:
+        found = find_mask(data, None, num_nodes, 'test_mask')
+        test = test if found is None else found
+    if train is None:
+        train = labelled_nodes(data, task) & ~val & ~test
+    check_disjoint({'train_mask': train, 'val_mask': val})
+    check_disjoint({'train_mask': train, 'test_mask': test})
+    if val_mask is None:
+        check_disjoint({'val_mask': val, 'test_mask': test})
+    if train.sum() < 2:
+        raise ValueError(
+            f'There are {train.sum()} training labels, but at least 2 are '
+            f'needed. Label more nodes, or widen train_mask.'
+        )
+    return train, val
+
+
+def _set_aside(train: Tensor, classes: Tensor | None, seed: int) -> Tensor:
+    count = int(train.sum())
+    if count < _SET_ASIDE_PARTS * MIN_CHOOSING_NODES:
+        return torch.zeros_like(train)
+    parts = max(_SET_ASIDE_PARTS, count // _MAX_SET_ASIDE)
+    aside = deal(train, parts, seed, classes=classes)[:, 0]
+    if classes is not None:
+        # The learners keep at least one node of every class.
+        left = classes[train & ~aside]
+        aside[nodes_of(aside)] = torch.isin(classes[aside], left)
+    return aside

@@ -1,0 +1,64 @@
+"""The learners that a stack is made of."""
+
+from typing import Any
+
+from bestow_pyg.learners.base import Learner, Lesson, Model
+from bestow_pyg.learners.catboost import CatBoost
+from bestow_pyg.learners.estimator import Estimator
+from bestow_pyg.learners.forests import ExtraTrees, RandomForest
+from bestow_pyg.learners.knn import KNN
+from bestow_pyg.learners.label_propagation import LabelPropagation
+from bestow_pyg.learners.lightgbm import LightGBM
+from bestow_pyg.learners.linear import Linear, SparseLinear, Text
+from bestow_pyg.learners.mlp import MLP
+from bestow_pyg.learners.smoothed_ridge import SmoothedRidge
+
+__all__ = [
+    'KNN',
+    'MLP',
+    'CatBoost',
+    'Estimator',
+    'ExtraTrees',
+    'LabelPropagation',
+    'Learner',
+    'Lesson',
+    'LightGBM',
+    'Linear',
+    'Model',
+    'RandomForest',
+    'SmoothedRidge',
+    'SparseLinear',
+    'Text',
+]
+
+_NAMED = {
+    learner.name: learner
+    for learner in (
+        LightGBM(),
+        MLP(),
+        Linear(),
+        CatBoost(),
+        RandomForest(),
+        ExtraTrees(),
+        KNN(),
+        LabelPropagation(),
+        Text(),
+        SparseLinear(),
+        SmoothedRidge(),
+    )
+}
+
+
+def as_learner(given: Any) -> Learner:
+    """The learner for a name, a learner or a scikit-learn estimator."""
+    if isinstance(given, Learner):
+        return given
+    if isinstance(given, str) and given in _NAMED:
+        return _NAMED[given]
+    if hasattr(given, 'fit') and not isinstance(given, type):
+        return Estimator(given)
+    raise ValueError(
+        f'Unknown learner {given!r}. Expected one of {list(_NAMED)}, an '
+        f'instance of a class in bestow_pyg.learners, or a scikit-learn '
+        f'estimator.'
+    )

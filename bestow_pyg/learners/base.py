@@ -1,0 +1,157 @@
+"""The protocol that every learner follows."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Literal, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import Block, Needs
+from bestow_pyg.data.problem import Rows, Shape
+from bestow_pyg.data.target import spread_labels
+from bestow_pyg.storable import storable
+
+
+class Timer:
+    """Tells a learner when to stop and keep what it has.
+
+    ``seconds`` count from its making, and ``cancelled`` stops it at once.
+    """
+
+    def __init__(
+        self,
+        seconds: float = float('inf'),
+        cancelled: threading.Event | None = None,
+    ) -> None:
+        self.seconds = seconds
+        self.cancelled = cancelled or threading.Event()
+        self._start = time.monotonic()
+
+    def remaining(self) -> float:
+        return self.seconds - (time.monotonic() - self._start)
+
+    def expired(self) -> bool:
+        return self.cancelled.is_set() or self.remaining() <= 0
+
+    def restarted(self) -> 'Timer':
+        return Timer(self.seconds, self.cancelled)
+
+    def __reduce__(self) -> tuple:
+        return Timer, (self.seconds,)
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """What one call of :meth:`Learner.fit` learns from.
+
+    Attributes:
+        labels: ``[n]`` float values or class columns.
+        held_out: ``[n, m]``, one column for each copy to fit. A copy may use
+            the rows that it holds out only to decide when to stop. It may
+            hold out none.
+        num_classes: 0 for regression.
+        report: Takes the share of the work that is done, for a progress bar.
+    """
+
+    rows: Rows
+    labels: Tensor
+    held_out: Tensor
+    num_classes: int
+    seed: int = 0
+    threads: int = 1
+    timer: Timer = field(default_factory=Timer)
+    report: Callable[[float], None] = lambda done: None
+
+    @property
+    def targets(self) -> Tensor:
+        """``[n, C]``: the labels in the shape of a prediction."""
+        return spread_labels(self.labels, self.num_classes)
+
+    @property
+    def taught(self) -> np.ndarray:
+        """The rows that the only copy learns from, as a mask."""
+        return ~self.held_out[:, 0].cpu().numpy()
+
+
+class Model(Protocol):
+    """Fitted copies. To save without pickle, be a ``storable`` dataclass."""
+
+    def predict(self, rows: Rows) -> Tensor:
+        """``[n, m, C]``: each copy's value, or its class probabilities."""
+
+
+class Learner(ABC):
+    """A recipe for a model. Subclasses are frozen dataclasses of settings.
+
+    Attributes:
+        scope: What one ``fit`` covers. ``'fold'``: one copy, from detached
+            rows, in any thread or on any machine. ``'bag'``: all copies, on
+            the trainer's device. ``'graph'``: the same, with
+            ``rows.whole``, and all nodes are predicted in one call.
+        needs: What its predictions use besides its input blocks.
+        general: Whether it gains from any dense columns. If not, it is
+            fitted once, in the first layer, on the nodes' own features.
+    """
+
+    name: ClassVar[str]
+    scope: ClassVar[Literal['fold', 'bag', 'graph']] = 'fold'
+    needs: ClassVar[Needs] = frozenset()
+    general: ClassVar[bool] = True
+
+    @abstractmethod
+    def fit(self, lesson: Lesson) -> Model: ...
+
+    def label(self) -> str:
+        """Its name on the leaderboard."""
+        return self.name
+
+    def lacks(self, shape: Shape) -> str | None:
+        """What the data lacks for this learner to apply, if anything."""
+        return None
+
+    def check(self) -> None:  # noqa: B027
+        """Raises before any training if it cannot run, as with no extra."""
+
+    def features(
+        self, blocks: list[Block], device: torch.device, cache: Path | None
+    ) -> list[Block]:
+        """Further blocks for every learner, made without labels."""
+        return []
+
+    def seconds(self, shape: Shape) -> float:
+        """Rough time for all copies on one core; it shares out a limit."""
+        cells = shape.num_train * (shape.width + 10) * shape.num_copies
+        return 2e-6 * cells * shape.outputs
+
+    def bytes(self, shape: Shape) -> int:
+        """Rough peak memory of one ``fit``."""
+        return 12 * shape.num_train * (shape.width + shape.outputs)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """The same ``[m, C]`` answer for every node."""
+
+    answer: Tensor
+
+    def predict(self, rows: Rows) -> Tensor:
+        return self.answer.expand(len(rows), -1, -1)
+
+
+def mean_of_taught(targets: Tensor, held_out: Tensor) -> Tensor:
+    """``[m, C]``: the mean of ``[n, C]`` targets that each copy may see."""
+    taught = (~held_out).float()
+    return taught.T @ targets / taught.sum(0).clamp(min=1)[:, None]
+
+
+def as_prediction(values: np.ndarray) -> Tensor:
+    """One copy's ``[n]`` or ``[n, C]`` answers as ``[n, 1, C]``."""
+    values = np.asarray(values, dtype=np.float32)
+    return torch.tensor(values, device='cpu').view(len(values), 1, -1)

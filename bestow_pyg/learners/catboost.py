@@ -1,0 +1,106 @@
+"""Gradient-boosted oblivious trees by CatBoost."""
+
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from bestow_pyg.data.problem import Rows, Shape
+from bestow_pyg.extras import import_extra
+from bestow_pyg.learners.base import Learner, Lesson, as_prediction
+from bestow_pyg.learners.lightgbm import ROUNDS_WITHOUT_STOPPING
+from bestow_pyg.storable import storable
+
+
+@storable
+@dataclass(frozen=True)
+class CatBoost(Learner):
+    """CatBoost with native categories. Needs the extra ``catboost``.
+
+    Args:
+        num_rounds: The most boosting rounds.
+        patience: As for :class:`LightGBM`.
+        params: CatBoost's own parameters, which win over ours.
+    """
+
+    learning_rate: float = 0.07
+    depth: int = 6
+    num_rounds: int = 1000
+    patience: int | None = 40
+    params: dict[str, Any] = field(default_factory=dict)
+
+    name: ClassVar = 'catboost'
+
+    def check(self) -> None:
+        import_extra('catboost', 'catboost')
+
+    def fit(self, lesson: Lesson) -> 'CatBoostModel':
+        catboost = import_extra('catboost', 'catboost')
+        y, taught = lesson.labels.numpy(), lesson.taught
+        seen, judged = None, ~taught
+        if lesson.num_classes:
+            seen = np.unique(y[taught])
+            judged &= np.isin(y, seen)
+            y = np.searchsorted(seen, y)
+        stops = self.patience is not None and judged.any()
+        most = self.num_rounds if stops else ROUNDS_WITHOUT_STOPPING
+        settings = {
+            'loss_function': 'RMSE' if seen is None else 'MultiClass',
+            'iterations': min(self.num_rounds, most),
+            'learning_rate': self.learning_rate,
+            'depth': self.depth,
+            'border_count': 63,
+            'random_seed': lesson.seed,
+            'thread_count': lesson.threads,
+            'allow_writing_files': False,
+        }
+        model = catboost.CatBoost(settings | self.params)
+        x, categories = _frame(lesson.rows), lesson.rows.category_columns()
+        watch = SimpleNamespace(
+            after_iteration=lambda _: not lesson.timer.expired()
+        )
+        model.fit(
+            x[taught],
+            y[taught],
+            cat_features=categories,
+            eval_set=(x[judged], y[judged]) if stops else None,
+            early_stopping_rounds=self.patience if stops else None,
+            callbacks=[watch],
+            verbose=False,
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            model.save_model(f'{folder}/model.cbm')
+            blob = Path(folder, 'model.cbm').read_bytes()
+        return CatBoostModel(blob, seen, lesson.num_classes)
+
+    def seconds(self, shape: Shape) -> float:
+        return 3 * super().seconds(shape)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class CatBoostModel:
+    blob: bytes
+    seen: np.ndarray | None
+    num_classes: int
+
+    def predict(self, rows: Rows) -> Tensor:
+        model = import_extra('catboost', 'catboost').CatBoost()
+        model.load_model(blob=self.blob)
+        if self.seen is None:
+            return as_prediction(model.predict(_frame(rows)))
+        answers = np.zeros((len(rows), self.num_classes))
+        answers[:, self.seen] = model.predict(_frame(rows), 'Probability')
+        return as_prediction(answers)
+
+
+def _frame(rows: Rows) -> pd.DataFrame:
+    frame = pd.DataFrame(rows.matrix())
+    for column in rows.category_columns():
+        frame[column] = frame[column].fillna(-1).astype(np.int32)
+    return frame

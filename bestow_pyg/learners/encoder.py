@@ -1,0 +1,130 @@
+"""Dense blocks as plain numbers, for learners that take no gap or code."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import Block
+from bestow_pyg.data.problem import Rows
+from bestow_pyg.storable import storable
+
+_SAMPLE_ROWS = 10_000
+_NUM_QUANTILES = 64
+_MAX_RANKED_WIDTH = 64
+_SKEWED = 1.0
+_CLIP = 4.0
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class OneHot:
+    """One column for each (column, code) pair that training saw twice."""
+
+    columns: Tensor
+    codes: Tensor
+
+    @classmethod
+    def fit(cls, x: Tensor) -> 'OneHot':
+        columns, codes = [], []
+        for index, column in enumerate(x.T):
+            seen, counts = column.nan_to_num(-1).unique(return_counts=True)
+            common = seen[counts >= min(2, int(counts.max()))]
+            columns.append(torch.full_like(common, index, dtype=torch.long))
+            codes.append(common)
+        return cls(torch.cat(columns).cpu(), torch.cat(codes).cpu())
+
+    def __call__(self, x: Tensor) -> list[Tensor]:
+        x = x.nan_to_num(-1)[:, self.columns.to(x.device)]
+        return [(x == self.codes.to(x.device)).float()]
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Fills gaps with the centre and flags them; may scale and rank too.
+
+    Attributes:
+        scale: If set, columns are centred, divided by it and softly clipped.
+        skewed: The columns that also get a copy with a normal distribution.
+    """
+
+    centre: Tensor
+    gapped: Tensor
+    scale: Tensor | None = None
+    skewed: Tensor | None = None
+    quantiles: Tensor | None = None
+
+    @classmethod
+    def fit(cls, x: Tensor, shared_unit: bool, scaled: bool) -> 'Numbers':
+        gapped = x.isnan().any(0).nonzero().flatten().cpu()
+        centre = x.nanmean(0) if shared_unit else x.nanmedian(0)[0]
+        centre = centre.nan_to_num()
+        if not scaled:
+            return cls(centre.cpu(), gapped)
+        x = (x - centre).nan_to_num()
+        spread = x.double().square().mean(0).sqrt().float()
+        if shared_unit:
+            scale = spread.square().mean().sqrt().expand_as(spread)
+            return cls(centre.cpu(), gapped, _nonzero(scale))
+        levels = (torch.arange(_NUM_QUANTILES, device=x.device) + 0.5) * len(x)
+        quantiles = x.sort(0)[0][(levels / _NUM_QUANTILES).long()]
+        quartiles = quantiles[_NUM_QUANTILES // 4 :: _NUM_QUANTILES // 2]
+        scale = torch.maximum((quartiles[1] - quartiles[0]) / 1.35, spread / 4)
+        if x.shape[1] > _MAX_RANKED_WIDTH:
+            return cls(centre.cpu(), gapped, _nonzero(scale))
+        skew = ((x - x.mean(0)) / spread).pow(3).mean(0).abs()
+        skewed = (skew > _SKEWED).nonzero().flatten()
+        knots = quantiles[:, skewed].T.contiguous().cpu()
+        return cls(centre.cpu(), gapped, _nonzero(scale), skewed.cpu(), knots)
+
+    def __call__(self, x: Tensor) -> list[Tensor]:
+        centre = self.centre.to(x.device)
+        gaps = x[:, self.gapped.to(x.device)].isnan().float()
+        if self.scale is None:
+            return [torch.where(x.isnan(), centre, x), gaps]
+        x = (x - centre).nan_to_num_()
+        ranks = self._normal_ranks(x)
+        x = x.div_(self.scale.to(x.device) * _CLIP).tanh_().mul_(_CLIP)
+        return [x, gaps, *ranks]
+
+    def _normal_ranks(self, x: Tensor) -> list[Tensor]:
+        if self.skewed is None or self.quantiles is None:
+            return []
+        knots = self.quantiles.to(x.device)
+        values = x[:, self.skewed.to(x.device)].T.contiguous()
+        upper = torch.searchsorted(knots, values).clamp(1, knots.shape[1] - 1)
+        low, high = knots.gather(1, upper - 1), knots.gather(1, upper)
+        between = ((values - low) / (high - low)).nan_to_num().clamp(0, 1)
+        rank = (upper - 0.5 + between) / knots.shape[1]
+        return [torch.special.ndtri(rank).T]
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Turns rows into one finite float32 matrix, on the blocks' device."""
+
+    parts: list[OneHot | Numbers]
+
+    @classmethod
+    def fit(cls, rows: Rows, scaled: bool = True) -> 'Encoder':
+        sample = rows.index[:: len(rows) // _SAMPLE_ROWS + 1]
+
+        def fit_part(block: Block) -> OneHot | Numbers:
+            x = block.take(sample)
+            if block.kind == 'category':
+                return OneHot.fit(x)
+            return Numbers.fit(x, block.kind == 'vector', scaled)
+
+        return cls([fit_part(block) for block in rows.dense_blocks])
+
+    def __call__(self, rows: Rows) -> Tensor:
+        columns = []
+        for part, block in zip(self.parts, rows.dense_blocks, strict=True):
+            columns += part(block.take(rows.index))
+        return torch.cat(columns, dim=1)
+
+
+def _nonzero(scale: Tensor) -> Tensor:
+    return torch.where(scale > 0, scale, 1).cpu()

@@ -1,0 +1,77 @@
+"""Any scikit-learn estimator as a learner."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import clone
+from torch import Tensor
+
+from bestow_pyg.data.problem import Rows
+from bestow_pyg.learners.base import Learner, Lesson, as_prediction
+from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.storable import storable
+
+
+@storable
+@dataclass(frozen=True)
+class Estimator(Learner):
+    """Wraps an object with ``fit`` and ``predict`` or ``predict_proba``.
+
+    It gets a finite float32 array: numbers unscaled, gaps filled and flagged,
+    categories one-hot. A ``random_state`` of ``None`` is seeded.
+    """
+
+    estimator: Any
+
+    name: ClassVar = 'estimator'
+
+    def label(self) -> str:
+        return type(self.estimator).__name__
+
+    def fit(self, lesson: Lesson) -> 'EstimatorModel':
+        estimator = clone(self.estimator, safe=False)
+        if hasattr(estimator, 'get_params'):
+            unseeded = {
+                name: lesson.seed
+                for name, value in estimator.get_params().items()
+                if name.endswith('random_state') and value is None
+            }
+            estimator.set_params(**unseeded)
+        encoder = Encoder.fit(lesson.rows, scaled=False)
+        x = encoder(lesson.rows).numpy()[lesson.taught]
+        y = lesson.labels.numpy()[lesson.taught]
+        seen = None
+        if lesson.num_classes:
+            # Some estimators refuse the gap that a rare class leaves.
+            seen, y = np.unique(y, return_inverse=True)
+        estimator.fit(x, y)
+        return EstimatorModel(encoder, estimator, seen, lesson.num_classes)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class EstimatorModel:
+    encoder: Encoder
+    estimator: Any
+    seen: np.ndarray | None
+    num_classes: int
+
+    def predict(self, rows: Rows) -> Tensor:
+        x = self.encoder(rows).cpu().numpy()
+        if self.seen is None:
+            return as_prediction(self.estimator.predict(x))
+        answers = np.zeros((len(x), self.num_classes))
+        answers[:, self.seen] = self._probabilities(x, len(self.seen))
+        return as_prediction(answers)
+
+    def _probabilities(self, x: np.ndarray, width: int) -> np.ndarray:
+        if hasattr(self.estimator, 'predict_proba'):
+            return self.estimator.predict_proba(x)
+        if hasattr(self.estimator, 'decision_function'):
+            scores = self.estimator.decision_function(x)
+            if scores.ndim == 1:
+                scores = np.column_stack([-scores, scores])
+            return softmax(scores, axis=1)
+        return np.eye(width)[self.estimator.predict(x)]

@@ -1,0 +1,117 @@
+"""Random forests and extra trees, kept as plain arrays."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numba
+import numpy as np
+from torch import Tensor
+
+from bestow_pyg.data.problem import Rows, Shape
+from bestow_pyg.learners.base import Learner, Lesson, as_prediction
+from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.storable import storable
+
+_TREES_A_ROUND = 10
+
+
+@storable
+@dataclass(frozen=True)
+class RandomForest(Learner):
+    """scikit-learn's random forest, on values or on one-hot classes.
+
+    Args:
+        min_leaf: The fewest rows in a leaf. ``None`` grows with the rows.
+    """
+
+    num_trees: int = 100
+    min_leaf: int | None = None
+
+    name: ClassVar = 'random_forest'
+    forest: ClassVar[str] = 'RandomForestRegressor'
+
+    def fit(self, lesson: Lesson) -> 'ForestModel':
+        from sklearn import ensemble
+
+        encoder = Encoder.fit(lesson.rows, scaled=False)
+        x = encoder(lesson.rows).numpy()[lesson.taught]
+        y = lesson.targets.numpy()[lesson.taught]
+        forest = getattr(ensemble, self.forest)(
+            min_samples_leaf=self.min_leaf
+            or int(np.clip(len(x) // 500, 1, 5)),
+            max_features=min(2 / x.shape[1] ** 0.5, 1.0),
+            random_state=lesson.seed,
+            n_jobs=1,
+            warm_start=True,
+        )
+        for start in range(0, self.num_trees, _TREES_A_ROUND):
+            forest.n_estimators = min(start + _TREES_A_ROUND, self.num_trees)
+            forest.fit(x, y[:, 0] if y.shape[1] == 1 else y)
+            if lesson.timer.expired():
+                break
+        trees = [tree.tree_ for tree in forest.estimators_]
+        nodes = [
+            np.column_stack([t.feature, t.children_left, t.children_right])
+            for t in trees
+        ]
+        return ForestModel(
+            encoder,
+            np.cumsum([0] + [tree.node_count for tree in trees[:-1]]),
+            np.concatenate(nodes).astype(np.int32),
+            np.concatenate([tree.threshold for tree in trees]),
+            np.concatenate(
+                [t.value[:, :, 0] for t in trees], dtype=np.float32
+            ),
+        )
+
+    def bytes(self, shape: Shape) -> int:
+        nodes = self.num_trees * shape.num_train // 2
+        kept = nodes * (20 + 4 * shape.outputs) * shape.num_copies
+        return super().bytes(shape) + kept + nodes * (64 + 8 * shape.outputs)
+
+
+@storable
+@dataclass(frozen=True)
+class ExtraTrees(RandomForest):
+    """scikit-learn's extremely randomised trees."""
+
+    name: ClassVar = 'extra_trees'
+    forest: ClassVar = 'ExtraTreesRegressor'
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class ForestModel:
+    """``nodes`` holds each node's column and children, tree after tree."""
+
+    encoder: Encoder
+    roots: np.ndarray
+    nodes: np.ndarray
+    thresholds: np.ndarray
+    values: np.ndarray
+
+    def predict(self, rows: Rows) -> Tensor:
+        x = self.encoder(rows).cpu().numpy()
+        return as_prediction(
+            _descend(x, self.roots, self.nodes, self.thresholds, self.values)
+        )
+
+
+@numba.njit(nogil=True, boundscheck=True)
+def _descend(
+    x: np.ndarray,
+    roots: np.ndarray,
+    nodes: np.ndarray,
+    thresholds: np.ndarray,
+    values: np.ndarray,
+) -> np.ndarray:
+    total = np.zeros((len(x), values.shape[1]))
+    for root in roots:
+        for row in range(len(x)):
+            node = root
+            while nodes[node, 1] > 0:
+                right = x[row, nodes[node, 0]] > thresholds[node]
+                node = root + nodes[node, 1 + right]
+            for column in range(values.shape[1]):
+                total[row, column] += values[node, column] / len(roots)
+    return total

@@ -1,0 +1,48 @@
+"""Nearest neighbours among the features."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from bestow_pyg.data.problem import Rows, Shape
+from bestow_pyg.learners.base import Learner, Lesson, as_prediction
+from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.storable import storable
+
+
+@storable
+@dataclass(frozen=True)
+class KNN(Learner):
+    """The mean label of the nearest training rows, on scaled columns."""
+
+    num_neighbours: int = 15
+
+    name: ClassVar = 'knn'
+
+    def fit(self, lesson: Lesson) -> 'KNNModel':
+        encoder = Encoder.fit(lesson.rows)
+        x = encoder(lesson.rows).numpy()[lesson.taught]
+        targets = lesson.targets.numpy()[lesson.taught]
+        return KNNModel(encoder, x, targets, min(self.num_neighbours, len(x)))
+
+    def seconds(self, shape: Shape) -> float:
+        pairs = shape.num_train * shape.num_nodes * shape.num_copies
+        return 1e-10 * pairs * (shape.width + 30)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class KNNModel:
+    encoder: Encoder
+    x: np.ndarray
+    targets: np.ndarray
+    num_neighbours: int
+
+    def predict(self, rows: Rows) -> Tensor:
+        from sklearn.neighbors import KNeighborsRegressor
+
+        model = KNeighborsRegressor(self.num_neighbours, algorithm='brute')
+        model.fit(self.x, self.targets)
+        return as_prediction(model.predict(self.encoder(rows).cpu().numpy()))

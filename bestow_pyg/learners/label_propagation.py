@@ -1,0 +1,69 @@
+"""Known labels, spread over the graph."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import LABELS, storage_dtype
+from bestow_pyg.data.problem import Rows, Shape
+from bestow_pyg.data.target import spread_labels
+from bestow_pyg.learners.base import Learner, Lesson, mean_of_taught
+from bestow_pyg.sparse import Operator
+from bestow_pyg.storable import storable
+
+_PRIOR_WEIGHT = 0.01
+
+
+@storable
+@dataclass(frozen=True)
+class LabelPropagation(Learner):
+    """The mean of the known labels, weighted by how they reach a node.
+
+    A node that none reaches gets the training mean. Nothing is clamped.
+
+    Args:
+        lam: How far labels travel, as in :class:`EnergyPropagation`.
+    """
+
+    lam: float = 0.8
+    num_steps: int = 10
+
+    name: ClassVar = 'label_propagation'
+    scope: ClassVar = 'graph'
+    needs: ClassVar = LABELS
+    general: ClassVar = False
+
+    def fit(self, lesson: Lesson) -> 'LabelPropagationModel':
+        prior = mean_of_taught(lesson.targets, lesson.held_out)
+        return LabelPropagationModel(self, prior.cpu())
+
+    def seconds(self, shape: Shape) -> float:
+        columns = shape.num_copies * (shape.outputs + 1)
+        return 2e-10 * shape.num_entries * columns * self.num_steps
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class LabelPropagationModel:
+    settings: LabelPropagation
+    priors: Tensor
+
+    def predict(self, rows: Rows) -> Tensor:
+        problem, settings = rows.whole, self.settings
+        step = Operator.energy(
+            problem.graph.adjacency, lam=settings.lam, normalization='rw'
+        )
+        targets = spread_labels(problem.labels, problem.target.num_classes)
+        answers = []
+        for prior, visible in zip(
+            self.priors.to(targets.device), problem.visible().T, strict=True
+        ):
+            mass = visible[:, None].float()
+            floor = _PRIOR_WEIGHT * mass.mean() + 1e-12
+            total = step.run((targets - prior) * mass, settings.num_steps)
+            total /= step.run(mass, settings.num_steps) + floor
+            dtype = storage_dtype(*total.shape)
+            answers.append((prior + total[rows.index]).to(dtype))
+        return torch.stack(answers, dim=1)

@@ -1,0 +1,118 @@
+"""Gradient-boosted trees by LightGBM."""
+
+import sys
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.problem import Rows
+from bestow_pyg.learners.base import Learner, Lesson, as_prediction
+from bestow_pyg.storable import storable
+
+ROUNDS_WITHOUT_STOPPING = 300
+
+
+@storable
+@dataclass(frozen=True)
+class LightGBM(Learner):
+    """LightGBM with randomised splits, native categories and gaps.
+
+    Args:
+        num_rounds: The most boosting rounds.
+        patience: Rounds without gain on the held-out fold before stopping.
+            ``None`` turns early stopping off. With no early stopping, at most
+            300 rounds run.
+        params: LightGBM's own parameters, which win over ours.
+    """
+
+    learning_rate: float = 0.05
+    num_leaves: int = 31
+    num_rounds: int = 1500
+    patience: int | None = 40
+    params: dict[str, Any] = field(default_factory=dict)
+
+    name: ClassVar = 'lightgbm'
+
+    def fit(self, lesson: Lesson) -> 'LightGBMModel':
+        import lightgbm
+
+        x, y, taught = (
+            lesson.rows.matrix(),
+            lesson.labels.numpy(),
+            lesson.taught,
+        )
+        params = self._settings(lesson, x.shape[1]) | self.params
+        train = lightgbm.Dataset(
+            x[taught],
+            y[taught],
+            categorical_feature=lesson.rows.category_columns(),
+            params=params,
+        )
+        booster = lightgbm.Booster(params, train)
+        patience = None if taught.all() else self.patience
+        num_rounds = self.num_rounds
+        if patience is None:
+            num_rounds = min(num_rounds, ROUNDS_WITHOUT_STOPPING)
+        else:
+            booster.add_valid(train.create_valid(x[~taught], y[~taught]), '')
+        best_loss, best_round = np.inf, 1
+        for done in range(1, num_rounds + 1):
+            booster.update()
+            if patience is None:
+                best_round = done
+            elif (loss := booster.eval_valid()[0][2]) < best_loss:
+                best_loss, best_round = loss, done
+            elif done - best_round >= patience:
+                break
+            if lesson.timer.expired():
+                break
+        text = booster.model_to_string(num_iteration=best_round)
+        return LightGBMModel(text.encode(), lesson.num_classes == 2)
+
+    def _settings(self, lesson: Lesson, width: int) -> dict[str, Any]:
+        classes, num_rows = lesson.num_classes, int(lesson.taught.sum())
+        objective = {0: 'l2', 2: 'binary'}.get(classes, 'multiclass')
+        return {
+            'objective': objective,
+            'num_class': classes if classes > 2 else 1,
+            'learning_rate': self.learning_rate,
+            'num_leaves': self.num_leaves,
+            'extra_trees': True,
+            'min_data_in_leaf': int(np.clip(num_rows // 100, 2, 20)),
+            'min_data_in_bin': 1 if num_rows < 100 else 3,
+            'min_data_per_group': int(np.clip(num_rows // 50, 1, 100)),
+            'cat_smooth': min(num_rows / 50, 10),
+            'lambda_l2': 1.0,
+            'feature_fraction': float(np.clip(4 / width**0.5, 0.1, 0.7)),
+            'max_bin': 127,
+            'seed': lesson.seed,
+            'deterministic': True,
+            'force_col_wise': True,
+            'num_threads': _threads(lesson.threads),
+            'verbosity': -1,
+        }
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class LightGBMModel:
+    text: bytes
+    binary: bool
+
+    def predict(self, rows: Rows) -> Tensor:
+        import lightgbm
+
+        answers = lightgbm.Booster(model_str=self.text.decode()).predict(
+            rows.matrix(), num_threads=_threads(torch.get_num_threads())
+        )
+        if self.binary:
+            answers = np.column_stack([1 - answers, answers])
+        return as_prediction(answers)
+
+
+def _threads(wanted: int) -> int:
+    # On macOS, torch and LightGBM each load an OpenMP, and the two crash.
+    return 1 if sys.platform == 'darwin' else wanted

@@ -1,0 +1,128 @@
+"""Linear models, on dense columns and on sparse TF-IDF rows."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import scipy.sparse
+import torch
+from sklearn.linear_model import Ridge
+from torch import Tensor
+
+from bestow_pyg.data.problem import Rows, Shape
+from bestow_pyg.learners.base import Learner, Lesson
+from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.learners.ridge import Affine, calibrated, fit_ridge
+from bestow_pyg.storable import storable
+
+_CALIBRATION_STRIDE = 5
+
+
+@storable
+@dataclass(frozen=True)
+class Linear(Learner):
+    """Ridge regression; for classes, under a calibrated softmax.
+
+    Args:
+        alpha: The penalty. ``None`` chooses it by leave-one-out error.
+    """
+
+    alpha: float | None = None
+
+    name: ClassVar = 'linear'
+    scope: ClassVar = 'bag'
+
+    def fit(self, lesson: Lesson) -> 'LinearModel':
+        encoder = Encoder.fit(lesson.rows)
+        x, targets = encoder(lesson.rows), lesson.targets
+        return LinearModel(
+            encoder,
+            [
+                fit_ridge(x[~held_out], targets[~held_out], self.alpha)
+                for held_out in lesson.held_out.T
+            ],
+        )
+
+    def seconds(self, shape: Shape) -> float:
+        return 1e-10 * shape.num_train * shape.width**2 * shape.num_copies
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    encoder: Encoder
+    copies: list[Affine]
+
+    def predict(self, rows: Rows) -> Tensor:
+        x = self.encoder(rows)
+        return torch.stack([copy(x) for copy in self.copies], dim=1)
+
+
+@storable
+@dataclass(frozen=True)
+class SparseLinear(Learner):
+    """Ridge regression on TF-IDF rows, which stay sparse throughout.
+
+    Args:
+        alpha: The penalty, for rows of length 1.
+    """
+
+    alpha: float = 1.0
+
+    name: ClassVar = 'sparse_linear'
+    general: ClassVar = False
+    block: ClassVar[str] = 'x'
+
+    def lacks(self, shape: Shape) -> str | None:
+        return None if shape.has_sparse else 'a wide, sparse data.x'
+
+    def fit(self, lesson: Lesson) -> 'SparseLinearModel':
+        x = _sparse_rows(lesson.rows, self.block)[lesson.taught]
+        targets = lesson.targets[lesson.taught]
+        weight, bias = self._solve(x, targets)
+        if not lesson.num_classes:
+            return SparseLinearModel(self.block, Affine(weight, bias))
+        # Scores of rows that were fitted are too sure to calibrate on.
+        spared = torch.arange(len(targets)) % _CALIBRATION_STRIDE == 0
+        trial = self._solve(x[~spared.numpy()], targets[~spared])
+        scores = torch.tensor(x[spared.numpy()] @ trial[0].numpy()) + trial[1]
+        affine = calibrated(weight, bias, scores, targets[spared])
+        return SparseLinearModel(self.block, affine)
+
+    def _solve(
+        self, x: scipy.sparse.csr_array, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        ridge = Ridge(self.alpha, solver='sparse_cg', tol=1e-3)
+        ridge.fit(x, targets.numpy())
+        weight = torch.tensor(ridge.coef_).float().reshape(-1, x.shape[1]).T
+        return weight.contiguous(), torch.tensor(ridge.intercept_).float()
+
+    def seconds(self, shape: Shape) -> float:
+        return 1e-5 * shape.num_train * shape.outputs * shape.num_copies
+
+
+@storable
+@dataclass(frozen=True)
+class Text(SparseLinear):
+    """TF-IDF of the nodes' text under a linear model. Needs no download."""
+
+    name: ClassVar = 'text'
+    block: ClassVar = 'tf-idf'
+
+    def lacks(self, shape: Shape) -> str | None:
+        return None if shape.has_text else 'data.text or a text column'
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class SparseLinearModel:
+    block: str
+    affine: Affine
+
+    def predict(self, rows: Rows) -> Tensor:
+        product = _sparse_rows(rows, self.block) @ self.affine.weight.numpy()
+        return self.affine.finish(torch.from_numpy(product))[:, None]
+
+
+def _sparse_rows(rows: Rows, name: str) -> scipy.sparse.csr_array:
+    block = next(b for b in rows.blocks_of('sparse') if b.name == name)
+    return block.take(rows.index)

@@ -1,0 +1,148 @@
+"""Ridge regression on features smoothed over the graph: for few labels."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from bestow_pyg.data.blocks import GRAPH
+from bestow_pyg.data.problem import Problem, Rows, Shape
+from bestow_pyg.learners.base import Learner, Lesson
+from bestow_pyg.learners.ridge import Affine, fit_ridge
+from bestow_pyg.sparse import Operator
+from bestow_pyg.storable import storable
+
+_MAX_LANDMARKS = 512
+_GUESSED_WEIGHT = 3.0
+
+
+@storable
+@dataclass(frozen=True)
+class SmoothedRidge(Learner):
+    """Propagates wide features, scales rows to length 1, and fits ridge.
+
+    Args:
+        lam: How far features travel, as in :class:`EnergyPropagation`.
+        gamma: If above 0, the ridge is on the kernel
+            ``exp(gamma * (cosine - 1))``, and so not linear.
+        num_rounds: Rounds of self-training for classes: each refits on all
+            nodes, with its own smoothed guesses for the unlabelled ones.
+    """
+
+    lam: float = 0.8
+    num_steps: int = 10
+    gamma: float = 0.0
+    num_rounds: int = 0
+
+    name: ClassVar = 'smoothed_ridge'
+    scope: ClassVar = 'graph'
+    needs: ClassVar = GRAPH
+    general: ClassVar = False
+
+    def label(self) -> str:
+        kind = (
+            'kernel '
+            if self.gamma
+            else 'self-trained ' * bool(self.num_rounds)
+        )
+        return f'{kind}ridge on features smoothed at {self.lam:g}'
+
+    def lacks(self, shape: Shape) -> str | None:
+        return None if shape.has_vectors else 'wide features or text'
+
+    def fit(self, lesson: Lesson) -> 'SmoothedRidgeModel':
+        problem, nodes = lesson.rows.whole, lesson.rows.index
+        centres = [
+            b.values.mean(0).nan_to_num().cpu() for b in _vectors(lesson.rows)
+        ]
+        x = self.smoothed(lesson.rows, centres)
+        landmarks = whitening = None
+        if self.gamma:
+            landmarks = x[nodes[:: len(nodes) // _MAX_LANDMARKS + 1]]
+            whitening = _inverse_root(self.kernel(landmarks, landmarks))
+            x = self.kernel(x, landmarks) @ whitening
+        copies = []
+        for held_out in lesson.held_out.T:
+            taught, targets = nodes[~held_out], lesson.targets[~held_out]
+            copy = fit_ridge(x[taught], targets)
+            for _ in range(self.num_rounds if lesson.num_classes else 0):
+                if not lesson.timer.expired():
+                    copy = _self_train(problem, x, copy(x), taught, targets)
+            if whitening is not None:
+                copy = Affine(whitening.cpu() @ copy.weight, copy.bias)
+            copies.append(copy)
+        landmarks = None if landmarks is None else landmarks.cpu()
+        return SmoothedRidgeModel(self, centres, landmarks, copies)
+
+    def smoothed(self, rows: Rows, centres: list[Tensor]) -> Tensor:
+        graph = rows.whole.graph
+        step = Operator.energy(
+            graph.adjacency,
+            lam=self.lam,
+            normalization='sym',
+            add_self_loops=True,
+        )
+        parts = [
+            (block.values - centre.to(graph.device)).nan_to_num()
+            for block, centre in zip(_vectors(rows), centres, strict=True)
+        ]
+        parts = [normalize(step.run(part, self.num_steps)) for part in parts]
+        return normalize(torch.cat(parts, dim=1))
+
+    def kernel(self, x: Tensor, landmarks: Tensor) -> Tensor:
+        return (self.gamma * (x @ landmarks.to(x.device).T - 1)).exp()
+
+    def seconds(self, shape: Shape) -> float:
+        refits = shape.num_copies * self.num_rounds * shape.num_nodes
+        steps = shape.num_entries * self.num_steps
+        return 2e-10 * shape.width * (steps + refits * shape.width)
+
+    def bytes(self, shape: Shape) -> int:
+        return 12 * shape.num_nodes * max(shape.width, _MAX_LANDMARKS)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class SmoothedRidgeModel:
+    settings: SmoothedRidge
+    centres: list[Tensor]
+    landmarks: Tensor | None
+    copies: list[Affine]
+
+    def predict(self, rows: Rows) -> Tensor:
+        x = self.settings.smoothed(rows, self.centres)[rows.index]
+        if self.landmarks is not None:
+            x = self.settings.kernel(x, self.landmarks)
+        return torch.stack([copy(x) for copy in self.copies], dim=1)
+
+
+def _vectors(rows: Rows) -> list:
+    return [block for block in rows.blocks_of('vector') if not block.needs]
+
+
+def _inverse_root(kernel: Tensor) -> Tensor:
+    spectrum, basis = torch.linalg.eigh(kernel.double())
+    return (basis * spectrum.clamp(min=1e-4).rsqrt()).float()
+
+
+def _self_train(
+    problem: Problem, x: Tensor, guess: Tensor, taught: Tensor, targets: Tensor
+) -> Affine:
+    step = Operator.energy(
+        problem.graph.adjacency,
+        lam=0.8,
+        normalization='rw',
+        add_self_loops=True,
+    )
+    guess[taught] = targets
+    guess = normalize(step.run(guess, 10) ** 3, p=1)
+    guess[taught] = targets
+    sureness, classes = guess.max(1)
+    # Each class keeps its share of the labels, or large ones would swallow all.
+    weights = sureness**2
+    weights *= (targets.sum(0) / (weights @ guess).clamp(min=1e-6))[classes]
+    weights *= _GUESSED_WEIGHT
+    weights[taught] = 1
+    return fit_ridge(x, guess, 1.0, weights)
