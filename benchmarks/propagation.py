@@ -13,6 +13,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -29,6 +30,7 @@ from bestow_pyg.sparse import Adjacency
 
 STEPS = 5
 ALPHA = 0.1
+MAX_RUNS = 50
 OURS, PEER = 'ours, cached', 'APPNP, CSR'
 # Past this many entries only ready matrices are timed, and only forward:
 # per-edge messages and torch's transposes would need tens of GiB.
@@ -110,14 +112,29 @@ def make_methods(edge_index: Tensor, ready: tuple) -> dict[str, Method]:
     return methods
 
 
-def timed(call: Callable, device: torch.device) -> tuple[float, Tensor]:
-    """The milliseconds that ``call`` takes, and its result."""
-    wait = torch.get_device_module(device).synchronize
-    wait(device)
-    start = time.perf_counter()
-    result = call()
-    wait(device)
-    return 1000 * (time.perf_counter() - start), result
+@dataclass
+class Timer:
+    device: torch.device
+    clock: Callable[[], float]
+    seconds: float
+
+    def once(self, call: Callable) -> tuple[float, Tensor]:
+        """The milliseconds that ``call`` takes, and its result."""
+        wait = torch.get_device_module(self.device).synchronize
+        wait(self.device)
+        start = self.clock()
+        result = call()
+        wait(self.device)
+        return 1000 * (self.clock() - start), result
+
+    def best(self, calls: dict[str, Callable]) -> pd.Series:
+        """Runs the calls in turn, until each has had its seconds."""
+        times: dict[str, list[float]] = {name: [] for name in calls}
+        for _ in range(MAX_RUNS):
+            for name, call in calls.items():
+                if sum(times[name]) <= 1000 * self.seconds:
+                    times[name].append(self.once(call)[0])
+        return pd.Series({name: min(runs) for name, runs in times.items()})
 
 
 @contextmanager
@@ -148,26 +165,14 @@ def peak_memory(row: dict, device: torch.device) -> Iterator[None]:
     row['peak MiB'] = round((peak - before) / 2**20)
 
 
-def best_times(
-    calls: dict[str, Callable], device: torch.device, seconds: float
-) -> dict[str, float]:
-    """Runs the calls in turn, until each has had ``seconds`` or 200 runs."""
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(200):
-        for name, call in calls.items():
-            if sum(times[name]) <= 1000 * seconds:
-                times[name].append(timed(call, device)[0])
-    return {name: min(runs) for name, runs in times.items()}
-
-
 def measure(
-    methods: dict[str, Method], x: Tensor, seconds: float, backward: bool
+    methods: dict[str, Method], x: Tensor, timer: Timer, backward: bool
 ) -> pd.DataFrame:
     rows: dict[str, dict] = {name: {} for name in methods}
     expected = None
     for name, method in methods.items():
         with peak_memory(rows[name], x.device):
-            first, result = timed(partial(method, x), x.device)
+            first, result = timer.once(partial(method, x))
         rows[name]['first call ms'] = first
         tolerance = 2e-2 if result.dtype == torch.float16 else 1e-3
         result = result[::97].float().clone()
@@ -176,9 +181,16 @@ def measure(
             result, expected, rtol=tolerance, atol=tolerance
         )
     table = pd.DataFrame.from_dict(rows, orient='index')
-    calls = {name: partial(method, x) for name, method in methods.items()}
-    best = pd.Series(best_times(calls, x.device, seconds))
-    table['forward ms'] = best.clip(upper=table['first call ms'])
+    first = table['first call ms']
+    # A peer builds nothing for later, so one long call says enough.
+    calls = {
+        name: partial(method, x)
+        for name, method in methods.items()
+        if name.startswith('ours') or first[name] < 10_000
+    }
+    table['forward ms'] = pd.concat([first, timer.best(calls)], axis=1).min(
+        axis=1
+    )
     if backward:
         leaf = x.detach().requires_grad_()
 
@@ -187,21 +199,21 @@ def measure(
             return torch.autograd.grad(y, leaf, x.to(y.dtype))
 
         calls = {name: partial(both, each) for name, each in methods.items()}
-        table['with backward ms'] = best_times(calls, x.device, seconds)
+        table['with backward ms'] = timer.best(calls)
     table['speed-up'] = table['forward ms'][PEER] / table['forward ms']
     return table.rename_axis('method').reset_index()
 
 
-def bandwidth(device: torch.device, size: int) -> float:
+def bandwidth(timer: Timer, size: int) -> float:
     """Bytes a millisecond that a large copy reads and writes."""
-    source, copy = torch.ones(2, size, device=device)
-    best = best_times({'copy': partial(copy.copy_, source)}, device, 0.3)
+    source, copy = torch.ones(2, size, device=timer.device)
+    best = timer.best({'copy': partial(copy.copy_, source)})
     return 2 * source.nbytes / best['copy']
 
 
 def compile_kernels(widths: list[int], device: torch.device) -> None:
     """Keeps compiling, which happens once a machine, out of first calls."""
-    edge_index, size = load_edges('arxiv', 0.2 if max(widths) > 8 else 0.001)
+    edge_index, size = load_edges('arxiv', 0.2)
     conv = EnergyPropagation(2, cached=True)
     for width in sorted(widths, reverse=True):
         x = torch.ones(size, width, device=device, requires_grad=True)
@@ -211,7 +223,9 @@ def compile_kernels(widths: list[int], device: torch.device) -> None:
 def run(args: argparse.Namespace) -> pd.DataFrame:
     device = torch.device(args.device)
     compile_kernels(args.widths, device)
-    speed = bandwidth(device, max(round(2**26 * args.scale), 1))
+    clock = time.thread_time if args.cpu_time else time.perf_counter
+    timer = Timer(device, clock, args.seconds)
+    speed = bandwidth(timer, max(round(2**26 * args.scale), 1))
     print(f'Memory bandwidth: {speed / 1e6:.1f} GB/s')
     tables = []
     for name in args.graphs:
@@ -222,7 +236,7 @@ def run(args: argparse.Namespace) -> pd.DataFrame:
             generator = torch.Generator(device).manual_seed(0)
             x = torch.randn(size, width, generator=generator, device=device)
             methods = make_methods(edge_index, ready)
-            table = measure(methods, x, args.seconds, entries < LARGE)
+            table = measure(methods, x, timer, entries < LARGE)
             # An index and a row for each entry; Y, X and the result a node.
             moved = 4 * STEPS * (entries * (1 + width) + 3 * size * width)
             table['bandwidth %'] = 100 * moved / table['forward ms'] / speed
@@ -262,14 +276,23 @@ def main(argv: list[str] | None = None) -> pd.DataFrame:
     add('--scale', type=float, default=1.0, help='of the generated graphs')
     add('--seconds', type=float, default=1.5, help='of repeats a figure')
     add('--device', default='cpu')
+    add(
+        '--cpu-time',
+        action='store_true',
+        help='run on one thread and count its time, for a busy machine',
+    )
     add('--out', type=Path, default=output.RESULTS)
     add('--tiny', action='store_true', help='a check that it runs')
     args = parser.parse_args(argv)
+    if args.cpu_time:
+        if args.device != 'cpu':
+            parser.error('--cpu-time cannot time another device')
+        torch.set_num_threads(1)
     if args.tiny:
         args.graphs, args.widths = ['arxiv', 'star'], [1, 8]
         args.scale, args.seconds = 0.002, 0.0
     with warnings.catch_warnings():
-        warnings.filterwarnings('ignore', 'Sparse CSR tensor support')
+        warnings.filterwarnings('ignore', 'Sparse (CSR|invariant)')
         table = run(args)
     path = args.out / f'propagation_{"_".join(args.graphs)}.md'
     output.write_table(table, path, args.device)

@@ -20,6 +20,7 @@ from bestow_pyg.nn.graph_cache import GraphCache
 from bestow_pyg.nn.graph_call import Graph
 from bestow_pyg.sparse.autograd import as_column
 from bestow_pyg.sparse.backends import Backend
+from bestow_pyg.sparse.edges import is_edge_list
 from bestow_pyg.sparse.energy import Laplacian, Normalization, Scale, Scales
 from bestow_pyg.sparse.solve import System
 from bestow_pyg.sparse.stepper import sum_dtype
@@ -144,6 +145,7 @@ class EnergyPropagation(MessagePassing):
         states = self._descend(x, edge_index, edge_weight, ascending)
         return torch.stack([states[ascending.index(step)] for step in steps])
 
+    @torch.compiler.disable
     def solve(
         self,
         x: Tensor,
@@ -184,6 +186,7 @@ class EnergyPropagation(MessagePassing):
         )
         return self._from_rows(system.solve(graph.learned_edges, rows), x)
 
+    @torch.compiler.disable
     def energy(
         self,
         y: Tensor,
@@ -219,6 +222,13 @@ class EnergyPropagation(MessagePassing):
         return f'{type(self).__name__}({self.num_steps}, lam={lam:.4g})'
 
     def _descend(
+        self, x: Tensor, adj: Adj, weight: OptTensor, steps: list[int]
+    ) -> list[Tensor]:
+        if is_edge_list(adj):
+            return self._states(x, adj, weight, steps)
+        return _uncompiled(self._states, x, adj, weight, steps)
+
+    def _states(
         self, x: Tensor, adj: Adj, weight: OptTensor, steps: list[int]
     ) -> list[Tensor]:
         rows = self._to_rows(x)
@@ -315,3 +325,9 @@ class EnergyPropagation(MessagePassing):
         return (
             rows.reshape(shape).movedim(0, self.input_node_dim).to(like.dtype)
         )
+
+
+@torch.compiler.disable
+def _uncompiled(function: Callable, *args: Any) -> Any:
+    """Keeps ``torch.compile`` away from sparse tensors, which break it."""
+    return function(*args)

@@ -20,7 +20,7 @@ from bestow_pyg.sparse.locality import local_order
 
 # Renumbering costs about as much as it saves in this many steps of one
 # column, and saves nothing while a panel of columns fits in the cache.
-_REPAYING_WORK = 1000
+_REPAYING_WORK = 400
 _MIN_LOCALIZED_NODES = 30_000
 
 
@@ -220,10 +220,13 @@ class Adjacency:
         if dtype not in self._derived:
             rowptr, col, weight = self._summed()
             self._derived[dtype] = rowptr, col, weight.to(dtype)
+        rowptr, col, weight = self._derived[dtype]
         with warnings.catch_warnings():
             warnings.filterwarnings('ignore', 'Sparse CSR tensor support')
             return torch.sparse_csr_tensor(
-                *self._derived[dtype],
+                rowptr,
+                col,
+                weight,
                 size=(self.num_nodes, self.num_nodes),
                 device=self.device,
                 check_invariants=False,

@@ -125,7 +125,8 @@ class NumbaStepper(Stepper):
         self.dtype = sum_dtype(x)
         self.plan = operator.derived(_plan, self.dtype)
         self.rows = split_rows(self.plan.step[0], x.size(1))
-        self.even_rows = np.linspace(0, len(x), len(self.rows), dtype=int)
+        count, size = len(self.rows) - 1, x.size(0)
+        self.even_rows = [size * part // count for part in range(count + 1)]
         # Fresh memory costs a page fault, so buffers are used again.
         self.spare: list[np.ndarray] = []
 
@@ -168,7 +169,7 @@ class NumbaStepper(Stepper):
         super().release(panel)
 
     def _copy(self, *args: Any) -> None:
-        run_ranges(_copy_rows, self.even_rows.tolist(), *args)
+        run_ranges(_copy_rows, self.even_rows, *args)
 
     def _buffer(self, width: int) -> np.ndarray:
         self.spare = [b for b in self.spare if b.shape[1] == width]

@@ -164,6 +164,13 @@ def test_it_compiles_without_a_graph_break(learned, device):
             compiled(x, edge_index.flip(0), weight)
 
 
+@pytest.mark.filterwarnings('ignore:Sparse ')
+def test_a_compiled_model_runs_sparse_input_eagerly():
+    conv, adj_t = EnergyPropagation(), X[:, :1].abs().expand(4, 4)
+    out = torch.compile(conv, backend='eager')(X, adj_t.to_sparse_csr())
+    assert_close(out, conv(X, adj_t.to_sparse()))
+
+
 @pytest.mark.parametrize('learned', [False, True])
 def test_no_tensor_has_a_row_for_each_edge(learned):
     generator = torch.Generator().manual_seed(0)
