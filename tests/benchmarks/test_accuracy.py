@@ -32,6 +32,12 @@ def test_peers_learn_and_runs_add_up(tmp_path):
     assert latest.index.tolist() == [0, 1, 4, 5, 6, 7, 8, 9]
 
 
+def test_a_preset_learns_and_reports_its_own_score(tmp_path):
+    fast = run(tmp_path, 'fast').iloc[0]
+    assert fast.score < 0.7 * accuracy.tiny_graph('rmse').y.std().item()
+    assert abs(fast.score - fast.reported_score) < 5 * fast.standard_error
+
+
 def test_autogluon_needs_its_python(tmp_path, capsys):
     with pytest.raises(SystemExit):
         run(tmp_path, 'autogluon')
