@@ -1,0 +1,20 @@
+"""The ``bestow`` command."""
+
+import sys
+from collections.abc import Sequence
+
+from bestow_pyg.cli.commands import app
+
+_BAD_INPUT = (ValueError, TypeError, ImportError, MemoryError, OSError)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Runs a command, and exits. Bad input gets one message and status 1."""
+    try:
+        app(argv, prog_name='bestow')
+    except _BAD_INPUT as error:
+        message = str(error) or type(error).__name__
+        if isinstance(error, OSError) and error.filename:
+            message = f'{error.filename}: {error.strerror}.'
+        print(f'Error: {message}', file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,175 @@
+"""The commands. Each imports its work late, so that help is instant."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bestow_pyg.cli import flags
+
+app = typer.Typer(
+    help='Predict a column of a table, with help from links between its rows.',
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={'help_option_names': ['--help', '-h']},
+)
+
+
+@app.command()
+def demo(
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar='FOLDER', help='Also write the tables, model and report.'
+        ),
+    ] = None,
+    homes: Annotated[
+        int, typer.Option(min=100, help='The size of the town.')
+    ] = 3_000,
+    overwrite: flags.Overwrite = False,
+) -> None:
+    """Price the homes of a generated town, without and with the graph."""
+    from bestow_pyg.cli.demonstration import run_demo
+
+    run_demo(homes, out, overwrite)
+
+
+@app.command()
+def fit(
+    nodes: flags.Nodes,
+    edges: flags.Edges = None,
+    *,
+    target: Annotated[
+        str,
+        typer.Option(
+            metavar='NAME', help='The column to predict where it is empty.'
+        ),
+    ],
+    out: Annotated[
+        Path, typer.Option(metavar='FOLDER', help='Where to write the run.')
+    ] = Path('run'),
+    overwrite: flags.Overwrite = False,
+    quiet: flags.Quiet = False,
+    id_column: flags.IdColumn = None,
+    drop: flags.Drop = None,
+    column_types: flags.ColumnTypes = None,
+    splits: flags.Splits = None,
+    split: flags.Split = None,
+    edge_columns: flags.EdgeColumns = None,
+    weight_column: flags.WeightColumn = None,
+    link_nearest: flags.LinkNearest = None,
+    link_by: flags.LinkBy = None,
+    directed: flags.Directed = False,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    separator: flags.Separator = None,
+    encoding: flags.Encoding = None,
+    preset: flags.Preset = 'default',
+    task: flags.Task = None,
+    metric: flags.Metric = None,
+    pos_label: flags.PosLabel = None,
+    learners: flags.Learners = None,
+    num_layers: flags.NumLayers = None,
+    num_folds: flags.NumFolds = None,
+    num_repeats: flags.NumRepeats = None,
+    lam: flags.Lam = None,
+    keep_steps: flags.KeepSteps = None,
+    random_state: flags.RandomState = 0,
+    time_limit: flags.TimeLimit = None,
+    device: flags.Device = 'auto',
+    n_jobs: flags.NJobs = None,
+    checkpoint_dir: flags.CheckpointDir = None,
+    scheduler: flags.Scheduler = None,
+    importance: flags.Importance = True,
+) -> None:
+    """Fit a model, and write predictions.csv, report.html and the model."""
+    from bestow_pyg.cli.outputs import check_run_folder
+
+    table_options = {
+        'nodes': nodes,
+        'edges': edges,
+        'target': target,
+        'task': task,
+        'id_column': id_column,
+        'drop': drop,
+        'column_types': flags.parse_types(column_types),
+        'splits': splits,
+        'split': split,
+        'edge_columns': flags.split(edge_columns),
+        'weight_column': weight_column,
+        'link_nearest': link_nearest,
+        'link_by': link_by,
+        'decimal': decimal,
+        'date_order': date_order,
+        'separator': flags.parse_separator(separator),
+        'encoding': encoding,
+    }
+    model_options = {
+        'learners': flags.split(learners),
+        'preset': preset,
+        'metric': metric,
+        'pos_label': pos_label,
+        'num_layers': num_layers,
+        'num_folds': num_folds,
+        'num_repeats': num_repeats,
+        'lam': lam,
+        'keep_steps': flags.parse_steps(keep_steps),
+        'directed': directed,
+        'time_limit': time_limit,
+        'device': device,
+        'n_jobs': n_jobs,
+        'checkpoint_dir': checkpoint_dir,
+        'random_state': random_state,
+        'verbose': not quiet,
+    }
+    check_run_folder(out, overwrite)
+
+    from bestow_pyg.cli.runs import run_fit
+
+    run_fit(table_options, model_options, out, scheduler, importance)
+
+
+@app.command()
+def predict(
+    run: Annotated[
+        Path, typer.Argument(help='The folder that bestow fit wrote.')
+    ],
+    nodes: flags.Nodes,
+    edges: flags.Edges = None,
+    out: Annotated[
+        Path, typer.Option(metavar='FILE', help='Where to write the CSV.')
+    ] = Path('predictions.csv'),
+    overwrite: flags.Overwrite = False,
+    quiet: flags.Quiet = False,
+    id_column: flags.IdColumn = None,
+    splits: flags.Splits = None,
+    split: flags.Split = None,
+    edge_columns: flags.EdgeColumns = None,
+    weight_column: flags.WeightColumn = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    separator: flags.Separator = None,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Predict with a saved run. Give the whole graph, old rows and new."""
+    from bestow_pyg.cli.outputs import check_file
+
+    check_file(out, overwrite, inputs=[nodes, edges, splits])
+
+    from bestow_pyg.cli.runs import run_predict
+
+    table_options = {
+        'nodes': nodes,
+        'edges': edges,
+        'id_column': id_column,
+        'splits': splits,
+        'split': split,
+        'edge_columns': flags.split(edge_columns),
+        'weight_column': weight_column,
+        'decimal': decimal,
+        'date_order': date_order,
+        'separator': flags.parse_separator(separator),
+        'encoding': encoding,
+    }
+    run_predict(run, table_options, out, verbose=not quiet)

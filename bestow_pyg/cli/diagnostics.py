@@ -1,0 +1,110 @@
+"""The figures behind the report's plots and tables."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.metrics import confusion_matrix
+from torch_geometric.data import Data
+
+from bestow_pyg.stacking.ensemble import StackedEnsemble
+
+MAX_SHOWN_CLASSES = 12
+MAX_MEASURED_COLUMNS = 20
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """Counts with a row for each actual class, a column for each predicted."""
+
+    names: list[str]
+    counts: np.ndarray
+
+
+def confusion(
+    y: np.ndarray, chosen: np.ndarray, names: list[str]
+) -> Confusion:
+    """The matrix, with the rarest classes pooled if there are many."""
+    if len(names) > MAX_SHOWN_CLASSES:
+        sizes = np.bincount(y, minlength=len(names))
+        common = np.argsort(-sizes, kind='stable')[: MAX_SHOWN_CLASSES - 1]
+        place = np.full(len(names), len(common))
+        place[common] = np.arange(len(common))
+        y, chosen = place[y], place[chosen]
+        others = f'({len(names) - len(common)} others)'
+        names = [*(names[index] for index in common), others]
+    counts = confusion_matrix(y, chosen, labels=np.arange(len(names)))
+    return Confusion(names, counts)
+
+
+def calibration(y: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
+    """How often a stated probability came true, in ten bands.
+
+    With two classes it is that of the second, else of the likeliest.
+    """
+    if probabilities.shape[1] == 2:
+        stated, happened = probabilities[:, 1], y == 1
+    else:
+        stated, happened = probabilities.max(1), probabilities.argmax(1) == y
+    rows = pd.DataFrame({'stated': stated, 'happened': happened})
+    bands = rows.groupby(np.minimum(stated * 10, 9).astype(int))
+    return bands.mean().assign(rows=bands.size())
+
+
+def error_by_degree(
+    y: np.ndarray, prediction: np.ndarray, degree: np.ndarray
+) -> pd.DataFrame:
+    """RMSE, or the share misclassified, by bands of degree."""
+    is_class = prediction.ndim == 2
+    loss = prediction.argmax(1) != y if is_class else (prediction - y) ** 2
+    # Rows with no neighbour get a band of their own.
+    tops = np.quantile(degree, np.linspace(0, 1, 7)[1:], method='lower')
+    band = np.searchsorted(np.unique([0, *tops]), degree)
+    rows = pd.DataFrame({'loss': loss, 'degree': degree.astype(int)})
+    bands = rows.groupby(band).agg(
+        error=('loss', 'mean'),
+        low=('degree', 'min'),
+        high=('degree', 'max'),
+        rows=('loss', 'size'),
+    )
+    return bands if is_class else bands.assign(error=np.sqrt(bands['error']))
+
+
+def importance(model: StackedEnsemble, data: Data) -> pd.DataFrame:
+    """Permutation importance, on the test rows if there are any."""
+    mask = getattr(data, 'test_mask', None)
+    if mask is None:
+        mask = torch.zeros(data.num_nodes, dtype=torch.bool)
+        mask[model.held_out_.nodes] = True
+    columns = likeliest_columns(data)
+    repeats = 3 if len(columns) <= 10 and data.num_nodes <= 5_000 else 1
+    return model.feature_importance(
+        data, mask, num_repeats=repeats, columns=columns
+    ).sort_values('importance', ascending=False)
+
+
+def likeliest_columns(data: Data) -> list[str]:
+    """The columns worth a rerun of the stack each: on a wide table, the text
+    columns and those that say most about the target by themselves.
+    """
+    if data.table.shape[1] <= MAX_MEASURED_COLUMNS:
+        return list(data.table)
+    from sklearn.metrics import normalized_mutual_info_score
+
+    train = data.train_mask.numpy()
+    y = _bands(pd.Series(data.y.numpy()[train]))
+    strength = {
+        name: 2
+        if data.column_types[name] == 'text'
+        else normalized_mutual_info_score(y, _bands(column[train]))
+        for name, column in data.table.items()
+    }
+    ranked = sorted(strength, key=strength.__getitem__, reverse=True)
+    return ranked[:MAX_MEASURED_COLUMNS]
+
+
+def _bands(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind in 'fM':
+        column = column.rank(pct=True) // 0.1
+    return pd.factorize(column)[0]

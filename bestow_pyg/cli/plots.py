@@ -1,0 +1,77 @@
+"""The report's plots, as data URIs. None holds any of the user's text."""
+
+import base64
+import io
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+_ACCENT, _MUTED, _GRID = '#0f766e', '#5b6673', '#e6e9ed'
+_MAX_POINTS = 4_000
+
+
+def predicted_against_actual(y: np.ndarray, prediction: np.ndarray) -> str:
+    axes = _axes('Actual', 'Predicted')
+    shown = np.random.default_rng(0).permutation(len(y))[:_MAX_POINTS]
+    ends = [min(y.min(), prediction.min()), max(y.max(), prediction.max())]
+    axes.plot(ends, ends, color=_MUTED, linewidth=1, linestyle='--')
+    axes.scatter(
+        y[shown],
+        prediction[shown],
+        s=14,
+        color=_ACCENT,
+        alpha=float(np.clip(250 / len(shown), 0.2, 0.7)),
+        linewidths=0,
+    )
+    return _data_uri(axes)
+
+
+def calibration(bands: pd.DataFrame) -> str:
+    axes = _axes('Stated probability', 'How often it was right')
+    axes.plot([0, 1], [0, 1], color=_MUTED, linewidth=1, linestyle='--')
+    axes.plot(bands['stated'], bands['happened'], color=_ACCENT, linewidth=1)
+    sizes = 12 + 140 * bands['rows'] / bands['rows'].max()
+    axes.scatter(bands['stated'], bands['happened'], s=sizes, color=_ACCENT)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return _data_uri(axes)
+
+
+def error_by_degree(bands: pd.DataFrame, is_class: bool) -> str:
+    axes = _axes('Neighbours', 'Misclassified' if is_class else 'RMSE')
+    labels = [
+        (f'{band.low}' if band.low == band.high else f'{band.low}-{band.high}')
+        for band in bands.itertuples()
+    ]
+    bars = axes.bar(labels, bands['error'], color=_ACCENT, width=0.62)
+    sizes = [f'n = {rows:,}' for rows in bands['rows']]
+    axes.bar_label(bars, sizes, color=_MUTED, fontsize=8, padding=3)
+    axes.margins(y=0.12)
+    axes.set_ylim(bottom=0)
+    axes.grid(False, axis='x')
+    if is_class:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return _data_uri(axes)
+
+
+def _axes(x_label: str, y_label: str) -> Axes:
+    axes = Figure(figsize=(5.2, 3.5), layout='constrained').add_subplot()
+    axes.set_xlabel(x_label, color=_MUTED, fontsize=9)
+    axes.set_ylabel(y_label, color=_MUTED, fontsize=9)
+    axes.tick_params(colors=_MUTED, labelsize=8.5, length=0)
+    axes.spines[:].set_visible(False)
+    axes.grid(color=_GRID)
+    axes.set_axisbelow(True)
+    return axes
+
+
+def _data_uri(axes: Axes) -> str:
+    image = io.BytesIO()
+    assert isinstance(axes.figure, Figure)
+    axes.figure.savefig(image, format='png', dpi=180)
+    return (
+        f'data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}'
+    )

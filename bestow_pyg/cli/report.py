@@ -1,0 +1,96 @@
+"""``report.html``: one page that needs no other file."""
+
+from typing import Any
+
+import jinja2
+import pandas as pd
+from torch_geometric.data import Data
+
+from bestow_pyg.cli import diagnostics, plots
+from bestow_pyg.cli.scores import Scores, figure
+from bestow_pyg.data.tables.notes import WARNING
+from bestow_pyg.stacking.ensemble import StackedEnsemble
+
+
+def render_report(
+    model: StackedEnsemble, data: Data, scores: Scores, importance: bool
+) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader('bestow_pyg.cli', ''),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters.update(figure=figure, thousands='{:,}'.format)
+    hidden = int(data.hidden_mask.sum()) if 'hidden_mask' in data else 0
+    table = data.table.head(data.num_nodes - hidden)
+    notes = list(dict.fromkeys([*data.notes, *model.notes_]))
+    warnings = [
+        n.removeprefix(WARNING) for n in notes if n.startswith(WARNING)
+    ]
+    warnings += [
+        f'{name} failed and was left out: {message}'
+        for name, message in model.failures_.items()
+    ]
+    ranking = diagnostics.importance(model, data) if importance else None
+    return pages.get_template('report.html.jinja').render(
+        target=data.table_options['target'],
+        task=model.task_,
+        preset=model.preset,
+        num_rows=len(table),
+        num_known=int(data.train_mask.sum()),
+        scores=scores,
+        warnings=warnings,
+        notes=[note for note in notes if not note.startswith(WARNING)],
+        columns=_describe(table, data.column_types),
+        leaderboard=model.leaderboard().to_dict('records'),
+        importance=None if ranking is None else ranking.to_dict('records'),
+        max_measured=diagnostics.MAX_MEASURED_COLUMNS,
+        **_errors(model),
+    )
+
+
+def _errors(model: StackedEnsemble) -> dict[str, Any]:
+    """The plots of how the model did on rows that it was not tuned to."""
+    held_out = model.held_out_
+    y, prediction = held_out.y, held_out.prediction
+    is_class = model.task_ != 'regression'
+    bands = diagnostics.error_by_degree(y, prediction, held_out.degree)
+    parts: dict[str, Any] = {
+        'num_held_out': len(y),
+        'degree_plot': plots.error_by_degree(bands, is_class),
+    }
+    if is_class:
+        names = [str(name) for name in model.class_names_]
+        stated = diagnostics.calibration(y, prediction)
+        parts['calibration_plot'] = plots.calibration(stated)
+        parts['confusion'] = diagnostics.confusion(
+            y, prediction.argmax(1), names
+        )
+    else:
+        parts['scatter_plot'] = plots.predicted_against_actual(y, prediction)
+    return parts
+
+
+def _describe(
+    table: pd.DataFrame, types: dict[str, str]
+) -> list[dict[str, Any]]:
+    return [
+        {
+            'name': name,
+            'type': types[name],
+            'gaps': int(column.isna().sum()),
+            'values': _span(column.dropna(), types[name]),
+        }
+        for name, column in table.items()
+    ]
+
+
+def _span(values: pd.Series, kind: str) -> str:
+    """A column's range, by which a misread shows at a glance."""
+    if kind == 'number':
+        return f'{values.min():,.7g} to {values.max():,.7g}'
+    if kind == 'date':
+        return f'{values.min():%Y-%m-%d} to {values.max():%Y-%m-%d}'
+    return f'{values.nunique():,} distinct'

@@ -1,0 +1,70 @@
+"""A fitted model's scores, as the terminal and the report word them."""
+
+from dataclasses import dataclass
+
+from torch_geometric.data import Data
+
+from bestow_pyg.stacking.ensemble import StackedEnsemble
+
+_ERRORS = ('rmse', 'mae', 'log_loss')
+_LABELS = {
+    'rmse': 'RMSE',
+    'mae': 'MAE',
+    'r2': 'R²',
+    'f1': 'F1',
+    'f1_macro': 'macro F1',
+    'roc_auc': 'ROC AUC',
+}
+
+
+@dataclass(frozen=True)
+class Scores:
+    metric: str
+    score: float
+    source: str
+    without_graph: float | None
+    test: float | None = None
+    num_test: int = 0
+
+    @classmethod
+    def of(cls, model: StackedEnsemble, data: Data) -> 'Scores':
+        test, num_test = None, 0
+        if 'test_mask' in data:
+            test = model.evaluate(data, data.test_mask)[model.metric_]
+            num_test = int(data.test_mask.sum())
+        has_graph = data.edge_index.numel() > 0
+        return cls(
+            model.metric_,
+            model.score_,
+            model.score_source_,
+            model.score_without_graph_ if has_graph else None,
+            test,
+            num_test,
+        )
+
+    @property
+    def label(self) -> str:
+        return _LABELS.get(self.metric, self.metric.replace('_', ' '))
+
+    @property
+    def direction(self) -> str:
+        return f'{"lower" if self.metric in _ERRORS else "higher"} is better'
+
+    @property
+    def gain(self) -> str | None:
+        """What the graph changed, such as ``'31% less error'``."""
+        if self.without_graph is None:
+            return None
+        change = self.score - self.without_graph
+        if self.metric not in _ERRORS:
+            return f'{change:+.3f} {self.label}'
+        share = abs(change) / self.without_graph if self.without_graph else 0
+        if share < 0.0005:
+            return 'no change'
+        digits = 0 if share >= 0.1 else 1
+        return f'{share:.{digits}%} {"less" if change < 0 else "more"} error'
+
+
+def figure(value: float) -> str:
+    """Four significant digits, with no exponent for everyday sizes."""
+    return f'{value:,.0f}' if 999.5 <= abs(value) < 1e15 else f'{value:#.4g}'
