@@ -46,9 +46,9 @@ def plan(
     graph: str, family: str, variant: str, seed: int, epochs: int | None = None
 ) -> Run:
     """The paper's settings, on a schedule of fixed length."""
-    length, rate = (500 if family == 'GAT' else 1000), 0.005
-    if graph in CAPPED:  # Their epochs cost ten times as much, or more.
-        length, rate = length * 3 // 10, 0.015
+    length, rate = (500 if (family, graph) == ('GAT', 'cora') else 1000), 0.005
+    if graph in CAPPED:  # Their epochs cost up to fifty times as much.
+        length, rate = (150 if family == 'GAT' else 300), 0.015
     weight = FAMILIES[family].penalty_weight
     return Run(graph, family, variant, seed, epochs or length, rate, weight)
 

@@ -6,15 +6,21 @@ from bestow_pyg.learners.base import Learner, Lesson, Model
 from bestow_pyg.learners.catboost import CatBoost
 from bestow_pyg.learners.estimator import Estimator
 from bestow_pyg.learners.forests import ExtraTrees, RandomForest
+from bestow_pyg.learners.gnn import GNN
 from bestow_pyg.learners.knn import KNN
 from bestow_pyg.learners.label_propagation import LabelPropagation
 from bestow_pyg.learners.lightgbm import LightGBM
 from bestow_pyg.learners.linear import Linear, SparseLinear, Text
+from bestow_pyg.learners.localized import LGAT, LGCN, LGIN
 from bestow_pyg.learners.mlp import MLP
 from bestow_pyg.learners.smoothed_ridge import SmoothedRidge
 
 __all__ = [
+    'GNN',
     'KNN',
+    'LGAT',
+    'LGCN',
+    'LGIN',
     'MLP',
     'CatBoost',
     'Estimator',
@@ -45,6 +51,9 @@ _NAMED = {
         Text(),
         SparseLinear(),
         SmoothedRidge(),
+        LGCN(),
+        LGAT(),
+        LGIN(),
     )
 }
 

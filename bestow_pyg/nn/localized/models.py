@@ -70,7 +70,10 @@ class LocalizedGNN(torch.nn.Module):
             self.penalty_weight = penalty_weight
         kwargs['dropout'] = self.dropout
         self.first = self.conv_class(
-            in_channels, hidden_channels, heads=self.heads, **kwargs
+            in_channels,
+            hidden_channels,
+            heads=self.heads,
+            **{'rank': hidden_channels, **kwargs},
         )
         self.second = self.conv_class(
             self.heads * hidden_channels, out_channels, **kwargs

@@ -11,16 +11,26 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
-
-from bestow_pyg.sparse.simd import Vector
+from numba.extending import intrinsic, models, overload, register_model
 
 _FAST = ('reassoc', 'contract')
 _INT = ir.IntType(32)
 
 
-def _llvm(vector: Vector) -> ir.VectorType:
-    return ir.VectorType(ir.FloatType(), vector.width)
+class Vector(types.Type):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f'float32x{width}')
+
+    @property
+    def llvm(self) -> ir.VectorType:
+        return ir.VectorType(ir.FloatType(), self.width)
+
+
+@register_model(Vector)
+class _InRegisters(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
 
 
 def _locate(
@@ -36,7 +46,7 @@ def _locate(
         length = cgutils.unpack_tuple(builder, array.shape)[-1]
         left = builder.sub(length, index[-1])
     first = cgutils.get_item_pointer(context, builder, kind, array, index)
-    return builder.bitcast(first, _llvm(vector).as_pointer()), left
+    return builder.bitcast(first, vector.llvm.as_pointer()), left
 
 
 def _repeat(builder: Any, value: Any, width: int) -> Any:
@@ -58,7 +68,7 @@ def _first_lanes(builder: Any, count: Any, width: int) -> Any:
 
 
 def _read(builder: Any, vector: Vector, address: Any, left: Any) -> Any:
-    result = cgutils.alloca_once(builder, _llvm(vector))
+    result = cgutils.alloca_once(builder, vector.llvm)
     fits = builder.icmp_signed('>=', left, left.type(vector.width))
     with builder.if_else(fits, likely=True) as (whole, tail):
         with whole:
@@ -66,8 +76,8 @@ def _read(builder: Any, vector: Vector, address: Any, left: Any) -> Any:
         with tail:
             name = f'llvm.masked.load.v{vector.width}f32.p0'
             mask = _first_lanes(builder, left, vector.width)
-            args = (address, _INT(4), mask, _llvm(vector)(None))
-            builder.store(_call(builder, name, _llvm(vector), *args), result)
+            args = (address, _INT(4), mask, vector.llvm(None))
+            builder.store(_call(builder, name, vector.llvm, *args), result)
     return builder.load(result)
 
 
@@ -91,7 +101,7 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     An ``index`` that omits that axis names a row of exactly that width. A
     full one names where to start, and lanes past the row's end are zero.
     """
-    vector = Vector(types.float32, len(lanes))
+    vector = Vector(len(lanes))
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         place = _locate(context, builder, array, args, vector)
@@ -126,7 +136,7 @@ def add(_: Any, array: Any, index: Any, vector: Any) -> Any:
 @intrinsic
 def fill(_: Any, value: Any, lanes: Any) -> Any:
     """``value`` in every lane."""
-    vector = Vector(types.float32, len(lanes))
+    vector = Vector(len(lanes))
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return _repeat(builder, args[0], vector.width)

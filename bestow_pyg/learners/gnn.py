@@ -1,0 +1,239 @@
+"""Graph neural networks as learners, one network a fold."""
+
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn import Module, functional
+
+from bestow_pyg.data.blocks import GRAPH, Block
+from bestow_pyg.data.problem import Rows, Shape
+from bestow_pyg.learners.base import Learner, Lesson, Timer
+from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.storable import storable
+
+# Answers for some nodes, and what to add to the loss.
+Forward = Callable[[], tuple[Tensor, Tensor | float]]
+
+_CHECK_EVERY = 5
+_SEEDING = threading.Lock()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network(Learner):
+    """Full-batch training with Adam, on the undirected, unweighted graph."""
+
+    learning_rate: float = 0.01
+    weight_decay: float = 5e-4
+    num_epochs: int = 200
+    patience: int | None = 40
+
+    scope: ClassVar = 'graph'
+    needs: ClassVar = GRAPH
+    general: ClassVar = False
+
+    @abstractmethod
+    def build(self, x: Any, num_classes: int) -> Module: ...
+
+    @abstractmethod
+    def bind(
+        self, network: Module, x: Any, edge_index: Tensor, nodes: Tensor
+    ) -> Forward: ...
+
+    def sparse_blocks(self, rows: Rows) -> list[Block]:
+        """The blocks that it takes as they are, in place of their summary."""
+        return []
+
+    def inputs(self, rows: Rows, encoder: Encoder) -> Any:
+        """The features of all nodes."""
+        return encoder(replace(self.dense(rows), index=rows.whole.nodes))
+
+    def parameter_groups(self, network: Module) -> list[dict]:
+        parameters = network.parameters()
+        return [{'params': parameters, 'weight_decay': self.weight_decay}]
+
+    def dense(self, rows: Rows) -> Rows:
+        summaries = {f'{b.name} svd' for b in self.sparse_blocks(rows)}
+        blocks = [b for b in rows.dense_blocks if b.name not in summaries]
+        return replace(rows, blocks=blocks)
+
+    def fit(self, lesson: Lesson) -> 'GNNModel':
+        rows, timer = lesson.rows, lesson.timer
+        encoder = Encoder.fit(self.dense(rows))
+        x, edge_index = self.inputs(rows, encoder), _edge_index(rows)
+        copies: list[GNNCopy] = []
+        num_copies = lesson.held_out.shape[1]
+        for done, held_out in enumerate(lesson.held_out.T):
+            share = timer.remaining() / (num_copies - done)
+            own = replace(lesson, timer=Timer(share, timer.cancelled))
+            with _seeded(lesson.seed + done, edge_index.device):
+                copies.append(self._train(own, x, edge_index, held_out))
+            lesson.report((done + 1) / num_copies)
+        return GNNModel(self, encoder, lesson.num_classes, copies)
+
+    @torch.enable_grad()
+    def _train(
+        self, lesson: Lesson, x: Any, edge_index: Tensor, held_out: Tensor
+    ) -> 'GNNCopy':
+        y, centre, scale = lesson.labels, 0.0, 1.0
+        if not lesson.num_classes:
+            centre = float(y[~held_out].mean())
+            scale = float(y[~held_out].std(correction=0)) or 1.0
+            y = (y - centre) / scale
+        network = self.build(x, lesson.num_classes).to(edge_index.device)
+        taught, held = (
+            self.bind(network, x, edge_index, lesson.rows.index[mask])
+            for mask in (~held_out, held_out)
+        )
+        _evaluate(network, taught)  # Gives lazy layers their weights.
+        optimizer = torch.optim.Adam(
+            self.parameter_groups(network), self.learning_rate, fused=True
+        )
+        patience = self.patience if held_out.any() else None
+        best, best_loss, best_epoch = None, torch.inf, 0
+        for epoch in range(1, self.num_epochs + 1):
+            if lesson.timer.expired():
+                break
+            network.train()
+            out, penalty = taught()
+            optimizer.zero_grad()
+            (_loss(out, y[~held_out]) + penalty).backward()
+            optimizer.step()
+            if patience is not None and epoch % _CHECK_EVERY == 0:
+                loss = float(_loss(_evaluate(network, held), y[held_out]))
+                if loss < best_loss:
+                    best, best_loss, best_epoch = _state(network), loss, epoch
+                if epoch - best_epoch >= patience:
+                    break
+        return GNNCopy(best or _state(network), centre, scale)
+
+    def seconds(self, shape: Shape) -> float:
+        work = (shape.num_entries + shape.num_nodes) * (shape.width + 100)
+        return (2e-3 + 2e-9 * work) * self.num_epochs * shape.num_copies
+
+    def bytes(self, shape: Shape) -> int:
+        edges = shape.num_entries + shape.num_nodes
+        return 2000 * edges + 40 * shape.num_nodes * shape.width
+
+
+@storable
+@dataclass(frozen=True)
+class GNN(Network):
+    """Any PyG module that is called as ``module(x, edge_index)``.
+
+    It gets dense, scaled features, and returns one row a node: the classes'
+    logits, or one value. Saving it takes pickle.
+
+    Args:
+        factory: ``factory(in_channels, out_channels)`` makes a new module.
+        patience: Epochs without gain on the held-out fold before a copy
+            stops. ``None`` turns early stopping off.
+    """
+
+    factory: Callable[[int, int], Module]
+
+    name: ClassVar = 'gnn'
+
+    def check(self) -> None:
+        if isinstance(self.factory, Module) or not callable(self.factory):
+            raise TypeError(
+                f'GNN got a {type(self.factory).__name__}, but each fold '
+                f'needs a new module. Pass a function of (in_channels, '
+                f'out_channels) that makes one.'
+            )
+
+    def build(self, x: Tensor, num_classes: int) -> Module:
+        return _Checked(self.factory, x.shape[1], max(num_classes, 1))
+
+    def bind(
+        self, network: Module, x: Tensor, edge_index: Tensor, nodes: Tensor
+    ) -> Forward:
+        return lambda: (network(x, edge_index)[nodes], 0.0)
+
+
+class _Checked(Module):
+    def __init__(self, factory: Callable, width: int, outputs: int) -> None:
+        super().__init__()
+        self.module, self.outputs = factory(width, outputs), outputs
+
+    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        out = self.module(x, edge_index)
+        if out.shape != (len(x), self.outputs):
+            raise ValueError(
+                f"GNN's module returned shape {list(out.shape)}, but must "
+                f'return [{len(x)}, {self.outputs}]: out_channels for each '
+                f'node.'
+            )
+        return out
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class GNNCopy:
+    state: dict[str, Tensor]
+    centre: float
+    scale: float
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class GNNModel:
+    settings: Network
+    encoder: Encoder
+    num_classes: int
+    copies: list[GNNCopy]
+
+    def predict(self, rows: Rows) -> Tensor:
+        x = self.settings.inputs(rows, self.encoder)
+        edge_index, answers = _edge_index(rows), []
+        with _seeded(0, edge_index.device):
+            network = self.settings.build(x, self.num_classes)
+            network.to(edge_index.device)
+            forward = self.settings.bind(network, x, edge_index, rows.index)
+            for copy in self.copies:
+                network.load_state_dict(copy.state)
+                out = _evaluate(network, forward)
+                answers.append(out * copy.scale + copy.centre)
+        out = torch.stack(answers, dim=1)
+        return out.softmax(2) if self.num_classes else out
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Modules draw from the global generators, so borrow and restore them."""
+    devices = [device] if device.type == 'cuda' else []
+    with _SEEDING, torch.random.fork_rng(devices):
+        torch.default_generator.manual_seed(seed)
+        if devices:
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
+def _edge_index(rows: Rows) -> Tensor:
+    source, target, _ = rows.whole.graph.adjacency.edges()
+    return torch.stack([source.long(), target.long()])
+
+
+@torch.no_grad()
+def _evaluate(network: Module, forward: Forward) -> Tensor:
+    network.eval()
+    return forward()[0]
+
+
+def _loss(out: Tensor, y: Tensor) -> Tensor:
+    if y.is_floating_point():
+        return functional.mse_loss(out[:, 0], y)
+    return functional.cross_entropy(out, y)
+
+
+def _state(network: Module) -> dict[str, Tensor]:
+    return {
+        name: value.to('cpu', copy=True)
+        for name, value in network.state_dict().items()
+    }
