@@ -1,0 +1,1 @@
+"""Bagging, graph signals and selection: the trainer."""

@@ -1,0 +1,103 @@
+"""Fitting one copy of a learner without each fold."""
+
+from dataclasses import dataclass
+
+import joblib
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import storage_dtype
+from bestow_pyg.data.problem import Rows
+from bestow_pyg.data.target import spread_labels
+from bestow_pyg.learners.base import Constant, Learner, Lesson, Model, Timer
+from bestow_pyg.storable import storable
+
+_CHUNK_CELLS = 2**24
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Bag:
+    """All copies of one learner, in the order of the folds."""
+
+    models: list[Model]
+    whole_graph: bool
+
+    def predict(self, rows: Rows, timer: Timer | None = None) -> Tensor:
+        """``[n, M, C]``, on the graph's device."""
+        problem = rows.whole
+        shape = len(rows), problem.folds.num_copies, problem.target.width
+        dtype = storage_dtype(len(rows), shape[2])
+        answers = torch.empty(shape, dtype=dtype, device=problem.graph.device)
+        width = sum(block.width for block in rows.dense_blocks) + shape[2]
+        size = len(rows) if self.whole_graph else _CHUNK_CELLS // width + 1
+        for start in range(0, len(rows), size):
+            chunk, copy = slice(start, start + size), 0
+            for model in self.models:
+                if timer and timer.cancelled.is_set():
+                    raise TimeoutError
+                part = model.predict(rows.at(chunk))
+                if not part.isfinite().all():
+                    raise ValueError('it predicted NaN or infinity')
+                answers[chunk, copy : copy + part.shape[1]] = part
+                copy += part.shape[1]
+        return answers
+
+
+def make_pool(num_workers: int) -> joblib.Parallel:
+    """Threads that share one matrix, unless the caller chose a back end."""
+    if not joblib.parallel.get_active_backend(prefer='threads')[
+        0
+    ].uses_threads:
+        # A cluster has its own size, and one job would never leave here.
+        num_workers = max(num_workers, 2)
+    return joblib.Parallel(
+        num_workers, prefer='threads', batch_size=1, return_as='generator'
+    )
+
+
+def fit_bag(learner: Learner, lesson: Lesson, pool: joblib.Parallel) -> Bag:
+    """``lesson`` has the threads and the time for all copies together."""
+    if learner.scope != 'fold':
+        return Bag([learner.fit(lesson)], learner.scope == 'graph')
+    num_copies = lesson.held_out.shape[1]
+    workers = min(pool.n_jobs, num_copies)
+    waves = -(-num_copies // workers)
+    timer = Timer(lesson.timer.remaining() / waves, lesson.timer.cancelled)
+    rows, labels = lesson.rows.detached(), lesson.labels.cpu()
+    jobs = (
+        joblib.delayed(_fit_copy)(
+            learner,
+            rows,
+            labels,
+            held_out,
+            timer,
+            num_classes=lesson.num_classes,
+            seed=lesson.seed + copy,
+            threads=max(lesson.threads // workers, 1),
+        )
+        for copy, held_out in enumerate(lesson.held_out.cpu().split(1, dim=1))
+    )
+    models = []
+    for model in pool(jobs):
+        models.append(model)
+        lesson.report(len(models) / num_copies)
+    return Bag(models, whole_graph=False)
+
+
+def _fit_copy(
+    learner: Learner,
+    rows: Rows,
+    labels: Tensor,
+    held_out: Tensor,
+    timer: Timer,
+    **settings: int,
+) -> Model:
+    if timer.cancelled.is_set():
+        raise TimeoutError
+    taught = labels[~held_out[:, 0]]
+    if (taught == taught[0]).all():
+        return Constant(spread_labels(taught[:1], settings['num_classes']))
+    return learner.fit(
+        Lesson(rows, labels, held_out, timer=timer.restarted(), **settings)
+    )

@@ -1,0 +1,60 @@
+"""Finished bags on disk, each named by everything that went into it."""
+
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import joblib
+from torch import Tensor
+
+from bestow_pyg.learners import Estimator, Learner, Lesson
+from bestow_pyg.stacking.bagging import Bag
+from bestow_pyg.stacking.saving import FORMAT_VERSION, load_folder, save_folder
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """With no ``folder``, nothing is kept."""
+
+    folder: Path | None
+    time_limit: float
+
+    def fetch(
+        self, learner: Learner, lesson: Lesson, fit: Callable[[], Bag]
+    ) -> Bag:
+        """The bag from an earlier run of this very lesson, else ``fit()``."""
+        if self.folder is None or not (key := self._key(learner, lesson)):
+            return fit()
+        path = self.folder / 'bags' / key
+        # Only a user's own learner is ever written as a pickle.
+        own = not type(learner).__module__.startswith('bestow_pyg.')
+        try:
+            return load_folder(path, own or isinstance(learner, Estimator))
+        except (FileNotFoundError, ValueError):
+            bag = fit()
+        if not lesson.timer.cancelled.is_set():
+            save_folder(bag, path)
+        return bag
+
+    def _key(self, learner: Learner, lesson: Lesson) -> str | None:
+        rows = lesson.rows
+        parts = [lesson.labels, lesson.held_out]
+        if learner.scope == 'graph':
+            for edges in rows.whole.graph.directions.values():
+                parts += [edges.rowptr, edges.col, edges.weight]
+            parts += [rows.index, *(block.values for block in rows.blocks)]
+        else:
+            parts += [block.take(rows.index) for block in rows.blocks]
+        arrays = [
+            x.cpu().numpy() if isinstance(x, Tensor) else x for x in parts
+        ]
+        kinds = [block.kind for block in rows.blocks]
+        settings = FORMAT_VERSION, self.time_limit, lesson.seed
+        try:
+            return joblib.hash(
+                [learner, arrays, kinds, lesson.num_classes, settings], 'sha1'
+            )
+        except pickle.PicklingError:
+            # A learner that holds a lambda cannot be told from another.
+            return None

@@ -1,0 +1,55 @@
+"""One time limit over all phases."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from numbers import Real
+from typing import TypeVar
+
+T = TypeVar('T')
+
+
+class Deadline:
+    """Counts from its making. ``reserved`` seconds are kept for the end."""
+
+    def __init__(self, time_limit: float | None) -> None:
+        if time_limit is not None and not (
+            isinstance(time_limit, Real) and time_limit > 0
+        ):
+            raise ValueError(
+                f'Expected time_limit to be seconds above 0, or None, but got '
+                f'{time_limit!r}.'
+            )
+        self.limit = math.inf if time_limit is None else float(time_limit)
+        self.reserved = 0.0
+        self.laps: dict[str, float] = {}
+        self._start = time.monotonic()
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
+
+    def lap(self, phase: str) -> None:
+        """Records the seconds since the last phase ended."""
+        self.laps[phase] = self.elapsed() - sum(self.laps.values())
+
+    def spare(self) -> float:
+        return self.limit - self.elapsed() - self.reserved
+
+
+def run_within(seconds: float, work: Callable[[], T]) -> T:
+    """Raises ``TimeoutError`` on time, even if ``work`` cannot be stopped."""
+    if math.isinf(seconds):
+        return work()
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # An executor's thread would hold the interpreter's exit until it ended.
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result(seconds)

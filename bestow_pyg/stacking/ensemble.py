@@ -1,0 +1,297 @@
+"""The trainer."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from torch import Tensor
+from torch_geometric.data import Data
+
+from bestow_pyg.data.features import count_nodes
+from bestow_pyg.data.masks import nodes_of, read_mask
+from bestow_pyg.data.target import Task
+from bestow_pyg.stacking.deadline import Deadline
+from bestow_pyg.stacking.fitted import Fitted, Visit
+from bestow_pyg.stacking.fitting import fit_stack
+from bestow_pyg.stacking.importance import permutation_importance
+from bestow_pyg.stacking.job import Job, pick_cache, pick_device, pick_seed
+from bestow_pyg.stacking.metrics import Metric
+from bestow_pyg.stacking.outputs import decisions, intervals, tabulate
+from bestow_pyg.stacking.plan import check_count
+from bestow_pyg.stacking.presets import Preset
+from bestow_pyg.stacking.progress import Reporter
+from bestow_pyg.stacking.roster import read_ids
+from bestow_pyg.stacking.saving import MANIFEST, load_folder, save_folder
+from bestow_pyg.stacking.stack import Answer
+
+
+class StackedEnsemble(BaseEstimator):
+    r"""Bagged learners, stacked, with propagation between the layers, after
+    `"Graph Neural Networks Formed via Layer-wise Ensembles of Heterogeneous
+    Base Models" <https://arxiv.org/abs/2206.08473>`_.
+
+    Args:
+        learners: Names, objects from :mod:`bestow_pyg.learners` or
+            scikit-learn estimators; or one list of them for each layer.
+        preset: ``'paper'``, ``'fast'``, ``'default'``, ``'best'`` or a
+            :class:`Preset`. It supplies ``learners`` and the five arguments
+            from ``num_layers`` on, wherever they are ``None``.
+        task: ``'regression'``, ``'binary'`` or ``'multiclass'``; by default
+            inferred from the labels.
+        metric: What the selection optimises: a name, or a callable
+            ``(y, prediction) -> float`` that is higher for better. By default
+            ``'rmse'``, ``'roc_auc'`` or ``'accuracy'``, by task.
+        pos_label: The positive one of two classes; by default the rarer.
+        directed: Keep the edges' direction, with signals for each way.
+        time_limit: Seconds for all of :meth:`fit`.
+        device: Where propagation and the networks run.
+        n_jobs: Threads for fold fits; by default as many as torch uses.
+        checkpoint_dir: Keeps finished bags, so that a killed fit resumes.
+        verbose: Show notes and progress bars on standard error.
+
+    Attributes:
+        task_: The task that was given or inferred.
+        classes_: The label of each column of :meth:`predict_proba`.
+        class_names_: The user's names for them, or ``None``.
+        metric_: The name of the metric.
+        score_: Its value on labels that the scored blend did not see.
+        score_source_: Which nodes those were.
+        score_without_graph_: The same, for the learners without the graph.
+        held_out_: The nodes, labels and predictions behind ``score_``.
+        failures_: Why each learner that was left out was left out.
+    """
+
+    def __init__(
+        self,
+        learners: Sequence[Any] | None = None,
+        *,
+        preset: str | Preset = 'default',
+        task: Task | None = None,
+        metric: str | Callable[..., float] | None = None,
+        pos_label: Any = None,
+        num_layers: int | None = None,
+        num_folds: int | None = None,
+        num_repeats: int | None = None,
+        lam: float | None = None,
+        keep_steps: Sequence[int] | None = None,
+        directed: bool = False,
+        time_limit: float | None = None,
+        device: str | torch.device = 'auto',
+        n_jobs: int | None = None,
+        checkpoint_dir: str | os.PathLike | None = None,
+        random_state: int | None = 0,
+        verbose: bool = True,
+    ) -> None:
+        self.learners = learners
+        self.preset = preset
+        self.task = task
+        self.metric = metric
+        self.pos_label = pos_label
+        self.num_layers = num_layers
+        self.num_folds = num_folds
+        self.num_repeats = num_repeats
+        self.lam = lam
+        self.keep_steps = keep_steps
+        self.directed = directed
+        self.time_limit = time_limit
+        self.device = device
+        self.n_jobs = n_jobs
+        self.checkpoint_dir = checkpoint_dir
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        data: Data,
+        *,
+        train_mask: Tensor | None = None,
+        val_mask: Tensor | None = None,
+        fold_mask: Tensor | None = None,
+    ) -> Self:
+        """Fits the stack. Each mask defaults to the one on ``data``.
+
+        Labels outside the training and validation masks are never read.
+        """
+        deadline = Deadline(self.time_limit)
+        params = self.get_params(deep=False)
+        job = Job.of(params, data, train_mask, val_mask, fold_mask)
+        self._adopt(fit_stack(job, data, deadline, Reporter(self.verbose)))
+        self._data = data
+        return self
+
+    def predict(
+        self, data: Data | None = None, *, known_mask: Tensor | None = None
+    ) -> Tensor:
+        """``[N]`` values, or class ids as in ``data.y``.
+
+        Args:
+            data: A whole graph; by default the fitted one. A node that
+                trained the model is answered out of fold.
+            known_mask: The labels that may be used: by default the training
+                nodes on the fitted graph, else ``data.train_mask``, else none.
+        """
+        return decisions(self._answer(data, known_mask), self._fitted.target)
+
+    def predict_proba(
+        self, data: Data | None = None, *, known_mask: Tensor | None = None
+    ) -> Tensor:
+        """``[N, C]`` probabilities, whose columns follow ``classes_``."""
+        if not self._fitted.target.num_classes:
+            raise ValueError(
+                'predict_proba is for classes, but the task is regression. '
+                'Use predict or predict_interval.'
+            )
+        return self._answer(data, known_mask).prediction.clone()
+
+    def predict_interval(
+        self,
+        data: Data | None = None,
+        *,
+        coverage: float = 0.9,
+        known_mask: Tensor | None = None,
+    ) -> Tensor:
+        """``[N, 2]`` bounds that hold a share ``coverage`` of the values."""
+        if self._fitted.target.num_classes:
+            raise ValueError(
+                f'predict_interval is for regression, but the task is '
+                f'{self.task_}. Use predict_proba.'
+            )
+        answer = self._answer(data, known_mask)
+        return intervals(answer, self._fitted.target, coverage)
+
+    def predict_table(
+        self, data: Data | None = None, *, known_mask: Tensor | None = None
+    ) -> pd.DataFrame:
+        """Ids and predictions, with probabilities or a 90% interval."""
+        answer, roster = self._answer(data, known_mask), self._fitted.roster
+        ids, hidden = roster.ids, roster.hidden
+        if data is not None:
+            ids, hidden = read_ids(data), getattr(data, 'hidden_mask', None)
+        return tabulate(answer, self._fitted.target, ids, hidden)
+
+    def evaluate(self, data: Data, mask: Tensor) -> dict[str, float]:
+        """Scores the nodes of ``mask``, whose labels it hides meanwhile."""
+        visit, nodes, y = self._examine(data, mask)
+        answer = visit.answer()
+        prediction = answer.prediction[nodes].numpy()
+        return {
+            metric.name: metric(y, prediction, answer.blend.tilt)
+            for metric in self._metric().companions()
+        }
+
+    def feature_importance(
+        self,
+        data: Data,
+        mask: Tensor,
+        *,
+        columns: Sequence[str] | None = None,
+        num_repeats: int = 3,
+    ) -> pd.DataFrame:
+        """What shuffling each column, or the graph, costs on ``mask``."""
+        check_count('num_repeats', num_repeats, 1)
+        seed = pick_seed(self.random_state)
+        return permutation_importance(
+            *self._examine(data, mask),
+            self._metric(),
+            columns,
+            num_repeats,
+            seed,
+        )
+
+    def leaderboard(self) -> pd.DataFrame:
+        """The ensemble and each candidate: score, weight and seconds."""
+        return pd.DataFrame(self._fitted.record.leaderboard)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Writes a folder, which holds the training labels too."""
+        params = self.get_params(deep=False)
+        save_folder({'params': params, 'fitted': self._fitted}, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike, *, trust: bool = False) -> Self:
+        """Opens a folder from :meth:`save` or from ``bestow fit``.
+
+        Args:
+            trust: Allow pickles, which run code. Only a user's own learner or
+                metric is saved as one.
+        """
+        inner = Path(path, 'model')
+        content = load_folder(
+            inner if (inner / MANIFEST).exists() else path, trust
+        )
+        # These describe the machine that fitted it.
+        local = {'device': 'auto', 'checkpoint_dir': None}
+        model = cls(**content['params'] | local)
+        model._adopt(content['fitted'])
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The caller's data, with its test labels, is not part of the model.
+        return {**super().__getstate__(), '_data': None}
+
+    def _adopt(self, fitted: Fitted) -> None:
+        self.fitted_ = fitted
+        self._data: Data | None = None
+        self.task_ = fitted.target.task
+        self.classes_ = fitted.target.classes
+        self.class_names_ = fitted.target.names
+        self.metric_ = fitted.record.metric
+        self.score_ = fitted.answer.blend.score
+        self.score_source_ = fitted.record.source
+        plain = fitted.stack.blend_for(frozenset())
+        self.score_without_graph_ = plain.score if plain else None
+        self.held_out_ = fitted.record.held_out
+        self.failures_ = fitted.record.failures
+        self.notes_ = fitted.record.notes
+        self.table_options_ = fitted.table_options
+
+    @property
+    def _fitted(self) -> Fitted:
+        if not hasattr(self, 'fitted_'):
+            raise NotFittedError('This model is not fitted. Call fit first.')
+        return self.fitted_
+
+    def _metric(self) -> Metric:
+        return Metric.of(self.metric, self._fitted.target)
+
+    def _answer(self, data: Data | None, known_mask: Tensor | None) -> Answer:
+        fitted = self._fitted
+        if data is None and known_mask is None:
+            return fitted.answer
+        if data is None and self._data is None:
+            raise ValueError(
+                'known_mask needs the graph and its labels, which a loaded '
+                'model does not hold. Pass data too.'
+            )
+        return self._visit(
+            self._data if data is None else data, known_mask
+        ).answer()
+
+    def _visit(
+        self,
+        data: Data,
+        known_mask: Tensor | None,
+        hidden: Tensor | None = None,
+    ) -> Visit:
+        device, cache = (
+            pick_device(self.device),
+            pick_cache(self.checkpoint_dir),
+        )
+        return self._fitted.visit(data, known_mask, hidden, device, cache)
+
+    def _examine(
+        self, data: Data, mask: Tensor
+    ) -> tuple[Visit, Tensor, np.ndarray]:
+        """A visit that hides ``mask``, with its nodes and their labels."""
+        target = self._fitted.target
+        mask = read_mask(mask, count_nodes(data), 'mask')
+        if not mask.any():
+            raise ValueError('mask selects no node. Pass the nodes to score.')
+        y = target.encode(data, mask)[mask].numpy()
+        return self._visit(data, None, mask), nodes_of(mask), y

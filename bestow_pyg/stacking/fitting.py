@@ -1,0 +1,125 @@
+"""A fit from start to end."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from bestow_pyg.data.graph import Graph
+from bestow_pyg.data.problem import Problem
+from bestow_pyg.data.schema import Schema
+from bestow_pyg.stacking.blending import Jury
+from bestow_pyg.stacking.deadline import Deadline
+from bestow_pyg.stacking.fitted import Fitted, Record, with_learned_blocks
+from bestow_pyg.stacking.job import Job
+from bestow_pyg.stacking.progress import Reporter
+from bestow_pyg.stacking.roster import Roster, digest, read_ids, wire
+from bestow_pyg.stacking.stack import Blend, Stack
+from bestow_pyg.stacking.structure import find_positions
+from bestow_pyg.stacking.training import Training
+from bestow_pyg.stacking.walk import walk
+
+
+def fit_stack(
+    job: Job, data: Data, deadline: Deadline, reporter: Reporter
+) -> Fitted:
+    plan, split, ids = job.plan, job.split, read_ids(data)
+    reporter.note(job.describe())
+
+    # What no label enters: the features, the graph and positions in it.
+    schema = Schema.fit(job.features)
+    own = schema.encode(job.features, job.device)
+    features = with_learned_blocks(plan, own, job.device, job.cache)
+    work = plan.work(job.target.width, job.shape.num_copies)
+    graph = Graph.of(data, job.shape.num_nodes, job.directed, job.device, work)
+    positions = (
+        find_positions(graph, job.seed) if plan.uses_positions else None
+    )
+    deadline.lap('preparing')
+
+    def knowing(known: Tensor) -> Problem:
+        held_out = split.held_out & known[:, None]
+        return Problem.of(
+            features, graph, job.target, job.labels, known, held_out
+        )
+
+    # Layer by layer: bag the learners, propagate, append, and go on.
+    problem = knowing(split.fitting)
+    training = Training(job, deadline, reporter)
+    jury = Jury(problem, split, job.labels, job.metric)
+    for candidate, answer in walk(
+        problem, plan, positions, training, jury.nodes
+    ):
+        jury.hear(candidate, answer)
+    training.check_something_fitted()
+    deadline.lap('layers')
+
+    # Blend the candidates, by labels that none of them saw.
+    blends, held_out = jury.decide(
+        plan.preset.select_all_layers, job.seed, lambda: deadline.spare() < 0
+    )
+    stack = Stack(plan, training.bags, blends)
+    leaderboard = _leaderboard(jury, blends[0], training, split.source)
+    deadline.lap('selection')
+
+    # Training labels that were set aside have chosen, and may now be heard.
+    final = stack.answer(knowing(split.train), positions)
+    deadline.lap('prediction')
+    reporter.say(f'{job.metric.name} {blends[0].score:.4g} on {split.source}.')
+
+    roster = Roster(
+        ids,
+        digest(own, graph.num_nodes),
+        wire(graph, torch.arange(graph.num_nodes)),
+        graph.adjacency.degree.cpu(),
+        job.labels * split.train,
+        split.train,
+        split.fitting,
+        split.held_out,
+        split.num_folds,
+        None if positions is None else positions.cpu(),
+        getattr(data, 'hidden_mask', None),
+    )
+    record = Record(
+        job.metric.name,
+        split.source,
+        leaderboard,
+        held_out,
+        reporter.notes,
+        training.failures,
+        deadline.laps,
+    )
+    options = getattr(data, 'table_options', None)
+    return Fitted(
+        schema, job.target, job.directed, stack, roster, final, record, options
+    )
+
+
+def _leaderboard(
+    jury: Jury, blend: Blend, training: Training, source: str
+) -> list[dict[str, Any]]:
+    """The ensemble, and then the candidates from the best down."""
+    scores, sign = jury.scores(), jury.metric.sign
+    rows = [
+        {
+            'candidate': candidate.name,
+            'layer': candidate.layer,
+            'score': scores[candidate],
+            'measured_on': source,
+            'weight': blend.weights.get(candidate, 0.0),
+            'seconds': training.seconds.get(
+                (candidate.layer, candidate.name), 0.0
+            ),
+        }
+        for candidate in sorted(scores, key=lambda c: -sign * scores[c])
+    ]
+    ensemble = {
+        'candidate': 'ensemble',
+        'layer': max(row['layer'] for row in rows) + 1,
+        'score': blend.score,
+        'measured_on': source,
+        'weight': float('nan'),
+        'seconds': training.deadline.elapsed(),
+    }
+    return [ensemble, *rows]

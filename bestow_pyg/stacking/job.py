@@ -1,0 +1,184 @@
+"""The boundary of a fit: its arguments and data, checked and planned."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import torch
+from sklearn.utils import check_random_state
+from torch import Tensor
+from torch_geometric.data import Data
+
+from bestow_pyg.data.features import Features
+from bestow_pyg.data.graph import count_entries
+from bestow_pyg.data.problem import Shape
+from bestow_pyg.data.split import Split, read_masks
+from bestow_pyg.data.target import Target
+from bestow_pyg.data.tfidf import MAX_COMPONENTS
+from bestow_pyg.stacking.memory import spare_bytes
+from bestow_pyg.stacking.metrics import Metric
+from bestow_pyg.stacking.plan import Plan, count_repeats, resolve_preset
+
+_OVERRIDES = (
+    'learners',
+    'num_layers',
+    'num_folds',
+    'num_repeats',
+    'lam',
+    'keep_steps',
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Making one is quick, so bad input is refused before any real work.
+
+    Attributes:
+        labels: Of the training and the choosing nodes, and 0 elsewhere.
+    """
+
+    features: Features
+    target: Target
+    labels: Tensor
+    split: Split
+    metric: Metric
+    shape: Shape
+    plan: Plan
+    directed: bool
+    device: torch.device
+    cache: Path | None
+    seed: int
+    threads: int
+    spare_bytes: int
+
+    @classmethod
+    def of(
+        cls,
+        params: dict[str, Any],
+        data: Data,
+        train_mask: Any,
+        val_mask: Any,
+        fold_mask: Any,
+    ) -> 'Job':
+        """``params`` are the trainer's."""
+        overrides = {name: params[name] for name in _OVERRIDES}
+        preset = resolve_preset(params['preset'], **overrides)
+        device, seed = (
+            pick_device(params['device']),
+            pick_seed(params['random_state']),
+        )
+        features = Features.of(data)
+        task = params['task'] or getattr(data, 'task', None)
+        train, val = read_masks(
+            data, features.num_nodes, train_mask, val_mask, task
+        )
+        target = Target.infer(data, train | val, task, params['pos_label'])
+        labels = target.encode(data, train | val)
+        if fold_mask is None:
+            fold_mask = getattr(data, 'fold_mask', None)
+        if fold_mask is not None and (params['num_repeats'] or 1) > 1:
+            raise ValueError(
+                f'fold_mask fixes one set of folds, but num_repeats is '
+                f'{params["num_repeats"]}. Pass only one of the two.'
+            )
+        split = Split.make(
+            train,
+            val,
+            labels if target.num_classes else None,
+            fold_mask,
+            preset.num_folds if preset.bagging else 1,
+            count_repeats(preset, int(train.sum())),
+            seed,
+        )
+        if getattr(data, 'edge_attr', None) is not None:
+            warnings.warn(
+                'data.edge_attr is not used. To weight the edges, put one '
+                'number an edge in data.edge_weight.',
+                stacklevel=3,
+            )
+        shape = _measure(data, features, target, split)
+        plan = Plan.make(preset, shape, chosen=params['learners'] is not None)
+        return cls(
+            features,
+            target,
+            labels,
+            split,
+            Metric.of(params['metric'], target),
+            shape,
+            plan,
+            bool(params['directed']),
+            device,
+            pick_cache(params['checkpoint_dir']),
+            seed,
+            _count_threads(params['n_jobs']),
+            spare_bytes(plan, shape, device),
+        )
+
+    def describe(self) -> str:
+        target, split = self.target, self.split
+        task = target.task
+        if target.num_classes > 2:
+            task = f'{task} ({target.num_classes} classes)'
+        elif target.num_classes:
+            positive = (target.names or target.classes)[target.positive]
+            task = f'{task} (the positive class is {positive})'
+        return (
+            f'Task: {task}, scored by {self.metric.name} on {split.source}. '
+            f'{int(split.train.sum()):,} of {self.shape.num_nodes:,} nodes '
+            f'train, in {split.num_folds} folds.'
+        )
+
+
+def pick_device(device: Any) -> torch.device:
+    if device == 'auto':
+        return torch.device('cuda' if torch.cuda.is_available() else 'cpu')
+    kind = str(device).partition(':')[0]
+    if kind == 'cpu' or (kind == 'cuda' and torch.cuda.is_available()):
+        return torch.device(device)
+    raise ValueError(
+        f"Got device={device!r}, which is not available. Expected 'auto', "
+        f"'cpu' or, where torch finds a GPU, 'cuda'."
+    )
+
+
+def pick_seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**30))
+
+
+def pick_cache(checkpoint_dir: str | os.PathLike | None) -> Path | None:
+    return None if checkpoint_dir is None else Path(checkpoint_dir)
+
+
+def _count_threads(n_jobs: int | None) -> int:
+    if n_jobs is None:
+        return torch.get_num_threads()
+    if not isinstance(n_jobs, int) or n_jobs == 0:
+        raise ValueError(
+            f'Expected n_jobs to be a number of threads, -1 for all cores, '
+            f'or None, but got {n_jobs!r}.'
+        )
+    return n_jobs if n_jobs > 0 else max(joblib.cpu_count() + 1 + n_jobs, 1)
+
+
+def _measure(
+    data: Data, features: Features, target: Target, split: Split
+) -> Shape:
+    types = list(features.column_types().values())
+    has_text = features.text is not None or 'text' in types
+    has_sparse = features.x_is_sparse()
+    x_width = 0 if features.x is None else features.x.shape[1]
+    width = MAX_COMPONENTS if has_sparse else x_width
+    return Shape(
+        features.num_nodes,
+        count_entries(data),
+        int(split.fitting.sum()),
+        width + len(types) + MAX_COMPONENTS * has_text,
+        target.num_classes,
+        split.held_out.shape[1],
+        has_text,
+        has_sparse,
+        has_vectors=has_text or x_width > MAX_COMPONENTS,
+    )

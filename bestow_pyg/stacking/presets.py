@@ -1,0 +1,116 @@
+"""The trainer's settings, as data."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from bestow_pyg.learners import MLP, LightGBM
+from bestow_pyg.storable import storable
+
+
+@storable
+@dataclass(frozen=True)
+class Preset:
+    """Everything that shapes a stack. ``Preset()`` is ``'default'``.
+
+    Args:
+        learners: Names, learners or estimators; or one sequence of them for
+            each layer, the last serving all higher layers. Those that do not
+            suit the data, such as ``'text'`` without text, are left out.
+        num_layers: Layers of learners.
+        num_folds: Folds of the bagging.
+        num_repeats: Times that the folds are dealt. ``None`` repeats them
+            where labels are few enough for it to be cheap.
+        lam: How far predictions travel between layers.
+        keep_steps: The numbers of steps after which they become inputs.
+        normalization: Of that propagation. Regression always uses ``'rw'``.
+        bagging: If off, one copy sees all labels, and its predictions leak.
+        fold_consistent: Propagate each fold's predictions apart, so that a
+            node's inputs never depend on its own fold's labels.
+        label_signals: Give stackers the neighbours' known labels.
+        residual_signals: Give stackers the neighbours' known errors.
+        neighbourhood_columns: Give learners the neighbours' features.
+        structural_columns: Give them PageRank and, stackers, eigenvectors.
+        smoothed_features: Add ridge models on propagated wide features.
+        closed_form_candidates: Offer the selection smoothed and corrected
+            blends, Correct and Smooth among them.
+        select_all_layers: Select among all layers, not only the top one.
+    """
+
+    learners: tuple[Any, ...] = ('lightgbm', 'mlp', 'linear', 'text')
+    num_layers: int = 2
+    num_folds: int = 5
+    num_repeats: int | None = None
+    lam: float = 0.9
+    keep_steps: tuple[int, ...] = (0, 1, 2, 4)
+    normalization: Literal['sym', 'rw'] | None = 'rw'
+    bagging: bool = True
+    fold_consistent: bool = True
+    label_signals: bool = True
+    residual_signals: bool = True
+    neighbourhood_columns: bool = True
+    structural_columns: bool = True
+    smoothed_features: bool = True
+    closed_form_candidates: bool = True
+    select_all_layers: bool = True
+
+    @staticmethod
+    def named(name: str) -> 'Preset':
+        """``'paper'``, ``'fast'``, ``'default'`` or ``'best'``."""
+        if not isinstance(name, str) or name not in _PRESETS:
+            raise ValueError(
+                f'Expected preset to be one of {list(_PRESETS)} or a Preset, '
+                f'but got {name!r}.'
+            )
+        return _PRESETS[name]
+
+    def with_learner(self, learner: Any) -> 'Preset':
+        """The same preset with one more learner in its first layer."""
+        first, *higher = by_layer(self.learners)
+        return replace(
+            self, learners=((*first, learner), *(higher or [first]))
+        )
+
+
+def by_layer(learners: Any) -> list[tuple[Any, ...]]:
+    """One flat sequence, or a sequence a layer, as the latter."""
+    if not isinstance(learners, list | tuple):
+        learners = [learners]
+    nested = [isinstance(layer, list | tuple) for layer in learners]
+    layers = learners if any(nested) else [learners]
+    if any(nested) != all(nested) or not all(layers):
+        raise ValueError(
+            f'Expected learners to be a list of learners, or one such list '
+            f'for each layer, with none empty, but got {learners!r}.'
+        )
+    return [tuple(layer) for layer in layers]
+
+
+_QUICK_TREES = LightGBM(learning_rate=0.12, num_rounds=300, patience=15)
+
+_PRESETS = {
+    'paper': Preset(
+        learners=('lightgbm', 'mlp', 'label_propagation', 'text'),
+        num_repeats=1,
+        keep_steps=(0, 1, 2, 3, 4, 5),
+        fold_consistent=False,
+        label_signals=False,
+        residual_signals=False,
+        neighbourhood_columns=False,
+        structural_columns=False,
+        smoothed_features=False,
+        closed_form_candidates=False,
+        select_all_layers=False,
+    ),
+    'fast': Preset(
+        learners=(('linear', 'text'), (_QUICK_TREES, 'linear')),
+        num_repeats=1,
+    ),
+    'default': Preset(),
+    'best': Preset(
+        learners=(
+            ('lightgbm', 'mlp', 'linear', 'text', 'sparse_linear'),
+            ('lightgbm', MLP(hidden=(256, 256, 256)), 'linear', 'extra_trees'),
+        ),
+        num_folds=10,
+    ),
+}

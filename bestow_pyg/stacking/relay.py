@@ -1,0 +1,254 @@
+"""What one layer's predictions become: inputs above, and answers at once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import GRAPH, LABELS, Block, Needs
+from bestow_pyg.data.graph import lazy_walk
+from bestow_pyg.data.problem import Problem
+from bestow_pyg.data.target import spread_labels
+from bestow_pyg.learners.base import mean_of_taught
+from bestow_pyg.sparse import Adjacency, Operator
+from bestow_pyg.stacking import signals
+from bestow_pyg.stacking.plan import MAX_SIGNAL_WIDTH, Member, Plan
+
+_SMOOTHING_STEPS = 10
+_SMOOTHED = 'blend smoothed at {}'
+_CORRECTED_AND_SMOOTHED = 'correct and smooth at {}'
+_LABELS = 'labels within {} steps'
+_CORRECTED = 'blend + errors within {} steps'
+
+
+@dataclass(eq=False)
+class Guess:
+    """The sum of ``count`` learners' ``[N, M, C]`` predictions."""
+
+    copies: Tensor
+    needs: Needs
+    count: int = 1
+
+
+class Relay:
+    """Collects a layer's predictions, and propagates them.
+
+    Under ``fold_consistent`` only the first layer's travel, as one blend:
+    higher ones are made from neighbours' labels, and propagating them would
+    hand each node its own label back.
+
+    Args:
+        feeds: Whether a layer above will ask for :meth:`blocks`.
+    """
+
+    def __init__(
+        self, problem: Problem, plan: Plan, layer: int, feeds: bool
+    ) -> None:
+        self.problem, self.plan, self.layer = problem, plan, layer
+        self.feeds = feeds
+        self._predictions: list[Block] = []
+        self._blend: Guess | None = None
+        self._signals: dict[tuple[str, int], list[Tensor]] = {}
+        self._blends = self._choose_blended()
+
+    def add(self, member: Member, guess: Guess, folded: Tensor) -> None:
+        if self.feeds:
+            name = f'{member.name} in layer {self.layer}'
+            self._predictions.append(self._block(name, folded, guess.needs))
+        if member not in self._blends:
+            return
+        if self._blend is None:
+            self._blend = guess
+        else:
+            self._blend.count += 1
+            self._blend.needs |= guess.needs
+            self._blend.copies.lerp_(guess.copies, 1 / self._blend.count)
+
+    def blocks(self) -> list[Block]:
+        """The columns that the next layer gains."""
+        preset = self.plan.preset
+        blocks = list(self._predictions) if 0 in preset.keep_steps else []
+        for direction, adjacency in self.problem.graph.directions.items():
+            for name, values, needs in self._propagated(adjacency):
+                blocks.append(
+                    Block(f'{direction}: {name}', 'vector', values, needs)
+                )
+        return blocks
+
+    def formula_names(self) -> list[str]:
+        if self.layer > 1 or not self.plan.preset.closed_form_candidates:
+            return []
+        steps = self.plan.signal_steps
+        return [
+            'mean',
+            *map(_SMOOTHED.format, self._lams),
+            *map(_CORRECTED_AND_SMOOTHED.format, self._lams),
+            *map(_LABELS.format, steps),
+            *map(_CORRECTED.format, steps),
+        ]
+
+    def formulas(
+        self, names: list[str], nodes: Tensor
+    ) -> Iterator[tuple[str, Needs, Tensor]]:
+        """The closed-form candidates in ``names``, at ``nodes``."""
+        for name, needs, answer in self._formulas(names, nodes):
+            if name in names:
+                answer = answer.float()
+                if self.problem.target.num_classes:
+                    answer = answer.clamp(min=1e-6)
+                    answer = answer / answer.sum(1, keepdim=True)
+                yield name, needs, answer
+
+    def _formulas(
+        self, names: list[str], nodes: Tensor
+    ) -> Iterator[tuple[str, Needs, Tensor]]:
+        if not names:
+            return
+        problem, guess = self.problem, self._guess
+        mean = problem.folds.combine(self._prior[nodes], nodes)
+        yield 'mean', LABELS - GRAPH, mean
+        for lam in self._lams:
+            if (name := _SMOOTHED.format(lam)) in names:
+                (smoothed,) = signals.propagate(
+                    problem,
+                    self._smoother(lam),
+                    guess.copies,
+                    [_SMOOTHING_STEPS],
+                )
+                yield name, guess.needs | GRAPH, smoothed[nodes]
+        lams = [
+            x for x in self._lams if _CORRECTED_AND_SMOOTHED.format(x) in names
+        ]
+        if lams:
+            answers = signals.correct_and_smooth(
+                problem,
+                self._smoother(0.8),
+                [self._smoother(lam) for lam in lams],
+                guess.copies,
+                _SMOOTHING_STEPS,
+            )
+            for lam in lams:
+                name = _CORRECTED_AND_SMOOTHED.format(lam)
+                yield name, LABELS, answers.pop(0)[nodes]
+        steps, adjacency = self.plan.signal_steps, problem.graph.adjacency
+        for kind, title in (('labels', _LABELS), ('errors', _CORRECTED)):
+            if any(title.format(count) in names for count in steps):
+                base = mean
+                if kind == 'errors':
+                    base = problem.folds.combine(guess.copies[nodes], nodes)
+                nearby = self._nearby(kind, adjacency)
+                for count, values in zip(steps, nearby, strict=True):
+                    yield title.format(count), LABELS, base + values[nodes]
+
+    def _propagated(
+        self, adjacency: Adjacency
+    ) -> Iterator[tuple[str, Tensor, Needs]]:
+        problem, preset = self.problem, self.plan.preset
+        step = Operator.energy(
+            adjacency,
+            lam=preset.lam,
+            normalization=(
+                preset.normalization if problem.target.num_classes else 'rw'
+            ),
+        )
+        steps = [count for count in preset.keep_steps if count]
+        if not preset.fold_consistent:
+            for block in self._predictions:
+                for count, values in zip(
+                    steps, step.iterate(block.values, steps), strict=True
+                ):
+                    name = f'{block.name} after {count} steps'
+                    yield name, values, block.needs | GRAPH
+        if self.layer > 1:
+            return
+        if preset.fold_consistent and self._blend:
+            spread = signals.propagate(
+                problem, step, self._blend.copies, steps
+            )
+            for count, values in zip(steps, spread, strict=True):
+                needs = self._blend.needs | GRAPH
+                yield f'blend after {count} steps', self._narrow(values), needs
+        kinds = ['labels'] * preset.label_signals
+        kinds += ['errors'] * preset.residual_signals
+        for kind in kinds:
+            nearby = self._nearby(kind, adjacency)
+            for count, values in zip(
+                self.plan.signal_steps, nearby, strict=True
+            ):
+                yield (
+                    f'{kind} within {count} steps',
+                    self._narrow(values),
+                    LABELS,
+                )
+        if kinds:
+            mass = signals.nearby_mass(problem, lazy_walk(adjacency), (1, 2))
+            yield 'known share', mass, LABELS
+
+    def _nearby(self, kind: str, adjacency: Adjacency) -> list[Tensor]:
+        key = kind, id(adjacency)
+        if key not in self._signals:
+            self._signals[key] = signals.nearby_errors(
+                self.problem,
+                lazy_walk(adjacency),
+                self._prior if kind == 'labels' else self._guess.copies,
+                self.plan.signal_steps,
+            )
+        return self._signals[key]
+
+    def _choose_blended(self) -> list[Member]:
+        """Of a learner that comes twice, the one that sees the graph."""
+        if self.layer > 1:
+            return []
+        members = self.plan.layer(1)
+        label_free = [m for m in members if 'labels' not in m.learner.needs]
+        informed = [m.learner for m in members if not m.own_features]
+        return [
+            member
+            for member in label_free or members
+            if not (member.own_features and member.learner in informed)
+        ]
+
+    @property
+    def _lams(self) -> tuple[float, ...]:
+        return (0.8,) if self.plan.large else (0.5, 0.8, 0.95)
+
+    @property
+    def _guess(self) -> Guess:
+        return self._blend or Guess(self._prior, LABELS)
+
+    @cached_property
+    def _prior(self) -> Tensor:
+        """``[N, M, C]``: the mean of the labels that each copy may use."""
+        problem, known = self.problem, self.problem.known
+        targets = spread_labels(
+            problem.labels[known], problem.target.num_classes
+        )
+        prior = mean_of_taught(targets, problem.folds.held_out[known])
+        return prior.expand(len(known), -1, -1)
+
+    def _smoother(self, lam: float) -> Operator:
+        return Operator.energy(
+            self.problem.graph.adjacency,
+            lam=lam,
+            normalization='rw',
+            add_self_loops=True,
+        )
+
+    def _block(self, name: str, values: Tensor, needs: Needs) -> Block:
+        return Block(name, 'vector', self._narrow(values), needs)
+
+    def _narrow(self, values: Tensor) -> Tensor:
+        """One column for two classes, and a projection for very many."""
+        width = values.shape[1]
+        if width == 2:
+            return values[:, 1:].contiguous()
+        if width <= MAX_SIGNAL_WIDTH:
+            return values
+        # A cosine basis is the same on every machine and in every release.
+        angles = torch.outer(
+            torch.arange(1, width + 1, device=values.device).double() ** 2,
+            torch.arange(1, MAX_SIGNAL_WIDTH + 1, device=values.device),
+        )
+        return (values.float() @ angles.cos().float()).to(values.dtype)
