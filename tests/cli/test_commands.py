@@ -1,0 +1,173 @@
+import contextlib
+import html
+import io
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bestow_pyg import StackedEnsemble
+from bestow_pyg.cli import main
+
+COLUMN = '<img src=x onerror="document.title=1">[/b]$x^{$'
+CLASSES = ['</table><script>document.title=1</script>', '=1+1']
+
+
+def bestow(*arguments):
+    """Runs the command, and returns its status, output and error output."""
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        pytest.raises(SystemExit) as stopped,
+    ):
+        main([str(argument) for argument in arguments])
+    return stopped.value.code, out.getvalue(), err.getvalue()
+
+
+@pytest.fixture(scope='module')
+def orders(tmp_path_factory):
+    """A fitted run, on orders whose class only their device gives away."""
+    folder = tmp_path_factory.mktemp('orders')
+    rng = np.random.default_rng(0)
+    device = np.arange(240) // 8
+    truth = np.array(CLASSES)[(rng.random(30) < 0.4).astype(int)[device]]
+    nodes = pd.DataFrame(
+        {
+            'id': [f'{number:04}' for number in range(240)],
+            COLUMN: rng.random(240),
+            'device': device,
+            'label': np.where(np.arange(240) % 4, truth, ''),
+        }
+    )
+    nodes.to_csv(folder / 'nodes.csv', index=False, sep=';', decimal=',')
+    status, _, err = bestow(
+        *('fit', folder / 'nodes.csv', '--out', folder / 'run'),
+        *('--target', 'Label', '--link-by', 'device', '--drop', 'device'),
+        *('--preset', 'fast', '--metric', 'f1', '--pos-label', CLASSES[0]),
+    )
+    assert status == 0, err
+    assert "with their ids in 'id'" in err
+    assert f'Read as number: {COLUMN!r}' in err
+    return folder, nodes, np.char.replace(truth, '=1+', "'=1+")
+
+
+def test_fit_answers_in_the_users_ids_and_names(orders):
+    folder, nodes, truth = orders
+    table = pd.read_csv(folder / 'run/predictions.csv', dtype={'id': str})
+    assert table['id'].tolist() == nodes['id'].tolist()
+    assert list(table)[2:] == [f'probability_{name}' for name in CLASSES]
+    assert (table['prediction'] == truth)[::4].mean() > 0.9
+    assert StackedEnsemble.load(folder / 'run').class_names_ == CLASSES
+
+
+def test_predict_repeats_the_fit(orders, tmp_path):
+    folder, out = orders[0], tmp_path / 'again.csv'
+    bestow('predict', folder / 'run', folder / 'nodes.csv', '--out', out)
+    pd.testing.assert_frame_equal(
+        pd.read_csv(out), pd.read_csv(folder / 'run/predictions.csv')
+    )
+
+
+def test_predict_links_new_rows(orders, tmp_path):
+    folder, nodes, truth = orders
+    new = nodes[::8].assign(id=lambda rows: 'new' + rows['id'])
+    path, out = tmp_path / 'later.parquet', tmp_path / 'later.csv'
+    pd.concat([new, nodes]).iloc[:, ::-1].to_parquet(path, index=False)
+    status, _, err = bestow('predict', folder / 'run', path, '--out', out)
+    assert status == 0, err
+    table = pd.read_csv(out).head(len(new))
+    assert table['id'].tolist() == new['id'].tolist()
+    assert (table['prediction'] == truth[::8]).mean() > 0.9
+
+
+@pytest.mark.skipif(not shutil.which('chromium'), reason='no chromium on PATH')
+def test_markup_stays_text_in_a_browser(orders, tmp_path):
+    # Without its policy, so that escaping alone has to hold.
+    page = (orders[0] / 'run/report.html').read_text('utf-8')
+    path = tmp_path / 'report.html'
+    path.write_text(re.sub('<meta http-equiv.*', '', page), 'utf-8')
+    flags = ['--headless', '--disable-gpu', '--no-first-run', '--dump-dom']
+    flags += ['--disable-background-networking', '--disable-component-update']
+    flags += ['--no-sandbox'] * (os.geteuid() == 0)
+    dom = subprocess.run(
+        ['chromium', *flags, f'--user-data-dir={tmp_path}/x', path.as_uri()],
+        capture_output=True,
+        check=True,
+        encoding='utf-8',
+        timeout=120,
+    ).stdout
+    assert '<title>Predicting label</title>' in dom
+    for text in (COLUMN, CLASSES[0]):
+        assert f'>{html.escape(text, quote=False)}</t' in dom
+    assert re.findall(r'<section[^>]* id="(\w+)"', dom) == [
+        *('score', 'gain', 'confusion', 'calibration', 'degree'),
+        *('importance', 'columns', 'leaderboard', 'choices'),
+    ]
+    assert re.findall('<img src="(.{10})', dom) == ['data:image'] * 2
+
+
+@pytest.mark.parametrize(
+    ('command', 'message'),
+    [
+        ('fit nodes.csv --target label', 'pass --overwrite'),
+        ('fit nodes.csv --target lable --overwrite', "Did you mean 'label'"),
+        ('fit gone.csv --target y --out new', 'gone.csv: No such file'),
+        ('fit run --target y --out new', 'run: Is a directory'),
+        ('fit nodes.csv --target y --out nodes.csv', 'is not a folder'),
+        ('fit nodes.csv --target y --column-types x', 'NAME=TYPE'),
+        ('fit nodes.csv --target y --keep-steps a', 'whole numbers'),
+        ('fit nodes.csv --target label --overwrite --preset x', "'fast'"),
+        ('fit nodes.csv --target label --overwrite --pos-label x', "'=1+1'"),
+        ('predict run nodes.csv --out run/predictions.csv', '--overwrite'),
+        ('predict run nodes.csv --out nodes.csv --overwrite', 'is an input'),
+        ('predict run nodes.csv --out out.xlsx', 'must name a CSV'),
+        ('predict run run/predictions.csv', "'device', which the model"),
+        ('predict gone nodes.csv', 'gone'),
+    ],
+)
+def test_bad_input_changes_nothing(orders, monkeypatch, command, message):
+    def snapshot():
+        return {p: p.is_file() and p.read_bytes() for p in Path().rglob('*')}
+
+    monkeypatch.chdir(orders[0])
+    before = snapshot()
+    status, out, err = bestow(*command.split())
+    assert (status, out, err.count('Error: ')) == (1, '', 1)
+    assert message in err.splitlines()[-1]
+    assert snapshot() == before
+
+
+def test_demo_gains_from_the_graph_and_its_tables_refit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    status, out, err = bestow('demo', '--homes', 600, '--out', '.')
+    assert status == 0, err
+    assert 'generated' in out
+    without, with_graph = map(float, re.findall(r'the graph +([\d.]+)', out))
+    assert with_graph < 0.9 * without
+    assert 'Predicted against actual' in Path('report.html').read_text('utf-8')
+
+    status, _, err = bestow(
+        *('fit', 'homes.csv', 'neighbours.csv', '--target', 'price'),
+        *('--out', '.', '--overwrite', '--quiet', '--no-importance'),
+        *('--preset', 'fast', '--learners', 'linear', '--num-layers', 1),
+        *('--keep-steps', '0,2'),
+    )
+    assert (status, err) == (0, '')
+    assert 'id="importance"' not in Path('report.html').read_text('utf-8')
+    table = pd.read_csv('predictions.csv')
+    assert table['prediction'].between(table['lower'], table['upper']).all()
+    assert Path('homes.csv').exists()
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, '-X', 'importtime', '-m', 'bestow_pyg', '-h']
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert 'predict' in result.stdout
+    assert not re.search(r'\b(torch|numpy|pandas)\b', result.stderr)

@@ -1,0 +1,57 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from bestow_pyg import read_tables
+from bestow_pyg.cli import diagnostics
+from bestow_pyg.cli.scores import Scores
+
+
+def test_error_by_degree():
+    degree = np.array([0, 0, 3, 3])
+    bands = diagnostics.error_by_degree(
+        np.zeros(4), np.array([1.0, 7, 2, -2]), degree
+    )
+    assert bands.to_numpy().tolist() == [[5, 0, 0, 2], [2, 3, 3, 2]]
+    bands = diagnostics.error_by_degree(
+        np.array([0, 1, 1, 1]), np.eye(2)[[1, 1, 1, 1]], degree
+    )
+    assert bands['error'].tolist() == [0.5, 0]
+
+
+def test_calibration():
+    second = np.array([0.12, 0.18, 0.9, 1.0])
+    bands = diagnostics.calibration(
+        np.array([0, 0, 0, 1]), np.stack([1 - second, second], axis=1)
+    )
+    np.testing.assert_allclose(bands, [[0.15, 0, 2], [0.95, 0.5, 2]])
+
+
+def test_confusion_pools_the_rarest_classes():
+    y = np.repeat(np.arange(14), np.arange(1, 15))
+    matrix = diagnostics.confusion(y, np.full_like(y, 13), [*'abcdefghijklmn'])
+    assert matrix.names == [*'nmlkjihgfed', '(3 others)']
+    assert matrix.counts[:, 0].tolist() == [*range(14, 3, -1), 1 + 2 + 3]
+    assert not matrix.counts[:, 1:].any()
+
+
+def test_a_wide_table_is_narrowed_to_telling_columns():
+    rng = np.random.default_rng(0)
+    nodes = pd.DataFrame(rng.normal(size=(400, 60))).add_prefix('c')
+    nodes['y'] = nodes['c58'] ** 2 + nodes['c59']
+    columns = diagnostics.likeliest_columns(read_tables(nodes, target='y'))
+    assert len(columns) == 20
+    assert set(columns[:2]) == {'c58', 'c59'}
+
+
+@pytest.mark.parametrize(
+    ('metric', 'score', 'without_graph', 'gain'),
+    [
+        ('rmse', 3, 4, '25% less error'),
+        ('log_loss', 1.02, 1, '2.0% more error'),
+        ('roc_auc', 0.85, 0.8, '+0.050 ROC AUC'),
+        ('rmse', 3, None, None),
+    ],
+)
+def test_gain(metric, score, without_graph, gain):
+    assert Scores(metric, score, '', without_graph).gain == gain

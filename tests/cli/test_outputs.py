@@ -1,0 +1,21 @@
+import csv
+
+import pandas as pd
+
+from bestow_pyg.cli.outputs import write_predictions
+
+
+def test_text_that_starts_like_a_formula_stays_text(tmp_path):
+    formulas = ['=1+1', '+A1', '-2+3', '@SUM(A1)', '\t=1', ' =1']
+    plain = ['007', '-1', 'a=b', 'Köln', 'x\r=1']
+    ids = formulas + plain
+    path = tmp_path / 'new' / 'predictions.csv'
+    write_predictions(
+        pd.DataFrame({'id': ids, 'prediction': ids, 'lower': -1e-7}), path
+    )
+    with path.open(encoding='utf-8-sig', newline='') as file:
+        header, *rows = csv.reader(file)
+    expected = [f"'{text}" for text in formulas] + plain
+    assert header == ['id', 'prediction', 'lower']
+    assert rows == [[text, text, '-1e-07'] for text in expected]
+    assert list(path.parent.iterdir()) == [path]
