@@ -7,7 +7,6 @@ and each keeps its best time.
 """
 
 import argparse
-import gc
 import threading
 import time
 import warnings
@@ -140,7 +139,6 @@ class Timer:
 @contextmanager
 def peak_memory(row: dict, device: torch.device) -> Iterator[None]:
     """Records in ``row`` how far memory rises above its present use."""
-    gc.collect()
     if device.type == 'cuda':
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)

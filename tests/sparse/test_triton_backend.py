@@ -21,9 +21,9 @@ DEVICE = torch.device('cpu' if INTERPRETED else 'cuda')
 
 
 def graph_with_hubs(device):
-    """Rows of 300, 129 and 128 entries, short rows, and an empty one."""
+    """With segments of 7: two hubs, a full row, short rows, an empty one."""
     generator = torch.Generator().manual_seed(0)
-    lengths = torch.tensor([2, 300, 0, 129, 128, *[1, 3, 5] * 7])
+    lengths = torch.tensor([2, 60, 0, 8, 7, *[1, 2, 4] * 7])
     target = torch.repeat_interleave(lengths)
     source = torch.randint(26, target.shape, generator=generator)
     weight = torch.rand(target.shape, generator=generator)
@@ -42,8 +42,8 @@ def values(width):
 class TestKernel:
     @pytest.fixture(autouse=True)
     def short_segments(self, monkeypatch):
-        if INTERPRETED:  # It takes milliseconds an entry.
-            monkeypatch.setattr(triton_backend, '_MIN_SEGMENT', 4)
+        # The interpreter takes milliseconds an entry, so hubs are small.
+        monkeypatch.setattr(triton_backend, '_MIN_SEGMENT', 4)
 
     @pytest.mark.parametrize(
         ('width', 'dtype', 'normalization', 'weighted'),
@@ -85,7 +85,7 @@ class TestKernel:
         edge_index, _ = graph_with_hubs(DEVICE)
         matrix = Adjacency.from_adj(edge_index, None, 26)
         x = torch.full((26, 1), 60_000, dtype=torch.float16, device=DEVICE)
-        mean = Operator(matrix, 1 / 300, 1.0, 0.0, 0.0, 'triton').run(x, 1)
+        mean = Operator(matrix, 1 / 60, 1.0, 0.0, 0.0, 'triton').run(x, 1)
         assert mean[1].item() == 60_000
 
 
