@@ -13,6 +13,7 @@ from bestow_pyg.learners.base import Learner, Lesson, as_prediction
 from bestow_pyg.storable import storable
 
 ROUNDS_WITHOUT_STOPPING = 300
+_GAIN = 1 - 1e-4
 
 
 @storable
@@ -21,7 +22,8 @@ class LightGBM(Learner):
     """LightGBM with randomised splits, native categories and gaps.
 
     Args:
-        num_rounds: The most boosting rounds.
+        num_rounds: The most boosting rounds. With C classes a round grows
+            C trees, so there are C times fewer, at a rate sqrt(C) times higher.
         patience: Rounds without gain on the held-out fold before stopping.
             ``None`` turns early stopping off. With no early stopping, at most
             300 rounds run.
@@ -30,8 +32,8 @@ class LightGBM(Learner):
 
     learning_rate: float = 0.05
     num_leaves: int = 31
-    num_rounds: int = 1500
-    patience: int | None = 40
+    num_rounds: int = 800
+    patience: int | None = 30
     params: dict[str, Any] = field(default_factory=dict)
 
     name: ClassVar = 'lightgbm'
@@ -53,17 +55,18 @@ class LightGBM(Learner):
         )
         booster = lightgbm.Booster(params, train)
         patience = None if taught.all() else self.patience
-        num_rounds = self.num_rounds
+        num_rounds = -(-self.num_rounds // _haste(lesson.num_classes))
         if patience is None:
             num_rounds = min(num_rounds, ROUNDS_WITHOUT_STOPPING)
         else:
-            booster.add_valid(train.create_valid(x[~taught], y[~taught]), '')
+            judged = train.create_valid(x[~taught], y[~taught], params=params)
+            booster.add_valid(judged, 'held out')
         best_loss, best_round = np.inf, 1
         for done in range(1, num_rounds + 1):
             booster.update()
             if patience is None:
                 best_round = done
-            elif (loss := booster.eval_valid()[0][2]) < best_loss:
+            elif (loss := booster.eval_valid()[0][2]) < best_loss * _GAIN:
                 best_loss, best_round = loss, done
             elif done - best_round >= patience:
                 break
@@ -78,14 +81,14 @@ class LightGBM(Learner):
         return {
             'objective': objective,
             'num_class': classes if classes > 2 else 1,
-            'learning_rate': self.learning_rate,
+            'learning_rate': min(self.learning_rate * _haste(classes) ** 0.5, 0.5),
             'num_leaves': self.num_leaves,
             'extra_trees': True,
             'min_data_in_leaf': int(np.clip(num_rows // 100, 2, 20)),
             'min_data_in_bin': 1 if num_rows < 100 else 3,
             'min_data_per_group': int(np.clip(num_rows // 50, 1, 100)),
             'cat_smooth': min(num_rows / 50, 10),
-            'lambda_l2': 1.0,
+            'lambda_l2': min(num_rows / 1000, 1.0),
             'feature_fraction': float(np.clip(4 / width**0.5, 0.1, 0.7)),
             'max_bin': 127,
             'seed': lesson.seed,
@@ -111,6 +114,10 @@ class LightGBMModel:
         if self.binary:
             answers = np.column_stack([1 - answers, answers])
         return as_prediction(answers)
+
+
+def _haste(num_classes: int) -> int:
+    return min(num_classes, 10) if num_classes > 2 else 1
 
 
 def _threads(wanted: int) -> int:

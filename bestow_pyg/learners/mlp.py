@@ -33,11 +33,11 @@ class MLP(Learner):
 
     hidden: tuple[int, ...] = (128, 128)
     dropout: float = 0.15
-    learning_rate: float = 3e-3
+    learning_rate: float = 6e-3
     weight_decay: float = 0.05
-    num_epochs: int = 80
-    max_steps: int = 3000
-    patience: int | None = 8
+    num_epochs: int = 50
+    max_steps: int = 1500
+    patience: int | None = 6
 
     name: ClassVar = 'mlp'
     scope: ClassVar = 'bag'
@@ -203,7 +203,7 @@ class _Stopping:
 
 
 def _batch_size(num_rows: int) -> int:
-    return min(max(num_rows // 40, 32), 512)
+    return min(max(num_rows // 12, 32), 256 if num_rows < 50_000 else 512)
 
 
 def _forward(
