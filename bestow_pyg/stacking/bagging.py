@@ -46,9 +46,8 @@ class Bag:
 
 def make_pool(num_workers: int) -> joblib.Parallel:
     """Threads that share one matrix, unless the caller chose a back end."""
-    if not joblib.parallel.get_active_backend(prefer='threads')[
-        0
-    ].uses_threads:
+    backend = joblib.parallel.get_active_backend(prefer='threads')[0]
+    if not getattr(backend, 'uses_threads', False):
         # A cluster has its own size, and one job would never leave here.
         num_workers = max(num_workers, 2)
     return joblib.Parallel(
