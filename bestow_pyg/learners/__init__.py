@@ -14,6 +14,7 @@ from bestow_pyg.learners.linear import Linear, SparseLinear, Text
 from bestow_pyg.learners.localized import LGAT, LGCN, LGIN
 from bestow_pyg.learners.mlp import MLP
 from bestow_pyg.learners.smoothed_ridge import SmoothedRidge
+from bestow_pyg.learners.transformer import Transformer
 
 __all__ = [
     'GNN',
@@ -35,6 +36,7 @@ __all__ = [
     'SmoothedRidge',
     'SparseLinear',
     'Text',
+    'Transformer',
 ]
 
 _NAMED = {

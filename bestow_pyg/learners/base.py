@@ -79,6 +79,20 @@ class Lesson:
         return ~self.held_out[:, 0].cpu().numpy()
 
 
+@dataclass(frozen=True, eq=False)
+class Workshop:
+    """Where, and by when, :meth:`Learner.features` does its work.
+
+    Attributes:
+        cache: A folder in which to keep the results, if any.
+    """
+
+    device: torch.device
+    cache: Path | None = None
+    timer: Timer = field(default_factory=Timer)
+    report: Callable[[float], None] = lambda done: None
+
+
 class Model(Protocol):
     """Fitted copies. To save without pickle, be a ``storable`` dataclass."""
 
@@ -97,12 +111,15 @@ class Learner(ABC):
         needs: What its predictions use besides its input blocks.
         general: Whether it gains from any dense columns. If not, it is
             fitted once, in the first layer, on the nodes' own features.
+        pretrained: Whether it starts from a stored model. If so,
+            :meth:`pinned` and :meth:`features` run before any training.
     """
 
     name: ClassVar[str]
     scope: ClassVar[Literal['fold', 'bag', 'graph']] = 'fold'
     needs: ClassVar[Needs] = frozenset()
     general: ClassVar[bool] = True
+    pretrained: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, lesson: Lesson) -> Model: ...
@@ -118,10 +135,15 @@ class Learner(ABC):
     def check(self) -> None:  # noqa: B027
         """Raises before any training if it cannot run, as with no extra."""
 
-    def features(
-        self, blocks: list[Block], device: torch.device, cache: Path | None
-    ) -> list[Block]:
-        """Further blocks for every learner, made without labels."""
+    def pinned(self) -> 'Learner':
+        """Itself, tied to the version of its stored model that is at hand."""
+        return self
+
+    def features(self, blocks: list[Block], shop: Workshop) -> list[Block]:
+        """Further blocks for every learner, made without labels.
+
+        It is asked again for the same ones, so it should remember them.
+        """
         return []
 
     def seconds(self, shape: Shape) -> float:
@@ -146,8 +168,11 @@ class Constant:
 
 
 def mean_of_taught(targets: Tensor, held_out: Tensor) -> Tensor:
-    """``[m, C]``: the mean of ``[n, C]`` targets that each copy may see."""
-    taught = (~held_out).float()
+    """``[m, C]``: the mean of ``[n, C]`` targets that each copy may see.
+
+    A copy that may see none takes the mean of all, which is better than 0.
+    """
+    taught = (~held_out | held_out.all(0)).float()
     return taught.T @ targets / taught.sum(0).clamp(min=1)[:, None]
 
 

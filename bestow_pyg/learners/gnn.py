@@ -1,9 +1,7 @@
 """Graph neural networks as learners, one network a fold."""
 
-import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -15,13 +13,13 @@ from bestow_pyg.data.blocks import GRAPH, Block
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.learners.base import Learner, Lesson, Timer
 from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.learners.seeding import seeded
 from bestow_pyg.storable import storable
 
 # Answers for some nodes, and what to add to the loss.
 Forward = Callable[[], tuple[Tensor, Tensor | float]]
 
 _CHECK_EVERY = 5
-_SEEDING = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +69,7 @@ class Network(Learner):
         for done, held_out in enumerate(lesson.held_out.T):
             share = timer.remaining() / (num_copies - done)
             own = replace(lesson, timer=Timer(share, timer.cancelled))
-            with _seeded(lesson.seed + done, edge_index.device):
+            with seeded(lesson.seed + done, edge_index.device):
                 copies.append(self._train(own, x, edge_index, held_out))
             lesson.report((done + 1) / num_copies)
         return GNNModel(self, encoder, lesson.num_classes, copies)
@@ -191,7 +189,7 @@ class GNNModel:
     def predict(self, rows: Rows) -> Tensor:
         x = self.settings.inputs(rows, self.encoder)
         edge_index, answers = _edge_index(rows), []
-        with _seeded(0, edge_index.device):
+        with seeded(0, edge_index.device):
             network = self.settings.build(x, self.num_classes)
             network.to(edge_index.device)
             forward = self.settings.bind(network, x, edge_index, rows.index)
@@ -201,18 +199,6 @@ class GNNModel:
                 answers.append(out * copy.scale + copy.centre)
         out = torch.stack(answers, dim=1)
         return out.softmax(2) if self.num_classes else out
-
-
-@contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Modules draw from the global generators, so borrow and restore them."""
-    devices = [device] if device.type == 'cuda' else []
-    with _SEEDING, torch.random.fork_rng(devices):
-        torch.default_generator.manual_seed(seed)
-        if devices:
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(seed)
-        yield
 
 
 def _edge_index(rows: Rows) -> Tensor:

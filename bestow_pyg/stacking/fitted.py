@@ -12,14 +12,14 @@ from torch_geometric.data import Data
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.features import Features
 from bestow_pyg.data.graph import Graph
-from bestow_pyg.data.masks import find_mask
+from bestow_pyg.data.masks import find_mask, no_nodes, read_mask
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.schema import Schema
 from bestow_pyg.data.split import deal_in_turn
 from bestow_pyg.data.target import Target
 from bestow_pyg.stacking.blending import HeldOut
-from bestow_pyg.stacking.plan import Plan
-from bestow_pyg.stacking.roster import Match, Roster, read_ids
+from bestow_pyg.stacking.pretrained import with_learned_blocks
+from bestow_pyg.stacking.roster import Match, Roster, read_hidden, read_ids
 from bestow_pyg.stacking.stack import Answer, Stack
 from bestow_pyg.stacking.structure import extend_positions
 from bestow_pyg.storable import storable
@@ -62,9 +62,8 @@ class Fitted:
         cache: Path | None,
     ) -> 'Visit':
         """Prepares to answer for ``data``, without the ``hidden`` labels."""
-        features = Features.of(data)
+        given, features = data, Features.of(data)
         num_rows = features.num_nodes
-        known = find_mask(data, known_mask, num_rows, 'train_mask')
         if self.table_options:
             from bestow_pyg.data.tables import apply_links
 
@@ -78,15 +77,20 @@ class Fitted:
         graph = Graph.of(data, size, self.directed, device, work)
         match = self.roster.match(read_ids(data), blocks, graph)
         stored = known_mask is None and match.same_graph
+        known: Tensor | None
         if stored:
             known = match.carry(self.roster.known)
+        elif known_mask is None:
+            known = find_mask(given, None, num_rows, 'train_mask')
+        else:
+            known = read_mask(known_mask, num_rows, 'known_mask')
         known = _padded(known, size) & ~_padded(hidden, size)
         if stored or not known.any():
             labels = match.carry(self.roster.labels)
         else:
             labels = self.target.encode(data, known)
             known = self._of_fitted_classes(labels, known)
-        links = getattr(data, 'hidden_mask', None)
+        links = read_hidden(data)
         num_real = size if links is None else int((~links).sum())
         return Visit(
             self,
@@ -176,21 +180,8 @@ class Visit:
         )
 
 
-def with_learned_blocks(
-    plan: Plan, blocks: list[Block], device: torch.device, cache: Path | None
-) -> list[Block]:
-    """Adds the features that learners bring, such as a text embedding."""
-    added = {
-        block.name: block
-        for member in plan.layer(1)
-        if member.own_features
-        for block in member.learner.features(blocks, device, cache)
-    }
-    return blocks + list(added.values())
-
-
 def _padded(mask: Tensor | None, size: int) -> Tensor:
-    padded = torch.zeros(size, dtype=torch.bool)
+    padded = no_nodes(size)
     if mask is not None:
         padded[: len(mask)] = mask
     return padded

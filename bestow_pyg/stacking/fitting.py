@@ -11,8 +11,12 @@ from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.schema import Schema
 from bestow_pyg.stacking.blending import Jury
 from bestow_pyg.stacking.deadline import Deadline
-from bestow_pyg.stacking.fitted import Fitted, Record, with_learned_blocks
+from bestow_pyg.stacking.fitted import Fitted, Record
 from bestow_pyg.stacking.job import Job
+from bestow_pyg.stacking.pretrained import (
+    prepare_pretrained,
+    with_learned_blocks,
+)
 from bestow_pyg.stacking.progress import Reporter
 from bestow_pyg.stacking.roster import Roster, digest, read_ids, wire
 from bestow_pyg.stacking.stack import Blend, Stack
@@ -24,12 +28,14 @@ from bestow_pyg.stacking.walk import walk
 def fit_stack(
     job: Job, data: Data, deadline: Deadline, reporter: Reporter
 ) -> Fitted:
-    plan, split, ids = job.plan, job.split, read_ids(data)
+    split, ids = job.split, read_ids(data)
     reporter.note(job.describe())
 
     # What no label enters: the features, the graph and positions in it.
     schema = Schema.fit(job.features)
     own = schema.encode(job.features, job.device)
+    job, failures = prepare_pretrained(job, own, deadline, reporter)
+    plan = job.plan
     features = with_learned_blocks(plan, own, job.device, job.cache)
     work = plan.work(job.target.width, job.shape.num_copies)
     graph = Graph.of(data, job.shape.num_nodes, job.directed, job.device, work)
@@ -46,7 +52,7 @@ def fit_stack(
 
     # Layer by layer: bag the learners, propagate, append, and go on.
     problem = knowing(split.fitting)
-    training = Training(job, deadline, reporter)
+    training = Training(job, deadline, reporter, failures=failures)
     jury = Jury(problem, split, job.labels, job.metric)
     for candidate, answer in walk(
         problem, plan, positions, training, jury.nodes

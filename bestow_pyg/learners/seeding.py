@@ -1,0 +1,21 @@
+"""Repeatable results from modules that draw on torch's global generators."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+_LOCK = threading.RLock()
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Borrows the generators, and then restores them."""
+    devices = [device] if device.type == 'cuda' else []
+    with _LOCK, torch.random.fork_rng(devices):
+        torch.default_generator.manual_seed(seed)
+        if devices:
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        yield

@@ -1,0 +1,235 @@
+"""Fine-tuning a text encoder, one fold after another."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from bestow_pyg.data.blocks import storage_dtype
+from bestow_pyg.data.problem import Rows
+from bestow_pyg.learners.base import Lesson, Timer
+from bestow_pyg.learners.ridge import Affine
+from bestow_pyg.learners.seeding import seeded
+from bestow_pyg.learners.transformer_encoder import (
+    TextEncoder,
+    mixed_precision,
+)
+from bestow_pyg.learners.transformer_memory import (
+    Memory,
+    Texts,
+    embed_in_chunks,
+)
+from bestow_pyg.storable import storable
+
+if TYPE_CHECKING:
+    from bestow_pyg.learners.transformer import Transformer
+
+_HEAD_RATE = 2e-3
+_WARM_SHARE = 0.1
+_BATCHES_SORTED_TOGETHER = 16
+_MAX_CHECKED_ROWS = 2048
+_GRACE = 1.3
+# The cost of a training step on a text, in readings of it.
+STEP_COST = 3
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class TunedCopy:
+    """An encoder's weights, on the CPU in half precision, and its head."""
+
+    weights: dict[str, Tensor]
+    head: Affine
+
+    def answer(
+        self,
+        encoder: TextEncoder,
+        texts: Texts,
+        timer: Timer,
+        report: Callable[[float], None] = lambda done: None,
+    ) -> Tensor:
+        encoder.load_state_dict(self.weights)
+        chunks = embed_in_chunks(encoder, texts, timer, report)
+        return torch.cat([self.head(chunk.values) for chunk in chunks])
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class TunedModel:
+    """It needs neither the hub nor the folder that it started from.
+
+    Attributes:
+        answers: For the fitted graph's texts, so that none is read again.
+    """
+
+    name: str
+    files: dict[str, bytes]
+    max_length: int
+    copies: list[TunedCopy]
+    answers: Memory
+
+    def predict(self, rows: Rows) -> Tensor:
+        texts = Texts.of(rows.blocks_of('text')[0].take(rows.index))
+        parts = [self.answers]
+        if len((new := texts.lacking_from(parts)).keys):
+            encoder = TextEncoder.from_files(
+                self.name, self.files, self.max_length
+            ).to(rows.index.device)
+            answers = [c.answer(encoder, new, Timer()) for c in self.copies]
+            parts.append(Memory(new.keys, torch.stack(answers, dim=1)))
+        return texts.recall(parts).values[texts.rows].float()
+
+
+def fine_tune(settings: 'Transformer', lesson: Lesson) -> TunedModel:
+    """Trains each copy, and reads all texts with it while it is loaded."""
+    texts = Texts.of(lesson.rows.blocks_of('text')[0].values)
+    device, num_copies = lesson.labels.device, lesson.held_out.shape[1]
+    dtype = storage_dtype(len(texts.keys), lesson.num_classes)
+    # Reading may run over a little, rather than lose all the training.
+    grace = Timer(_GRACE * lesson.timer.remaining(), lesson.timer.cancelled)
+    copies, answers = [], []
+    for number, held_out in enumerate(lesson.held_out.cpu().T):
+        steps = STEP_COST * settings.epochs * int((~held_out).sum())
+        training = steps / (steps + len(texts.keys)) / num_copies
+        start, end = number / num_copies, (number + 1) / num_copies
+        share = lesson.timer.remaining() / (num_copies - number)
+        own = replace(
+            lesson,
+            timer=Timer(share, lesson.timer.cancelled),
+            report=_between(lesson.report, start, start + training),
+        )
+        encoder = settings.load().to(device)
+        with seeded(lesson.seed + number, device):
+            copy = _train(settings, encoder, own, held_out, len(texts.keys))
+        report = _between(lesson.report, start + training, end)
+        answer = copy.answer(encoder, texts, grace, report)
+        copies.append(copy)
+        answers.append(answer.to(dtype))
+        files = encoder.files()
+        del encoder
+    memory = Memory(texts.keys, torch.stack(answers, dim=1))
+    name = str(settings.model)
+    return TunedModel(name, files, settings.max_length, copies, memory)
+
+
+@torch.enable_grad()
+def _train(
+    settings: 'Transformer',
+    encoder: TextEncoder,
+    lesson: Lesson,
+    held_out: Tensor,
+    num_to_read: int,
+) -> TunedCopy:
+    """Keeps the best epoch, and leaves time to read ``num_to_read`` texts."""
+    texts = lesson.rows.blocks_of('text')[0].take(lesson.rows.index)
+    y, centre, scale = lesson.labels, 0.0, 1.0
+    if not lesson.num_classes:
+        centre = float(y[~held_out].mean())
+        scale = float(y[~held_out].std(correction=0)) or 1.0
+        y = (y - centre) / scale
+    taught, held = (np.flatnonzero(x.numpy()) for x in (~held_out, held_out))
+    held = held[:: len(held) // _MAX_CHECKED_ROWS + 1]
+    head = torch.nn.Linear(encoder.width, max(lesson.num_classes, 1))
+    head.to(encoder.device)
+    num_steps = settings.epochs * math.ceil(len(taught) / settings.batch_size)
+    descend = _descent(encoder, head, settings.learning_rate, num_steps)
+
+    def snapshot() -> TunedCopy:
+        weights = {
+            name: value.to('cpu', _stored_as(value), copy=True)
+            for name, value in encoder.state_dict().items()
+        }
+        weight, bias = head.weight.detach().cpu(), head.bias.detach().cpu()
+        affine = Affine(scale * weight.T, scale * bias + centre)
+        return TunedCopy(weights, affine)
+
+    best, best_loss, best_epoch = None, math.inf, 0
+    seen, start = 0, time.monotonic()
+    for epoch in range(settings.epochs):
+        encoder.train()
+        for batch in _batches(taught, texts, settings.batch_size):
+            vectors = encoder(encoder.tokenize(texts[batch].tolist()))
+            descend(_loss(head(vectors), y[batch]))
+            seen += len(batch)
+            lesson.report(seen / len(taught) / settings.epochs)
+            reading = (time.monotonic() - start) / seen / STEP_COST
+            short = lesson.timer.remaining() < reading * num_to_read
+            if short or lesson.timer.expired():
+                return best or snapshot()
+        if settings.patience is None or not len(held) or settings.epochs == 1:
+            continue
+        vectors = encoder.embed(texts[held].tolist()).to(encoder.device)
+        loss = _loss(head(vectors), y[held]).item()
+        if loss < best_loss:
+            best, best_loss, best_epoch = snapshot(), loss, epoch
+        elif epoch - best_epoch >= settings.patience:
+            break
+    return best or snapshot()
+
+
+def _descent(
+    encoder: TextEncoder, head: torch.nn.Module, rate: float, num_steps: int
+) -> Callable[[Tensor], None]:
+    """A step of AdamW on a loss. The rate warms up, and then falls to 0."""
+    optimizer = torch.optim.AdamW(
+        [
+            {'params': encoder.parameters(), 'lr': rate},
+            # The head starts from nothing, and has few steps to learn in.
+            {'params': head.parameters(), 'lr': max(rate, _HEAD_RATE)},
+        ],
+        fused=True,
+    )
+    warm = math.ceil(_WARM_SHARE * num_steps)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / warm, 1 - step / num_steps)
+    )
+    narrow = mixed_precision(encoder.device).fast_dtype == torch.float16
+    scaler = torch.amp.GradScaler(encoder.device.type, enabled=narrow)
+
+    def descend(loss: Tensor) -> None:
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(encoder.parameters(), 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+        schedule.step()
+        optimizer.zero_grad()
+
+    return descend
+
+
+def _batches(
+    rows: np.ndarray, texts: np.ndarray, size: int
+) -> Iterator[np.ndarray]:
+    """In random order, each of texts of like length, to spare padding."""
+    rows = rows[torch.randperm(len(rows), device='cpu').numpy()]
+    window = size * _BATCHES_SORTED_TOGETHER
+    for start in range(0, len(rows), window):
+        part = sorted(
+            rows[start : start + window], key=lambda i: len(texts[i])
+        )
+        order = torch.randperm(math.ceil(len(part) / size), device='cpu')
+        for batch in order.tolist():
+            yield np.array(part[batch * size : (batch + 1) * size])
+
+
+def _loss(out: Tensor, y: Tensor) -> Tensor:
+    if y.is_floating_point():
+        return functional.mse_loss(out[:, 0], y)
+    return functional.cross_entropy(out, y)
+
+
+def _stored_as(value: Tensor) -> torch.dtype:
+    return torch.float16 if value.is_floating_point() else value.dtype
+
+
+def _between(
+    report: Callable[[float], None], start: float, end: float
+) -> Callable[[float], None]:
+    return lambda done: report(start + done * (end - start))
