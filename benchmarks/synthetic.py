@@ -10,8 +10,15 @@ from torch_geometric.data import Data
 
 # Nodes, and undirected edges.
 SIZES = {'arxiv': (169_343, 1_157_799), 'products': (2_449_029, 61_859_140)}
+# Features, classes, training nodes and validation nodes.
+TASKS = {
+    'arxiv': (128, 40, 90_941, 29_799),
+    'products': (100, 47, 196_615, 39_323),
+}
 COMMUNITY_SIZE = 2000
 INSIDE_SHARE = 0.8
+TYPICAL_SHARE = 0.7
+_CLASS_SIGNAL = 2.5
 _CHUNK = 2**21
 
 
@@ -48,6 +55,34 @@ def generate(
         community=torch.from_numpy(ids.argsort() // community_size),
         num_nodes=num_nodes,
     )
+
+
+def generate_task(name: str, scale: float = 1.0, *, seed: int = 0) -> Data:
+    """The graph with ``x``, ``y`` and three masks, in OGB's proportions.
+
+    Most nodes take their community's class, and the rest a random one. The
+    features are the class's centre under noise. So the graph and the features
+    each know something that the other does not.
+    """
+    width, num_classes, num_train, num_val = TASKS[name]
+    size = round(SIZES[name][0] * scale)
+    community_size = min(COMMUNITY_SIZE, max(size // num_classes, 2))
+    data = generate(name, scale, seed=seed, community_size=community_size)
+    generator = torch.Generator().manual_seed(seed)
+    data.y = torch.where(
+        torch.rand(size, generator=generator) < TYPICAL_SHARE,
+        data.community % num_classes,
+        torch.randint(num_classes, [size], generator=generator),
+    )
+    centres = torch.randn(num_classes, width, generator=generator)
+    centres *= _CLASS_SIGNAL / width**0.5
+    data.x = torch.randn(size, width, generator=generator)
+    data.x += centres[data.y]
+    turn = torch.randperm(size, generator=generator)
+    data.train_mask = turn < num_train * scale
+    data.test_mask = turn >= (num_train + num_val) * scale
+    data.val_mask = ~data.train_mask & ~data.test_mask
+    return data
 
 
 def _draw_edges(

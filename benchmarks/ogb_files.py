@@ -1,0 +1,65 @@
+"""OGB's loader and evaluator, kept off the network and away from prompts."""
+
+import sys
+import warnings
+from pathlib import Path
+from types import ModuleType
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
+from torch_geometric.data.storage import GlobalStorage
+from torch_geometric.utils import index_to_mask
+
+from bestow_pyg.extras import import_extra
+
+_DOWNLOADS = 'http://snap.stanford.edu/ogb/data/nodeproppred'
+# Without one of these, ogb offers a download that deletes the folder.
+_REQUIRED = ('RELEASE_v1.txt', 'raw/edge.csv.gz', 'raw/node-feat.csv.gz')
+_MASKS = {'train': 'train_mask', 'valid': 'val_mask', 'test': 'test_mask'}
+
+
+def import_ogb() -> ModuleType:
+    # With `outdated` at hand, ogb asks the package index for its version.
+    sys.modules['outdated'] = None
+    return import_extra('ogb.nodeproppred', 'ogb')
+
+
+def find_folder(name: str, root: Path) -> Path:
+    """The folder that ogb will read, checked to be whole."""
+    folder = root / f'ogbn_{name}_pyg'
+    if not folder.exists():
+        folder = root / f'ogbn_{name}'
+    if missing := [file for file in _REQUIRED if not (folder / file).exists()]:
+        raise FileNotFoundError(
+            f'{folder} lacks {", ".join(missing)}. Unpack '
+            f'{_DOWNLOADS}/{name}.zip and give its folder that name, or pass '
+            f'--synthetic.'
+        )
+    return folder
+
+
+def load(name: str, root: Path) -> Data:
+    """ogbn-``name``, with flat labels and its split as masks."""
+    find_folder(name, root)
+    cached_types = [DataEdgeAttr, DataTensorAttr, GlobalStorage]
+    with (
+        torch.serialization.safe_globals(cached_types),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings('ignore', 'The given NumPy array is not writ')
+        dataset = import_ogb().PygNodePropPredDataset(
+            f'ogbn-{name}', str(root)
+        )
+        data, split = dataset[0], dataset.get_idx_split()
+    data.y = data.y.flatten()
+    for part, mask in _MASKS.items():
+        data[mask] = index_to_mask(split[part], data.num_nodes)
+    return data
+
+
+def accuracy(name: str, y: Tensor, prediction: Tensor) -> float:
+    evaluator = import_ogb().Evaluator(f'ogbn-{name}')
+    given = {'y_true': y[:, None], 'y_pred': prediction[:, None]}
+    return evaluator.eval(given)['acc']

@@ -1,0 +1,159 @@
+"""Accuracy, time by phase and peak memory on ogbn-arxiv and ogbn-products.
+
+    python -m benchmarks.ogb_node --graph arxiv --root dataset [--device cuda]
+    python -m benchmarks.ogb_node --graph products --synthetic [--scale 0.1]
+
+It downloads nothing. Validation labels choose among models, and are no input.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from benchmarks import ogb_files, output, synthetic
+from benchmarks.peers import ogb_mlp
+from benchmarks.propagation import peak_memory
+from benchmarks.stopwatch import Stopwatch
+from bestow_pyg import Preset, StackedEnsemble
+from bestow_pyg.learners import LightGBM, as_learner
+from bestow_pyg.stacking.deadline import Deadline
+from bestow_pyg.stacking.presets import by_layer
+
+METHODS = {'default': 'default', 'paper': 'paper', 'mlp': 'MLP + C&S'}
+PHASES = ['preparing', 'layers', 'selection', 'prediction']
+PAPER_LAM = {'arxiv': 0.95, 'products': 0.97}
+PAPER_STEPS = (0, 1, 3, 5, 7, 9)
+TINY_NODES = 600
+
+
+def make_preset(method: str, graph: str) -> Preset:
+    preset = Preset.named(method)
+    if method == 'paper':
+        preset = replace(preset, lam=PAPER_LAM[graph], keep_steps=PAPER_STEPS)
+    # At full size the trainer leaves trees out; so must a scaled-down graph.
+    layers = [
+        [x for x in layer if not isinstance(as_learner(x), LightGBM)]
+        for layer in by_layer(preset.learners)
+    ]
+    return replace(preset, learners=layers)
+
+
+def predict(
+    method: str, graph: str, data: Data, device: torch.device
+) -> tuple[Tensor, dict[str, float]]:
+    """Every node's class, and the seconds of each phase."""
+    if method == 'mlp':
+        clock = Deadline(None)
+        return ogb_mlp.predict(data, device, clock.lap), clock.laps
+    model = StackedEnsemble(preset=make_preset(method, graph), device=device)
+    model.fit(data)
+    if model.failures_:
+        raise RuntimeError(f'Part of the stack failed: {model.failures_}')
+    return model.predict(), model.fitted_.record.phase_seconds
+
+
+def measure(method: str, graph: str, data: Data, device: torch.device) -> dict:
+    resident = psutil.Process().memory_info().rss * (device.type == 'cpu')
+    memory: dict[str, int] = {}
+    watch = Stopwatch()
+    with peak_memory(memory, device):
+        prediction, phases = predict(method, graph, data, device)
+    seconds = watch.read()
+
+    def accuracy(mask: Tensor) -> float:
+        return ogb_files.accuracy(graph, data.y[mask], prediction[mask])
+
+    return {
+        'method': METHODS[method],
+        'validation': accuracy(data.val_mask),
+        'test': accuracy(data.test_mask),
+        **{f'{phase} s': phases.get(phase, 0.0) for phase in PHASES},
+        'wall s': seconds['wall_seconds'],
+        'CPU s': seconds['cpu_seconds'],
+        'input GiB': resident / 2**30,
+        'peak GiB': resident / 2**30 + memory['peak MiB'] / 2**10,
+    }
+
+
+def load(args: argparse.Namespace) -> Data:
+    if args.synthetic:
+        return synthetic.generate_task(args.graph, args.scale)
+    data = ogb_files.load(args.graph, args.root)
+    if args.text:
+        from benchmarks.ogb_text import attach_text
+
+        folder = ogb_files.find_folder(args.graph, args.root)
+        attach_text(data, f'ogbn-{args.graph}', folder, args.text)
+    return data
+
+
+def plot(table: pd.DataFrame, title: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    table = table.set_index('method').rename_axis(None)[::-1]
+    figure = Figure(figsize=(11, 2.6), layout='constrained')
+    figure.suptitle(title)
+    accuracy, time, memory = figure.subplots(1, 3, sharey=True)
+    table['test'].plot.barh(ax=accuracy, xlabel='test accuracy', xlim=(0, 1))
+    accuracy.bar_label(accuracy.containers[0], fmt='%.3f', padding=3)
+    phases = table[[f'{phase} s' for phase in PHASES]].set_axis(PHASES, axis=1)
+    phases.plot.barh(ax=time, stacked=True, xlabel='seconds', legend=False)
+    table['peak GiB'].plot.barh(ax=memory, xlabel='peak memory, GiB')
+    figure.legend(
+        *time.get_legend_handles_labels(), loc='outside lower center', ncols=4
+    )
+    figure.savefig(path, dpi=100)
+
+
+def parse(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add('--graph', choices=synthetic.SIZES, default='arxiv')
+    add('--methods', nargs='+', choices=METHODS, default=list(METHODS))
+    add('--root', type=Path, default=Path('dataset'), help="ogb's root")
+    add('--text', type=Path, help='the raw text to join to the nodes')
+    add('--synthetic', action='store_true', help='a generated stand-in')
+    add('--scale', type=float, default=1.0, help='of the generated graph')
+    add('--device', default='cpu')
+    add('--out', type=Path, default=output.RESULTS)
+    add('--tiny', action='store_true', help='a check that it runs')
+    args = parser.parse_args(argv)
+    if args.tiny:
+        args.synthetic = True
+        args.scale = TINY_NODES / synthetic.SIZES[args.graph][0]
+    if args.synthetic and args.text:
+        parser.error('--text needs the real graph: a generated one has none')
+    if args.scale != 1 and not args.synthetic:
+        parser.error('--scale needs --synthetic')
+    if not args.synthetic:
+        try:
+            ogb_files.find_folder(args.graph, args.root)
+        except FileNotFoundError as error:
+            parser.error(str(error))
+    return args
+
+
+def main(argv: list[str] | None = None) -> pd.DataFrame:
+    args = parse(argv)
+    ogb_files.import_ogb()  # A missing extra must not wait for the fit's end.
+    data, device = load(args), torch.device(args.device)
+    table = pd.DataFrame(
+        measure(method, args.graph, data, device) for method in args.methods
+    )
+    name = f'ogbn-{args.graph}' + '-text' * bool(args.text)
+    if args.synthetic:
+        name = f'generated-{args.graph}-{args.scale:.2g}'
+    path = args.out / f'ogb_node_{name}.md'
+    output.write_table(table, path, args.device)
+    plot(table, f'{name}: {data.num_nodes:,} nodes', path.with_suffix('.png'))
+    return table
+
+
+if __name__ == '__main__':
+    main()
