@@ -12,6 +12,8 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    # Plain help appears in half the time.
+    rich_markup_mode=None,
     context_settings={'help_option_names': ['--help', '-h']},
 )
 
@@ -29,7 +31,7 @@ def demo(
     ] = 3_000,
     overwrite: flags.Overwrite = False,
 ) -> None:
-    """Price the homes of a generated town, without and with the graph."""
+    """Price a generated town, without and with its graph."""
     from bestow_pyg.cli.demonstration import run_demo
 
     run_demo(homes, out, overwrite)
@@ -70,6 +72,7 @@ def fit(
     metric: flags.Metric = None,
     pos_label: flags.PosLabel = None,
     learners: flags.Learners = None,
+    text_model: flags.TextModel = None,
     num_layers: flags.NumLayers = None,
     num_folds: flags.NumFolds = None,
     num_repeats: flags.NumRepeats = None,
@@ -83,7 +86,7 @@ def fit(
     scheduler: flags.Scheduler = None,
     importance: flags.Importance = True,
 ) -> None:
-    """Fit a model, and write predictions.csv, report.html and the model."""
+    """Fit a model; write it, its predictions and a report."""
     from bestow_pyg.cli.outputs import check_run_folder
 
     table_options = {
@@ -127,7 +130,9 @@ def fit(
 
     from bestow_pyg.cli.runs import run_fit
 
-    run_fit(table_options, model_options, out, scheduler, importance)
+    run_fit(
+        table_options, model_options, out, text_model, scheduler, importance
+    )
 
 
 @app.command()

@@ -81,7 +81,7 @@ def importance(model: StackedEnsemble, data: Data) -> pd.DataFrame:
     repeats = 3 if len(columns) <= 10 and data.num_nodes <= 5_000 else 1
     return model.feature_importance(
         data, mask, num_repeats=repeats, columns=columns
-    ).sort_values('importance', ascending=False)
+    )
 
 
 def likeliest_columns(data: Data) -> list[str]:

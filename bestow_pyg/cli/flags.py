@@ -5,18 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-_TABLE, _GRAPH, _FORMAT = 'Columns', 'Graph', 'File format'
-_MODEL, _RESOURCES = 'Model', 'Resources'
 
-
-def _flag(panel: str, metavar: str | None, text: str, *names: str) -> Any:
-    return typer.Option(
-        *names,
-        help=text,
-        metavar=metavar,
-        rich_help_panel=panel,
-        show_default=False,
-    )
+def _flag(metavar: str | None, text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
 
 
 Nodes = Annotated[
@@ -37,99 +28,91 @@ Quiet = Annotated[
 ]
 
 IdColumn = Annotated[
-    str | None,
-    _flag(_TABLE, 'NAME', 'Default: one named like id, else the first.'),
+    str | None, _flag('NAME', 'Default: one named like id, else the first.')
 ]
 Drop = Annotated[
-    list[str] | None, _flag(_TABLE, 'NAME,...', 'Columns not to learn from.')
+    list[str] | None, _flag('NAME,...', 'Columns not to learn from.')
 ]
 ColumnTypes = Annotated[
     list[str] | None,
-    _flag(_TABLE, 'NAME=TYPE', 'number, category, date or text. Repeatable.'),
+    _flag('NAME=TYPE', 'number, category, date or text. Repeatable.'),
 ]
 Splits = Annotated[
-    str | None,
-    _flag(_TABLE, 'FILE', 'A table of ids with train, val or test.'),
+    str | None, _flag('FILE', 'A table of ids with train, val or test.')
 ]
 Split = Annotated[
-    str | None,
-    _flag(_TABLE, 'NAME', 'The column of --splits, else of the nodes.'),
+    str | None, _flag('NAME', 'The column of --splits, else of the nodes.')
 ]
 
 EdgeColumns = Annotated[
     str | None,
-    _flag(_GRAPH, 'FROM,TO', 'Default: source and target, or the first two.'),
+    _flag('FROM,TO', 'Default: source and target, or the first two.'),
 ]
 WeightColumn = Annotated[
-    str | None, _flag(_GRAPH, 'NAME', 'Default: the one named weight.')
+    str | None, _flag('NAME', 'Default: the one named weight.')
 ]
 LinkNearest = Annotated[
-    list[str] | None,
-    _flag(_GRAPH, 'LAT,LON', 'Join each row to its 10 nearest.'),
+    list[str] | None, _flag('LAT,LON', 'Join each row to its 10 nearest.')
 ]
 LinkBy = Annotated[
-    list[str] | None,
-    _flag(_GRAPH, 'NAME,...', 'Join rows that share a value.'),
+    list[str] | None, _flag('NAME,...', 'Join rows that share a value.')
 ]
 Directed = Annotated[
-    bool, _flag(_GRAPH, None, "Keep the edges' direction.", '--directed')
+    bool, _flag(None, "Keep the edges' direction.", '--directed')
 ]
 
 Decimal = Annotated[
-    str | None, _flag(_FORMAT, '.|,', 'The decimal mark, if ambiguous.')
+    str | None, _flag('.|,', 'The decimal mark, if ambiguous.')
 ]
 DateOrder = Annotated[
-    str | None, _flag(_FORMAT, 'dmy|mdy', 'Day or month first, if ambiguous.')
+    str | None, _flag('dmy|mdy', 'Day or month first, if ambiguous.')
 ]
 Separator = Annotated[
-    str | None, _flag(_FORMAT, 'CHAR', r'Between cells, such as ; or \t.')
+    str | None, _flag('CHAR', r'Between cells, such as ; or \t.')
 ]
 Encoding = Annotated[
-    str | None, _flag(_FORMAT, 'NAME', 'If not UTF-8, UTF-16 or cp1252.')
+    str | None, _flag('NAME', 'If not UTF-8, UTF-16 or cp1252.')
 ]
 
-Preset = Annotated[str, _flag(_MODEL, 'NAME', 'fast, default, best or paper.')]
+Preset = Annotated[str, _flag('NAME', 'fast, default, best or paper.')]
 Task = Annotated[
-    str | None, _flag(_MODEL, 'NAME', 'regression, binary or multiclass.')
+    str | None, _flag('NAME', 'regression, binary or multiclass.')
 ]
 Metric = Annotated[
-    str | None,
-    _flag(_MODEL, 'NAME', 'What to optimise, such as mae, roc_auc or f1.'),
+    str | None, _flag('NAME', 'What to optimise, such as mae, roc_auc or f1.')
 ]
 PosLabel = Annotated[
-    str | None,
-    _flag(_MODEL, 'CLASS', 'The positive class. Default: the rarer.'),
+    str | None, _flag('CLASS', 'The positive class. Default: the rarer.')
 ]
 Learners = Annotated[
-    str | None, _flag(_MODEL, 'NAME,...', 'Such as lightgbm,mlp,linear.')
+    str | None, _flag('NAME,...', 'Such as lightgbm,mlp,linear.')
 ]
-NumLayers = Annotated[int | None, _flag(_MODEL, 'N', 'Layers of the stack.')]
-NumFolds = Annotated[int | None, _flag(_MODEL, 'N', 'Folds of each bag.')]
-NumRepeats = Annotated[int | None, _flag(_MODEL, 'N', 'Repeats of the folds.')]
+TextModel = Annotated[
+    str | None, _flag('NAME', 'A Hugging Face encoder for the text columns.')
+]
+NumLayers = Annotated[int | None, _flag('N', 'Layers of the stack.')]
+NumFolds = Annotated[int | None, _flag('N', 'Folds of each bag.')]
+NumRepeats = Annotated[int | None, _flag('N', 'Repeats of the folds.')]
 Lam = Annotated[
-    float | None, _flag(_MODEL, 'X', "The neighbours' weight, from 0 to 1.")
+    float | None, _flag('X', "The neighbours' weight, from 0 to 1.")
 ]
 KeepSteps = Annotated[
-    str | None,
-    _flag(_MODEL, 'N,...', 'Propagation steps that the next layer sees.'),
+    str | None, _flag('N,...', 'Propagation steps that the next layer sees.')
 ]
-RandomState = Annotated[int, _flag(_MODEL, 'N', 'The seed. Default: 0.')]
+RandomState = Annotated[int, _flag('N', 'The seed. Default: 0.')]
 
 TimeLimit = Annotated[
-    float | None,
-    _flag(_RESOURCES, 'SECONDS', 'Keep the best model fitted by then.'),
+    float | None, _flag('SECONDS', 'Keep the best model fitted by then.')
 ]
-Device = Annotated[str, _flag(_RESOURCES, 'NAME', 'auto, cpu or cuda.')]
-NJobs = Annotated[int | None, _flag(_RESOURCES, 'N', 'Cores to use.')]
+Device = Annotated[str, _flag('NAME', 'auto, cpu or cuda.')]
+NJobs = Annotated[int | None, _flag('N', 'Cores to use.')]
 CheckpointDir = Annotated[
-    Path | None, _flag(_RESOURCES, 'FOLDER', 'Lets a stopped fit resume.')
+    Path | None, _flag('FOLDER', 'Lets a stopped fit resume.')
 ]
 Scheduler = Annotated[
-    str | None, _flag(_RESOURCES, 'ADDRESS', 'Fit folds on a Dask cluster.')
+    str | None, _flag('ADDRESS', 'Fit folds on a Dask cluster.')
 ]
-Importance = Annotated[
-    bool, _flag(_RESOURCES, None, "Measure each column's importance.")
-]
+Importance = Annotated[bool, _flag(None, "Measure each column's importance.")]
 
 
 def split(value: str | None) -> list[str] | None:

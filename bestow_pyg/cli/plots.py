@@ -51,6 +51,7 @@ def error_by_degree(bands: pd.DataFrame, is_class: bool) -> str:
     axes.bar_label(bars, sizes, color=_MUTED, fontsize=8, padding=3)
     axes.margins(y=0.12)
     axes.set_ylim(bottom=0)
+    axes.set_xlim(-0.75, len(bands) - 0.25)
     axes.grid(False, axis='x')
     if is_class:
         axes.yaxis.set_major_formatter(PercentFormatter(1))

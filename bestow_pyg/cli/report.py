@@ -33,11 +33,16 @@ def render_report(
         f'{name} failed and was left out: {message}'
         for name, message in model.failures_.items()
     ]
-    ranking = diagnostics.importance(model, data) if importance else None
+    ranking = None
+    if importance:
+        try:
+            ranking = diagnostics.importance(model, data).to_dict('records')
+        except (ValueError, MemoryError) as error:
+            warnings.append(f'Importance could not be measured: {error}')
     return pages.get_template('report.html.jinja').render(
         target=data.table_options['target'],
         task=model.task_,
-        preset=model.preset,
+        preset=model.preset if isinstance(model.preset, str) else None,
         num_rows=len(table),
         num_known=int(data.train_mask.sum()),
         scores=scores,
@@ -45,7 +50,7 @@ def render_report(
         notes=[note for note in notes if not note.startswith(WARNING)],
         columns=_describe(table, data.column_types),
         leaderboard=model.leaderboard().to_dict('records'),
-        importance=None if ranking is None else ranking.to_dict('records'),
+        importance=ranking,
         max_measured=diagnostics.MAX_MEASURED_COLUMNS,
         **_errors(model),
     )
@@ -62,7 +67,7 @@ def _errors(model: StackedEnsemble) -> dict[str, Any]:
         'degree_plot': plots.error_by_degree(bands, is_class),
     }
     if is_class:
-        names = [str(name) for name in model.class_names_]
+        names = model.class_names_ or [*map(str, model.classes_)]
         stated = diagnostics.calibration(y, prediction)
         parts['calibration_plot'] = plots.calibration(stated)
         parts['confusion'] = diagnostics.confusion(
@@ -90,7 +95,11 @@ def _describe(
 def _span(values: pd.Series, kind: str) -> str:
     """A column's range, by which a misread shows at a glance."""
     if kind == 'number':
-        return f'{values.min():,.7g} to {values.max():,.7g}'
+        ends = values.min(), values.max()
+        return ' to '.join(
+            f'{end:,.0f}' if 1e4 <= abs(end) < 1e15 else f'{end:.5g}'
+            for end in ends
+        )
     if kind == 'date':
         return f'{values.min():%Y-%m-%d} to {values.max():%Y-%m-%d}'
     return f'{values.nunique():,} distinct'

@@ -13,7 +13,9 @@ from bestow_pyg.cli.scores import Scores
 from bestow_pyg.data.tables import read_tables
 from bestow_pyg.data.tables.notes import WARNING
 from bestow_pyg.extras import import_extra
+from bestow_pyg.learners import Transformer
 from bestow_pyg.stacking.ensemble import StackedEnsemble
+from bestow_pyg.stacking.presets import Preset
 
 
 @terminal.plain_warnings()
@@ -21,6 +23,7 @@ def run_fit(
     table_options: dict[str, Any],
     model_options: dict[str, Any],
     out: Path,
+    text_model: str | None,
     scheduler: str | None,
     importance: bool,
 ) -> None:
@@ -32,12 +35,27 @@ def run_fit(
         )
     terminal.show_input(data, model_options['verbose'])
     model = StackedEnsemble(**model_options)
+    if text_model is not None:
+        _add_text_model(model, data, text_model)
     with _cluster(scheduler):
         model.fit(data)
     save_run(model, out)
     scores = Scores.of(model, data)
     terminal.show_scores(scores)
     save_report(model, data, scores, out, importance)
+
+
+def _add_text_model(model: StackedEnsemble, data: Data, name: str) -> None:
+    if 'text' not in data.column_types.values():
+        raise ValueError(
+            '--text-model needs a text column, and none was read as one. '
+            'Name it with --column-types NAME=text.'
+        )
+    if model.learners is None:
+        preset = Preset.named(str(model.preset))
+        model.preset = preset.with_learner(Transformer(name))
+    else:
+        model.learners = [*model.learners, Transformer(name)]
 
 
 @contextmanager

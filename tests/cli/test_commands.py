@@ -125,6 +125,7 @@ def test_markup_stays_text_in_a_browser(orders, tmp_path):
         ('fit nodes.csv --target y --keep-steps a', 'whole numbers'),
         ('fit nodes.csv --target label --overwrite --preset x', "'fast'"),
         ('fit nodes.csv --target label --overwrite --pos-label x', "'=1+1'"),
+        ('fit nodes.csv --target label --out new --text-model x', 'NAME=text'),
         ('predict run nodes.csv --out run/predictions.csv', '--overwrite'),
         ('predict run nodes.csv --out nodes.csv --overwrite', 'is an input'),
         ('predict run nodes.csv --out out.xlsx', 'must name a CSV'),
@@ -164,6 +165,31 @@ def test_demo_gains_from_the_graph_and_its_tables_refit(tmp_path, monkeypatch):
     table = pd.read_csv('predictions.csv')
     assert table['prediction'].between(table['lower'], table['upper']).all()
     assert Path('homes.csv').exists()
+
+
+def test_a_cluster_gives_the_same_predictions(orders, tmp_path):
+    distributed = pytest.importorskip('distributed')
+    fit = ('fit', orders[0] / 'nodes.csv', '--target', 'label', '--quiet')
+    fit += ('--learners', 'lightgbm', '--num-layers', 1, '--num-folds', 2)
+    fit += ('--num-repeats', 1, '--no-importance')
+    bestow(*fit, '--out', tmp_path / 'here')
+    with distributed.LocalCluster(
+        n_workers=1,
+        processes=False,
+        protocol='tcp://',
+        host='127.0.0.1',
+        dashboard_address=None,
+    ) as cluster:
+        address = cluster.scheduler_address
+        status, _, err = bestow(
+            *fit, '--out', tmp_path / 'there', '--scheduler', address
+        )
+        assert status == 0, err
+        assert cluster.scheduler.n_tasks > 0
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / 'here/predictions.csv'),
+        pd.read_csv(tmp_path / 'there/predictions.csv'),
+    )
 
 
 def test_help_imports_nothing_heavy():

@@ -52,7 +52,7 @@ def spell_value(value: object) -> str:
     if pd.isna(value) is True:
         return ''
     if isinstance(value, float | np.floating | decimal.Decimal):
-        whole = abs(value) < 1e18 and value == int(value)
+        whole = abs(float(value)) < 1e18 and value == int(value)
         return str(int(value) if whole else value)
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(' 00:00:00')

@@ -159,7 +159,7 @@ def read_ends(
     if remark:
         notes.append(f'{sheet.name}: {remark}')
     edge_index = positions.reshape(2, -1)
-    known = (edge_index >= 0).all(axis=0)
+    known = edge_index.min(axis=0) >= 0
     if not known.all():
         strangers = listing(cells[positions < 0].unique(), limit=3)
         problem = (

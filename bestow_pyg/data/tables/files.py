@@ -6,6 +6,7 @@ import os
 import re
 import zlib
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import psutil
@@ -17,7 +18,7 @@ from bestow_pyg.data.tables.notes import Notes, listing, quote
 from bestow_pyg.data.tables.sheets import Sheet, check_width
 from bestow_pyg.extras import import_extra
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _WORKBOOK = re.compile(r'(.*\.(?:xls[xmb]?|ods))(?:#(.+))?', re.I | re.S)
 _MEMORY_PER_FILE_BYTE = 10
@@ -32,7 +33,7 @@ def load(
 ) -> Sheet:
     """Opens the table that holds the ``role``: node, edge or split."""
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, f'the {role} table')
+        return _from_frame(source, f'The {role} table')
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
             f'The {role} table must be a path or a DataFrame, but it is a '

@@ -227,8 +227,8 @@ def _add_target(
     labelled = target.is_labelled
     if required and not labelled.any():
         raise ValueError(
-            f'The target {quote(name)} is empty in every row of '
-            f'{parser.sheet.name}. Fill it in for the rows to learn from.'
+            f'{parser.sheet.name}: the target {quote(name)} is empty in every '
+            f'row. Fill it in for the rows to learn from.'
         )
     data.y, data.task = torch.from_numpy(target.y), target.task
     kind = 'a quantity (regression)'
