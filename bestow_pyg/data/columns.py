@@ -25,7 +25,7 @@ _SAMPLE_SIZE = 5_000
 _FEW_VALUES = 20
 _WORDS_IN_A_SENTENCE = 8
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words.
-_UNSPACED = '[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]'
+UNSPACED = '\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff'
 
 
 def infer_column_type(series: pd.Series) -> ColumnType:
@@ -66,7 +66,8 @@ def _is_text(values: pd.Series) -> bool:
     distinct = values.drop_duplicates()
     if distinct.empty:
         return False
-    words = distinct.str.count(r'\s+') + distinct.str.count(_UNSPACED) / 2 + 1
+    unspaced = distinct.str.count(f'[{UNSPACED}]')
+    words = distinct.str.count(r'\s+') + unspaced / 2 + 1
     mostly_distinct = len(distinct) > len(values) / 2
     if words.mean() >= _WORDS_IN_A_SENTENCE:
         return mostly_distinct or len(distinct) > _FEW_VALUES

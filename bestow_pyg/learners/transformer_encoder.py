@@ -89,8 +89,7 @@ class TextEncoder(torch.nn.Module):
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         limit = self.max_length * _CHARACTERS_IN_A_TOKEN
-        # The tokenizer refuses half of a surrogate pair, as in a cut emoji.
-        cut = [t[:limit].encode(errors='replace').decode() for t in texts]
+        cut = [text[:limit] for text in texts]
         return self.tokenizer(
             cut, truncation=True, max_length=self.max_length
         )['input_ids']

@@ -42,8 +42,7 @@ class Texts:
         distinct = sorted(dict.fromkeys(texts), key=len, reverse=True)
         place = {text: i for i, text in enumerate(distinct)}
         digests = b''.join(
-            hashlib.sha256(text.encode(errors='replace')).digest()[:8]
-            for text in distinct
+            hashlib.sha256(text.encode()).digest()[:8] for text in distinct
         )
         return cls(
             np.array(distinct, dtype=object),

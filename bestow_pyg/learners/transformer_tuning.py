@@ -137,8 +137,7 @@ def _train(
     held = held[:: len(held) // _MAX_CHECKED_ROWS + 1]
     head = torch.nn.Linear(encoder.width, max(lesson.num_classes, 1))
     head.to(encoder.device)
-    num_steps = settings.epochs * math.ceil(len(taught) / settings.batch_size)
-    descend = _descent(encoder, head, settings.learning_rate, num_steps)
+    descend = _descent(encoder, head, settings.learning_rate)
 
     def snapshot() -> TunedCopy:
         weights = {
@@ -150,18 +149,22 @@ def _train(
         return TunedCopy(weights, affine)
 
     best, best_loss, best_epoch = None, math.inf, 0
-    seen, start = 0, time.monotonic()
+    seen, start, time_used = 0, time.monotonic(), 0.0
     for epoch in range(settings.epochs):
         encoder.train()
         for batch in _batches(taught, texts, settings.batch_size):
             vectors = encoder(encoder.tokenize(texts[batch].tolist()))
-            descend(_loss(head(vectors), y[batch]))
             seen += len(batch)
-            lesson.report(seen / len(taught) / settings.epochs)
-            reading = (time.monotonic() - start) / seen / STEP_COST
-            short = lesson.timer.remaining() < reading * num_to_read
-            if short or lesson.timer.expired():
+            done = (seen - len(batch) / 2) / len(taught) / settings.epochs
+            # Where time is short, the rate's rise and fall keep pace with it.
+            descend(_loss(head(vectors), y[batch]), max(done, time_used))
+            lesson.report(done)
+            spent = time.monotonic() - start
+            reading = spent / seen / STEP_COST * num_to_read
+            spare = lesson.timer.remaining() - reading
+            if spare <= 0 or lesson.timer.expired():
                 return best or snapshot()
+            time_used = spent / (spent + spare)
         if settings.patience is None or not len(held) or settings.epochs == 1:
             continue
         vectors = encoder.embed(texts[held].tolist()).to(encoder.device)
@@ -174,31 +177,29 @@ def _train(
 
 
 def _descent(
-    encoder: TextEncoder, head: torch.nn.Module, rate: float, num_steps: int
-) -> Callable[[Tensor], None]:
-    """A step of AdamW on a loss. The rate warms up, and then falls to 0."""
+    encoder: TextEncoder, head: torch.nn.Module, rate: float
+) -> Callable[[Tensor, float], None]:
+    """A step of AdamW on a loss, given the share of training that is done."""
     optimizer = torch.optim.AdamW(
         [
-            {'params': encoder.parameters(), 'lr': rate},
+            {'params': encoder.parameters(), 'peak': rate},
             # The head starts from nothing, and has few steps to learn in.
-            {'params': head.parameters(), 'lr': max(rate, _HEAD_RATE)},
+            {'params': head.parameters(), 'peak': max(rate, _HEAD_RATE)},
         ],
         fused=True,
-    )
-    warm = math.ceil(_WARM_SHARE * num_steps)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / warm, 1 - step / num_steps)
     )
     narrow = mixed_precision(encoder.device).fast_dtype == torch.float16
     scaler = torch.amp.GradScaler(encoder.device.type, enabled=narrow)
 
-    def descend(loss: Tensor) -> None:
+    def descend(loss: Tensor, done: float) -> None:
+        height = min(done / _WARM_SHARE, (1 - done) / (1 - _WARM_SHARE))
+        for group in optimizer.param_groups:
+            group['lr'] = height * group['peak']
         scaler.scale(loss).backward()
         scaler.unscale_(optimizer)
         torch.nn.utils.clip_grad_norm_(encoder.parameters(), 1.0)
         scaler.step(optimizer)
         scaler.update()
-        schedule.step()
         optimizer.zero_grad()
 
     return descend

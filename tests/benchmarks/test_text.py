@@ -1,0 +1,17 @@
+import pandas as pd
+import pytest
+
+from benchmarks import text
+
+pytest.importorskip('transformers')
+
+
+def test_each_method_runs_once_and_is_tabled(tmp_path):
+    argv = ['--tiny', '--out', str(tmp_path)]
+    text.main([*argv, '--methods', 'embedding', 'sage'])
+    text.main(argv)
+    runs = pd.read_csv(tmp_path / 'text_tiny.csv', index_col='method')
+    assert sorted(runs.index) == sorted([*text.METHODS, 'sage+cs'])
+    # The tiny graph's text names its class.
+    assert (runs.loc[['tf-idf', 'frozen'], 'without_graph'] > 0.9).all()
+    assert '| fine-tuned |' in (tmp_path / 'text_tiny.md').read_text()
