@@ -1,5 +1,6 @@
 """A node's own features, gathered from wherever ``Data`` holds them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,8 +10,13 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from bestow_pyg.data.columns import ColumnType, infer_column_type
+from bestow_pyg.data.columns import (
+    COLUMN_TYPES,
+    ColumnType,
+    infer_column_type,
+)
 from bestow_pyg.data.limits import MAX_COLUMNS
+from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.tfidf import MAX_COMPONENTS
 
 
@@ -32,8 +38,8 @@ class Features:
             num_nodes,
             None if data.x is None else _read_x(data.x),
             _read_table(getattr(data, 'table', None), num_nodes),
-            None if text is None else pd.Series(list(text), dtype=object),
-            getattr(data, 'column_types', None) or {},
+            None if text is None else _read_text(text),
+            _read_types(getattr(data, 'column_types', None) or {}),
         )
 
     def column_types(self) -> dict[str, ColumnType]:
@@ -73,9 +79,10 @@ class Features:
             return replace(self, text=self.text.iloc[rows])
         assert self.x is not None
         if name == 'x':
-            return replace(self, x=self.x[rows])
+            dense = isinstance(self.x, Tensor)
+            return replace(self, x=self.x[order if dense else rows])
         x, column = densify(self.x).clone(), int(name[2:-1])
-        x[:, column] = x[rows, column]
+        x[:, column] = x[order, column]
         return replace(self, x=x)
 
 
@@ -142,15 +149,41 @@ def _read_x(given: object) -> Tensor | scipy.sparse.csr_array:
             f'data.x is a {type(given).__name__}, but must be a tensor. '
             f'Put a DataFrame in data.table, and strings in data.text.'
         )
-    x = torch.as_tensor(given).detach()
+    x = given.detach() if isinstance(given, Tensor) else as_tensor(given)
     if x.dim() > 2:
         raise ValueError(
             f'data.x has shape {list(x.shape)}, but must be [nodes, '
             f'features]. Pass data.x.flatten(1).'
         )
-    if x.isinf().any():
-        raise ValueError('data.x holds infinity. Use NaN to mark a gap.')
+    if x.is_floating_point() and x.float().isinf().any():
+        raise ValueError(
+            'data.x holds infinity, or a number too large for float32. Use '
+            'NaN to mark a gap.'
+        )
     return x[:, None] if x.dim() == 1 else x
+
+
+def _read_types(given: dict) -> dict[str, ColumnType]:
+    for name, kind in given.items():
+        if kind not in COLUMN_TYPES:
+            raise ValueError(
+                f'data.column_types gives {name!r} the type {kind!r}. '
+                f'Expected one of {COLUMN_TYPES}.'
+            )
+    return {str(name): kind for name, kind in given.items()}
+
+
+def _read_text(given: Iterable[object]) -> pd.Series:
+    """Strings, with an empty one for each gap."""
+    text = pd.Series(list(given), dtype=object).fillna('')
+    for node, value in enumerate(text):
+        if not isinstance(value, str):
+            raise TypeError(
+                f'data.text holds {value!r:.40} for node {node}, but must '
+                f'hold a string or None. Decode bytes, and join lists.'
+            )
+    # Half of a surrogate pair, as in a cut emoji, cannot be stored or hashed.
+    return text.map(lambda value: value.encode(errors='replace').decode())
 
 
 def _read_table(table: object, num_nodes: int) -> pd.DataFrame:

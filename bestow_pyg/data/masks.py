@@ -38,7 +38,7 @@ def read_mask(mask: Any, num_nodes: int, name: str) -> Tensor:
             f'{name} holds indices from {index.min()} to {index.max()}, but '
             f'the nodes are numbered 0 to {num_nodes - 1}.'
         )
-    return torch.zeros(num_nodes, dtype=torch.bool).index_fill_(0, index, True)
+    return no_nodes(num_nodes).index_fill_(0, index, True)
 
 
 def find_mask(
@@ -60,6 +60,11 @@ def check_disjoint(masks: dict[str, Tensor]) -> None:
                     f'for example {name} & ~{other_name}.'
                 )
         seen[name] = mask
+
+
+def no_nodes(*shape: int) -> Tensor:
+    """An empty mask on the CPU, whatever torch's default device is."""
+    return torch.zeros(shape, dtype=torch.bool, device='cpu')
 
 
 def nodes_of(mask: Tensor) -> Tensor:

@@ -8,14 +8,16 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from bestow_pyg.data.blocks import Block, to_tensor
+from bestow_pyg.data.blocks import Block, join_texts, to_tensor
 from bestow_pyg.data.columns import ColumnType
 from bestow_pyg.data.features import Features, densify, sparsify
+from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.target import float32_offset
 from bestow_pyg.data.tfidf import MAX_COMPONENTS, Tfidf, count_terms, is_wordy
 from bestow_pyg.storable import storable
 
 MAX_LEVELS = 255
+_MAX_SAMPLED_TEXTS = 100_000
 
 
 @storable
@@ -58,15 +60,14 @@ class Schema:
             x_tfidf = Tfidf.fit(sparsify(x), min_rows=1)
         elif isinstance(x, Tensor) and x.dtype in (torch.float64, torch.int64):
             columns = x.cpu().double().numpy().T
-            x_offsets = torch.tensor(
-                [float32_offset(column) for column in columns],
-                dtype=torch.float64,
-            )
+            x_offsets = as_tensor([float32_offset(c) for c in columns])
         uses_text = features.text is not None
         wordy, text_tfidf = False, None
-        if (texts := _join_texts(features, types, uses_text)) is not None:
+        if columns := _text_blocks(features, types, uses_text):
+            texts = join_texts(columns)
             wordy = is_wordy(texts)
-            text_tfidf = Tfidf.fit(count_terms(texts, wordy), min_rows=2)
+            sample = texts[:: len(texts) // _MAX_SAMPLED_TEXTS + 1]
+            text_tfidf = Tfidf.fit(count_terms(sample, wordy), min_rows=2)
         x_width = 0 if x is None else x.shape[1]
         return cls(
             types,
@@ -86,10 +87,9 @@ class Schema:
         blocks = self._table_blocks(features.table, device)
         if self.x_width:
             blocks += self._x_blocks(features.x, device)
-        texts = _join_texts(features, self.types, self.uses_text)
-        if texts is not None and self.text_tfidf:
-            counts = count_terms(texts, self.wordy)
-            blocks.append(Block('text', 'text', texts))
+        if self.text_tfidf:
+            blocks += _text_blocks(features, self.types, self.uses_text)
+            counts = count_terms(join_texts(blocks), self.wordy)
             blocks += self.text_tfidf.blocks('tf-idf', counts, device)
         return blocks
 
@@ -166,7 +166,7 @@ def _date_parts(column: pd.Series) -> list[np.ndarray]:
     dates = pd.to_datetime(column, errors='coerce', utc=True, format='ISO8601')
     _refuse(column, dates.isna().to_numpy(), 'dates')
     days = (dates - pd.Timestamp('2020', tz='UTC')) / pd.Timedelta(days=1)
-    parts = (days, dates.dt.month, dates.dt.dayofweek, dates.dt.hour)
+    parts = (days, dates.dt.month, dates.dt.day_of_week, dates.dt.hour)
     return [part.to_numpy(np.float64, na_value=np.nan) for part in parts]
 
 
@@ -192,13 +192,16 @@ def _spelled(column: pd.Series) -> pd.Series:
     return pd.Series(np.array([*spellings, None], dtype=object)[codes])
 
 
-def _join_texts(
+def _text_blocks(
     features: Features, types: dict[str, ColumnType], uses_text: bool
-) -> np.ndarray | None:
-    columns = [features.text] if uses_text else []
-    columns += [features.table[n] for n in types if types[n] == 'text']
-    if not columns:
-        return None
-    cells = [_spelled(column).fillna('') for column in columns]
-    joined = ['\n'.join(row).strip() for row in zip(*cells, strict=True)]
-    return np.array(joined, dtype=object)
+) -> list[Block]:
+    columns = {'text': features.text} if uses_text else {}
+    for name, kind in types.items():
+        if kind == 'text':
+            columns[f'text of {name}'] = features.table[name]
+    return [
+        Block(
+            name, 'text', _spelled(x).fillna('').str.strip().to_numpy(object)
+        )
+        for name, x in columns.items()
+    ]

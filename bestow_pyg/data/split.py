@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from bestow_pyg.data.folds import deal, read_fold_mask
-from bestow_pyg.data.masks import check_disjoint, find_mask, nodes_of
-from bestow_pyg.data.target import Task, labelled_nodes
+from bestow_pyg.data.folds import deal, read_fold_mask, training_nodes
+from bestow_pyg.data.masks import check_disjoint, find_mask, no_nodes, nodes_of
+from bestow_pyg.data.target import Task
 
 MIN_CHOOSING_NODES = 10
 _SET_ASIDE_PARTS = 5
@@ -71,14 +71,13 @@ class Split:
             num_folds = min(num_folds, 3)
             warnings.warn(
                 f'With only {train.sum()} labels none can be spared to choose '
-                f'among models, so the answer is a fixed blend over few folds.',
+                f'among models, so the answer is a fixed blend of few folds.',
                 stacklevel=4,
             )
         if fold_mask is not None and num_folds > 1:
             return cls(train, choosing, fold_mask, fold_mask.shape[1], source)
         if num_folds == 1:
-            nobody = torch.zeros(len(train), 1, dtype=torch.bool)
-            return cls(train, choosing, nobody, 1, source)
+            return cls(train, choosing, no_nodes(len(train), 1), 1, source)
         fitting = train & ~choosing
         num_folds = min(num_folds, int(fitting.sum()))
         held_out = torch.cat(
@@ -96,9 +95,12 @@ def deal_in_turn(held_out: Tensor, mask: Tensor, num_folds: int) -> Tensor:
     """Gives folds to nodes that trained no copy, so any fold will do."""
     if num_folds == 1:
         return held_out
-    turn = torch.arange(int(mask.sum()))[:, None] % num_folds
+    turns, folds = (
+        torch.arange(count, device='cpu') % num_folds
+        for count in (int(mask.sum()), held_out.shape[1])
+    )
     held_out = held_out.clone()
-    held_out[mask] = turn == torch.arange(held_out.shape[1]) % num_folds
+    held_out[mask] = turns[:, None] == folds
     return held_out
 
 
@@ -110,17 +112,15 @@ def read_masks(
     task: Task | None,
 ) -> tuple[Tensor, Tensor]:
     """The training and validation nodes, given or by default."""
-    train = find_mask(data, train_mask, num_nodes, 'train_mask')
     val = find_mask(data, val_mask, num_nodes, 'val_mask')
     if val is None:
-        val = torch.zeros(num_nodes, dtype=torch.bool)
+        val = no_nodes(num_nodes)
     # A mask that was passed is meant; one on data must not take test nodes.
     test = torch.zeros_like(val)
     if train_mask is None:
         found = find_mask(data, None, num_nodes, 'test_mask')
         test = test if found is None else found
-    if train is None:
-        train = labelled_nodes(data, task) & ~val & ~test
+    train = training_nodes(data, train_mask, [val, test], task)
     check_disjoint({'train_mask': train, 'val_mask': val})
     check_disjoint({'train_mask': train, 'test_mask': test})
     if val_mask is None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from bestow_pyg.data.limits import MAX_CLASSES
+from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.storable import storable
 
 Task = Literal['regression', 'binary', 'multiclass']
@@ -49,12 +50,17 @@ class Target:
                 f'Expected task to be one of {get_args(Task)}, got {task!r}.'
             )
         if task == 'regression':
+            if pos_label is not None:
+                raise ValueError(
+                    f'pos_label is {pos_label!r}, but the task is regression. '
+                    f"Leave it out, or pass task='binary'."
+                )
             values = _as_values(labels)
             return cls(task, np.empty(0), offset=float32_offset(values))
         counts = _as_classes(labels).value_counts().sort_index()
         classes = np.array(counts.index.tolist())
-        _check_class_count(task, classes)
         names = _name_classes(data, classes)
+        _check_class_count(task, names or classes.tolist())
         positive = _find_positive(pos_label, classes, names, counts.to_numpy())
         return cls(task, classes, names, positive)
 
@@ -75,13 +81,13 @@ class Target:
         """
         labels = _labels_at(data, mask)
         if self.task == 'regression':
-            values = torch.tensor(_as_values(labels) - self.offset).float()
+            values = as_tensor(_as_values(labels) - self.offset).float()
         else:
             known, given = self.classes, _as_classes(labels).to_numpy()
             # Each table numbers its own classes, so names are what match.
             if self.names and (names := _name_classes(data, given)):
                 known, given = np.array(self.names), np.array(names)
-            values = torch.tensor(pd.Index(known).get_indexer(given))
+            values = as_tensor(pd.Index(known).get_indexer(given))
             values[values < 0] = self.num_classes
         return values.new_zeros(len(mask)).masked_scatter_(mask, values)
 
@@ -91,7 +97,7 @@ class Target:
             return answers.double() + self.offset if self.offset else answers
         if self.classes.dtype.kind == 'U':
             return answers
-        return torch.tensor(self.classes)[answers]
+        return as_tensor(self.classes)[answers]
 
 
 def spread_labels(labels: Tensor, num_classes: int) -> Tensor:
@@ -143,7 +149,7 @@ def labelled_nodes(data: Data, task: Task | None) -> Tensor:
             'Pass train_mask=data.y >= 0, or a mask that includes those '
             'nodes if -1 is a real class.'
         )
-    return torch.tensor(present.to_numpy())
+    return as_tensor(present.to_numpy())
 
 
 def _labels_at(data: Data, mask: Tensor) -> pd.Series:
@@ -198,11 +204,11 @@ def _as_classes(labels: pd.Series) -> pd.Series:
     return labels
 
 
-def _check_class_count(task: Task, classes: np.ndarray) -> None:
+def _check_class_count(task: Task, classes: list[Any]) -> None:
     if len(classes) < 2:
         raise ValueError(
-            f'Every label is {classes[0]}, but at least 2 classes are needed. '
-            f'Label some nodes of another class.'
+            f'Every label is {classes[0]!r}, but at least 2 classes are '
+            f'needed. Label some nodes of another class.'
         )
     if task == 'binary' and len(classes) > 2:
         raise ValueError(

@@ -1,14 +1,15 @@
 """Any scikit-learn estimator as a learner."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from torch import Tensor
 
-from bestow_pyg.data.problem import Rows
+from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.learners.base import Learner, Lesson, as_prediction
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.storable import storable
@@ -20,7 +21,8 @@ class Estimator(Learner):
     """Wraps an object with ``fit`` and ``predict`` or ``predict_proba``.
 
     It gets a finite float32 array: numbers unscaled, gaps filled and flagged,
-    categories one-hot. A ``random_state`` of ``None`` is seeded.
+    categories one-hot. A ``random_state`` of ``None`` is seeded. Given
+    classes, a regressor is fitted to each one in turn.
     """
 
     estimator: Any
@@ -29,6 +31,11 @@ class Estimator(Learner):
 
     def label(self) -> str:
         return type(self.estimator).__name__
+
+    def lacks(self, shape: Shape) -> str | None:
+        if _is(is_classifier, self.estimator) and not shape.num_classes:
+            return 'a class to predict'
+        return None
 
     def fit(self, lesson: Lesson) -> 'EstimatorModel':
         estimator = clone(self.estimator, safe=False)
@@ -46,6 +53,11 @@ class Estimator(Learner):
         if lesson.num_classes:
             # Some estimators refuse the gap that a rare class leaves.
             seen, y = np.unique(y, return_inverse=True)
+            if _is(is_regressor, estimator):
+                from sklearn.multioutput import MultiOutputRegressor
+
+                estimator = MultiOutputRegressor(estimator)
+                y = np.eye(len(seen))[y]
         estimator.fit(x, y)
         return EstimatorModel(encoder, estimator, seen, lesson.num_classes)
 
@@ -74,4 +86,12 @@ class EstimatorModel:
             if scores.ndim == 1:
                 scores = np.column_stack([-scores, scores])
             return softmax(scores, axis=1)
-        return np.eye(width)[self.estimator.predict(x)]
+        answers = np.asarray(self.estimator.predict(x))
+        if answers.ndim == 1:
+            return np.eye(width)[answers]
+        answers = answers.clip(min=1e-6)
+        return answers / answers.sum(1, keepdims=True)
+
+
+def _is(test: Callable[[Any], bool], estimator: Any) -> bool:
+    return isinstance(estimator, BaseEstimator) and test(estimator)

@@ -12,7 +12,7 @@ from bestow_pyg.data.target import spread_labels
 from bestow_pyg.learners.base import Constant, Learner, Lesson, Model, Timer
 from bestow_pyg.storable import storable
 
-_CHUNK_CELLS = 2**24
+_CHUNK_CELLS = 2**22
 
 
 @storable
@@ -37,7 +37,7 @@ class Bag:
                 if timer and timer.cancelled.is_set():
                     raise TimeoutError
                 part = model.predict(rows.at(chunk))
-                if not part.isfinite().all():
+                if not part.sum().isfinite():
                     raise ValueError('it predicted NaN or infinity')
                 answers[chunk, copy : copy + part.shape[1]] = part
                 copy += part.shape[1]
@@ -64,7 +64,7 @@ def fit_bag(learner: Learner, lesson: Lesson, pool: joblib.Parallel) -> Bag:
     waves = -(-num_copies // workers)
     timer = Timer(lesson.timer.remaining() / waves, lesson.timer.cancelled)
     rows, labels = lesson.rows.detached(), lesson.labels.cpu()
-    jobs = (
+    jobs = [
         joblib.delayed(_fit_copy)(
             learner,
             rows,
@@ -76,7 +76,7 @@ def fit_bag(learner: Learner, lesson: Lesson, pool: joblib.Parallel) -> Bag:
             threads=max(lesson.threads // workers, 1),
         )
         for copy, held_out in enumerate(lesson.held_out.cpu().split(1, dim=1))
-    )
+    ]
     models = []
     for model in pool(jobs):
         models.append(model)

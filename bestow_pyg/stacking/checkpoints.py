@@ -1,6 +1,7 @@
 """Finished bags on disk, each named by everything that went into it."""
 
 import pickle
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +9,14 @@ from pathlib import Path
 import joblib
 from torch import Tensor
 
-from bestow_pyg.learners import Estimator, Learner, Lesson
+from bestow_pyg.learners import Learner, Lesson
 from bestow_pyg.stacking.bagging import Bag
-from bestow_pyg.stacking.saving import FORMAT_VERSION, load_folder, save_folder
+from bestow_pyg.stacking.saving import (
+    FORMAT_VERSION,
+    load_folder,
+    needs_pickle,
+    save_folder,
+)
 
 
 @dataclass(frozen=True)
@@ -27,14 +33,21 @@ class Checkpoints:
         if self.folder is None or not (key := self._key(learner, lesson)):
             return fit()
         path = self.folder / 'bags' / key
-        # Only a user's own learner is ever written as a pickle.
+        # Only a user's own code is ever written as a pickle.
         own = not type(learner).__module__.startswith('bestow_pyg.')
         try:
-            return load_folder(path, own or isinstance(learner, Estimator))
-        except (FileNotFoundError, ValueError):
-            bag = fit()
-        if not lesson.timer.cancelled.is_set():
-            save_folder(bag, path)
+            return load_folder(path, trust=own or needs_pickle(learner))
+        except (OSError, ValueError):
+            pass
+        bag = fit()
+        try:
+            if not lesson.timer.cancelled.is_set():
+                save_folder(bag, path)
+        except (OSError, TypeError, pickle.PicklingError) as error:
+            warnings.warn(
+                f'No checkpoint of {learner.label()} is kept: {error}',
+                stacklevel=2,
+            )
         return bag
 
     def _key(self, learner: Learner, lesson: Lesson) -> str | None:
@@ -55,6 +68,6 @@ class Checkpoints:
             return joblib.hash(
                 [learner, arrays, kinds, lesson.num_classes, settings], 'sha1'
             )
-        except pickle.PicklingError:
+        except (TypeError, pickle.PicklingError):
             # A learner that holds a lambda cannot be told from another.
             return None

@@ -1,5 +1,6 @@
 """One time limit over all phases."""
 
+import atexit
 import math
 import threading
 import time
@@ -9,6 +10,8 @@ from numbers import Real
 from typing import TypeVar
 
 T = TypeVar('T')
+
+_EXIT_GRACE_SECONDS = 2
 
 
 class Deadline:
@@ -51,5 +54,11 @@ def run_within(seconds: float, work: Callable[[], T]) -> T:
             outcome.set_exception(error)
 
     # An executor's thread would hold the interpreter's exit until it ended.
-    threading.Thread(target=run, daemon=True).start()
-    return outcome.result(seconds)
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    try:
+        return outcome.result(seconds)
+    finally:
+        if not outcome.done():
+            # To exit under a thread that is inside torch aborts the process.
+            atexit.register(thread.join, _EXIT_GRACE_SECONDS)

@@ -26,7 +26,7 @@ from bestow_pyg.stacking.outputs import decisions, intervals, tabulate
 from bestow_pyg.stacking.plan import check_count
 from bestow_pyg.stacking.presets import Preset
 from bestow_pyg.stacking.progress import Reporter
-from bestow_pyg.stacking.roster import read_ids
+from bestow_pyg.stacking.roster import read_hidden, read_ids
 from bestow_pyg.stacking.saving import MANIFEST, load_folder, save_folder
 from bestow_pyg.stacking.stack import Answer
 
@@ -45,7 +45,7 @@ class StackedEnsemble(BaseEstimator):
         task: ``'regression'``, ``'binary'`` or ``'multiclass'``; by default
             inferred from the labels.
         metric: What the selection optimises: a name, or a callable
-            ``(y, prediction) -> float`` that is higher for better. By default
+            ``(y, prediction) -> float``, either a score or a loss. By default
             ``'rmse'``, ``'roc_auc'`` or ``'accuracy'``, by task.
         pos_label: The positive one of two classes; by default the rarer.
         directed: Keep the edges' direction, with signals for each way.
@@ -121,7 +121,8 @@ class StackedEnsemble(BaseEstimator):
         deadline = Deadline(self.time_limit)
         params = self.get_params(deep=False)
         job = Job.of(params, data, train_mask, val_mask, fold_mask)
-        self._adopt(fit_stack(job, data, deadline, Reporter(self.verbose)))
+        with torch.inference_mode(False):
+            self._adopt(fit_stack(job, data, deadline, Reporter(self.verbose)))
         self._data = data
         return self
 
@@ -172,7 +173,7 @@ class StackedEnsemble(BaseEstimator):
         answer, roster = self._answer(data, known_mask), self._fitted.roster
         ids, hidden = roster.ids, roster.hidden
         if data is not None:
-            ids, hidden = read_ids(data), getattr(data, 'hidden_mask', None)
+            ids, hidden = read_ids(data), read_hidden(data)
         return tabulate(answer, self._fitted.target, ids, hidden)
 
     def evaluate(self, data: Data, mask: Tensor) -> dict[str, float]:
@@ -279,10 +280,8 @@ class StackedEnsemble(BaseEstimator):
         known_mask: Tensor | None,
         hidden: Tensor | None = None,
     ) -> Visit:
-        device, cache = (
-            pick_device(self.device),
-            pick_cache(self.checkpoint_dir),
-        )
+        device = pick_device(self.device)
+        cache = pick_cache(self.checkpoint_dir)
         return self._fitted.visit(data, known_mask, hidden, device, cache)
 
     def _examine(

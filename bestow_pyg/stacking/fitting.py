@@ -1,11 +1,14 @@
 """A fit from start to end."""
 
+import math
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from bestow_pyg.data.blocks import storage_dtype
 from bestow_pyg.data.graph import Graph
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.schema import Schema
@@ -18,7 +21,13 @@ from bestow_pyg.stacking.pretrained import (
     with_learned_blocks,
 )
 from bestow_pyg.stacking.progress import Reporter
-from bestow_pyg.stacking.roster import Roster, digest, read_ids, wire
+from bestow_pyg.stacking.roster import (
+    Roster,
+    digest,
+    read_hidden,
+    read_ids,
+    wire,
+)
 from bestow_pyg.stacking.stack import Blend, Stack
 from bestow_pyg.stacking.structure import find_positions
 from bestow_pyg.stacking.training import Training
@@ -39,9 +48,9 @@ def fit_stack(
     features = with_learned_blocks(plan, own, job.device, job.cache)
     work = plan.work(job.target.width, job.shape.num_copies)
     graph = Graph.of(data, job.shape.num_nodes, job.directed, job.device, work)
-    positions = (
-        find_positions(graph, job.seed) if plan.uses_positions else None
-    )
+    positions = None
+    if plan.uses_positions and deadline.elapsed() < deadline.limit / 3:
+        positions = find_positions(graph, job.seed)
     deadline.lap('preparing')
 
     def knowing(known: Tensor) -> Problem:
@@ -54,11 +63,17 @@ def fit_stack(
     problem = knowing(split.fitting)
     training = Training(job, deadline, reporter, failures=failures)
     jury = Jury(problem, split, job.labels, job.metric)
-    for candidate, answer in walk(
-        problem, plan, positions, training, jury.nodes
-    ):
+    # A large graph is walked only once, if no label is set aside for later.
+    once = plan.large and torch.equal(split.fitting, split.train)
+    nodes, heard = problem.nodes if once else jury.nodes, {}
+    for candidate, answer in walk(problem, plan, positions, training, nodes):
+        if once:
+            heard[candidate] = answer.to(storage_dtype(*answer.shape))
+            answer = answer[jury.nodes]
         jury.hear(candidate, answer)
-    training.check_something_fitted()
+        if training.out_of_time():
+            break
+    training.finish(bool(jury.answers))
     deadline.lap('layers')
 
     # Blend the candidates, by labels that none of them saw.
@@ -70,14 +85,20 @@ def fit_stack(
     deadline.lap('selection')
 
     # Training labels that were set aside have chosen, and may now be heard.
-    final = stack.answer(knowing(split.train), positions)
+    final = stack.answer(knowing(split.train), positions, heard)
     deadline.lap('prediction')
+    if math.isnan(blends[0].score):
+        warnings.warn(
+            f'{job.metric.name} has no value on the {split.source}, as when '
+            f'they lack a class, so squared error chose the blend.',
+            stacklevel=3,
+        )
     reporter.say(f'{job.metric.name} {blends[0].score:.4g} on {split.source}.')
 
     roster = Roster(
         ids,
         digest(own, graph.num_nodes),
-        wire(graph, torch.arange(graph.num_nodes)),
+        wire(graph, torch.arange(graph.num_nodes, device='cpu')),
         graph.adjacency.degree.cpu(),
         job.labels * split.train,
         split.train,
@@ -85,7 +106,7 @@ def fit_stack(
         split.held_out,
         split.num_folds,
         None if positions is None else positions.cpu(),
-        getattr(data, 'hidden_mask', None),
+        read_hidden(data),
     )
     record = Record(
         job.metric.name,

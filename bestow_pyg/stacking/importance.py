@@ -9,7 +9,6 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from bestow_pyg.data.graph import Graph
-from bestow_pyg.sparse import Adjacency
 from bestow_pyg.stacking.fitted import Visit
 from bestow_pyg.stacking.metrics import Metric
 from bestow_pyg.stacking.stack import Answer
@@ -32,7 +31,7 @@ def permutation_importance(
         raise ValueError(f'Expected columns among {names}, but got {unknown}.')
     if columns is not None:
         names = list(dict.fromkeys([*columns, GRAPH_ROW]))
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator('cpu').manual_seed(seed)
     graph, positions = visit.graph, visit.positions()
 
     def merit(answer: Answer) -> float:
@@ -58,22 +57,18 @@ def permutation_importance(
 
 def _shuffle(visit: Visit, generator: torch.Generator) -> Tensor:
     """Hidden link nodes have no features to trade, so they stay put."""
-    order = torch.arange(visit.graph.num_nodes)
+    order = torch.arange(visit.graph.num_nodes, device='cpu')
     order[: visit.num_real] = torch.randperm(
-        visit.num_real, generator=generator
+        visit.num_real, generator=generator, device='cpu'
     )
     return order
 
 
 def _renumbered(graph: Graph, order: Tensor) -> Graph:
     """The graph in which node i sits where node ``order[i]`` sat."""
-    edges: Adjacency = next(iter(graph.directions.values()))
+    sources, targets, weight = next(iter(graph.directions.values())).edges()
     place = order.argsort().to(graph.device)
-    targets = torch.repeat_interleave(edges.rowptr.diff().long())
-    sources = edges.col[: edges.num_entries].long()
-    data = Data(
-        edge_index=place[torch.stack([sources, targets])],
-        edge_weight=edges.weight,
-    )
+    edge_index = torch.stack([place[sources], place[targets]])
+    data = Data(edge_index=edge_index, edge_weight=weight)
     directed = len(graph.directions) > 1
     return Graph.of(data, graph.num_nodes, directed, graph.device)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 import torch
 from sklearn.utils import check_random_state
 from torch import Tensor
@@ -66,10 +67,8 @@ class Job:
         """``params`` are the trainer's."""
         overrides = {name: params[name] for name in _OVERRIDES}
         preset = resolve_preset(params['preset'], **overrides)
-        device, seed = (
-            pick_device(params['device']),
-            pick_seed(params['random_state']),
-        )
+        device = pick_device(params['device'])
+        seed = pick_seed(params['random_state'])
         features = Features.of(data)
         task = params['task'] or getattr(data, 'task', None)
         train, val = read_masks(
@@ -149,18 +148,26 @@ def pick_seed(random_state: Any) -> int:
 
 
 def pick_cache(checkpoint_dir: str | os.PathLike | None) -> Path | None:
-    return None if checkpoint_dir is None else Path(checkpoint_dir)
+    if checkpoint_dir is None:
+        return None
+    if Path(checkpoint_dir).is_file():
+        raise ValueError(
+            f'checkpoint_dir is the file {checkpoint_dir}. Pass a folder.'
+        )
+    return Path(checkpoint_dir)
 
 
 def _count_threads(n_jobs: int | None) -> int:
     if n_jobs is None:
         return torch.get_num_threads()
-    if not isinstance(n_jobs, int) or n_jobs == 0:
+    if not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
         raise ValueError(
             f'Expected n_jobs to be a number of threads, -1 for all cores, '
             f'or None, but got {n_jobs!r}.'
         )
-    return n_jobs if n_jobs > 0 else max(joblib.cpu_count() + 1 + n_jobs, 1)
+    return int(
+        n_jobs if n_jobs > 0 else max(joblib.cpu_count() + 1 + n_jobs, 1)
+    )
 
 
 def _measure(

@@ -39,9 +39,9 @@ def free_bytes(device: torch.device) -> int:
         cached -= torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
     free = psutil.virtual_memory().available
-    if _CGROUP_LIMIT.exists() and (limit := _CGROUP_LIMIT.read_text().strip()):
-        if limit.isdigit():
-            free = min(free, int(limit) - psutil.Process().memory_info().rss)
+    limit = _CGROUP_LIMIT.read_text().strip() if _CGROUP_LIMIT.exists() else ''
+    if limit.isdigit():
+        free = min(free, int(limit) - psutil.Process().memory_info().rss)
     return free
 
 

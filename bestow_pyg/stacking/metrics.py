@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,16 +30,23 @@ _DEFAULTS = {
 
 @dataclass(frozen=True)
 class Metric:
-    """Scores ``[n, C]`` predictions against values or class columns."""
+    """Scores ``[n, C]`` predictions against values or class columns.
+
+    Attributes:
+        sign: 1 where higher is better, and -1 where lower is.
+    """
 
     target: Target
     name: str
+    sign: int = 1
     function: Callable[[np.ndarray, np.ndarray], float] | None = None
 
     @classmethod
     def of(cls, metric: Any, target: Target) -> 'Metric':
         if callable(metric):
-            return cls(target, getattr(metric, '__name__', 'metric'), metric)
+            name = getattr(metric, '__name__', 'metric')
+            unsigned = cls(target, name, function=metric)
+            return replace(unsigned, sign=_find_sign(unsigned))
         allowed = _FOR_CLASSES if target.num_classes else _FOR_VALUES
         if target.num_classes > 2:
             allowed = tuple(name for name in allowed if name != 'f1')
@@ -48,12 +55,8 @@ class Metric:
                 f'For {target.task}, expected metric to be one of {allowed} '
                 f'or a callable, but got {metric!r}.'
             )
-        return cls(target, metric or _DEFAULTS[target.task])
-
-    @property
-    def sign(self) -> int:
-        """1 where higher is better, as it is for a callable."""
-        return -1 if self.name in _LOSSES and not self.function else 1
+        name = metric or _DEFAULTS[target.task]
+        return cls(target, name, -1 if name in _LOSSES else 1)
 
     @property
     def is_squared_error(self) -> bool:
@@ -65,7 +68,7 @@ class Metric:
         if self.target.num_classes:
             usual = ('accuracy', 'roc_auc', 'log_loss')
         others = [name for name in usual if name != self.name]
-        return [self, *(Metric(self.target, name) for name in others)]
+        return [self, *(Metric.of(name, self.target) for name in others)]
 
     def tilt(self, y: np.ndarray, prediction: np.ndarray) -> np.ndarray:
         """Class weights under which the likeliest class scores best."""
@@ -93,6 +96,13 @@ class Metric:
 
     def tuned(self, y: np.ndarray, prediction: np.ndarray) -> float:
         """The score under the best threshold for these same labels."""
+        # The selection asks thousands of times, and for the default metrics
+        # scikit-learn's checks of its input cost ten times the score.
+        name = None if self.function else self.name
+        if name == 'accuracy':
+            return float(np.mean(prediction.argmax(1) == y))
+        if name == 'roc_auc' and self.target.num_classes == 2:
+            return _share_ranked_right(*self._as_given(y, prediction))
         return self(y, prediction, self.tilt(y, prediction))
 
     def __call__(
@@ -145,3 +155,32 @@ class Metric:
             return y, prediction
         offset = np.float64(target.offset)
         return y + offset, prediction[:, 0] + offset
+
+
+def _share_ranked_right(truth: np.ndarray, chance: np.ndarray) -> float:
+    """ROC AUC, as a share of the positive-negative pairs. A tie is half."""
+    positives, negatives = (np.sort(chance[truth == side]) for side in (1, 0))
+    pairs = len(positives) * len(negatives)
+    below = negatives.searchsorted(positives, 'left').sum()
+    not_above = negatives.searchsorted(positives, 'right').sum()
+    return float(below + not_above) / (2 * pairs) if pairs else np.nan
+
+
+def _find_sign(metric: Metric) -> int:
+    """Asks a callable whether it prefers right answers or wrong ones."""
+    if width := metric.target.num_classes:
+        y = np.arange(width).repeat(2)
+        right = 0.9 * np.eye(width)[y] + 0.1 / width
+        wrong = np.roll(right, 1, axis=1)
+    else:
+        y = np.arange(1.0, 11.0)
+        right, wrong = y[:, None] + 0.01, y[::-1, None]
+    try:
+        return -1 if metric(y, right) < metric(y, wrong) else 1
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f'metric failed on a trial ({error}). It must take labels and '
+            f'predictions, and return a number. For classes the predictions '
+            f'are probabilities, so to score decisions pass, for example, '
+            f'lambda y, p: score(y, p > 0.5), or p.argmax(1) for over two.'
+        ) from error

@@ -1,9 +1,9 @@
 """An answer in the user's terms."""
 
 import pandas as pd
-import torch
 from torch import Tensor
 
+from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.target import Target
 from bestow_pyg.stacking.stack import Answer
 
@@ -23,7 +23,7 @@ def intervals(answer: Answer, target: Target, coverage: float) -> Tensor:
             'too few to hold any out. Label at least 50 nodes.'
         )
     widths = answer.blend.conformal.half_widths(answer.clues, coverage)
-    margins = torch.tensor(widths[:, None] * [-1, 1]).float()
+    margins = as_tensor(widths[:, None] * [-1, 1]).float()
     return target.decode(answer.prediction + margins)
 
 
@@ -46,11 +46,10 @@ def tabulate(
             table['lower'], table['upper'] = bounds.T.numpy()
     frame = pd.DataFrame(table)
     if hidden is not None:
-        frame = frame[~hidden.cpu().numpy()].reset_index(drop=True)
+        frame = frame[~hidden.numpy()].reset_index(drop=True)
     return frame
 
 
 def _columns(answer: Answer) -> Tensor:
-    return (
-        answer.prediction * torch.tensor(answer.blend.tilt).float()
-    ).argmax(1)
+    tilt = as_tensor(answer.blend.tilt).float()
+    return (answer.prediction * tilt).argmax(1)

@@ -11,6 +11,7 @@ from torch_geometric.data import Data
 
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.graph import Graph, neighbour_sum
+from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.storable import storable
 
 _CHUNK_ROWS = 2**16
@@ -50,15 +51,15 @@ class Roster:
         is_prefix = (
             num_nodes >= size and digest(features, size) == self.feature_digest
         )
-        old = torch.arange(num_nodes)
+        old = torch.arange(num_nodes, device='cpu')
         by_id = ids is not None and self.ids is not None
         if by_id:
-            old = torch.tensor(pd.Index(self.ids).get_indexer(ids))
+            old = as_tensor(pd.Index(self.ids).get_indexer(ids))
         else:
             old[size if is_prefix else 0 :] = -1
         found = old >= 0
         same_wiring = torch.isclose(
-            wire(graph, old)[found], self.wiring[old[found]], rtol=1e-9, atol=0
+            wire(graph, old)[found], self.wiring[old[found]], rtol=1e-6, atol=0
         )
         if not (by_id or features or same_wiring.all()):
             # With no features, only the edges can show that rows are old.
@@ -66,7 +67,7 @@ class Roster:
         same_graph = (
             size == num_nodes == int(found.sum()) and same_wiring.all()
         )
-        in_order = same_graph and torch.equal(old, torch.arange(size))
+        in_order = same_graph and (old.diff() > 0).all()
         return Match(
             old,
             bool(same_graph),
@@ -123,13 +124,19 @@ def read_ids(data: Data) -> list[str] | None:
     return ids.tolist()
 
 
+def read_hidden(data: Data) -> Tensor | None:
+    """The nodes that only link others, and are not the user's rows."""
+    hidden = getattr(data, 'hidden_mask', None)
+    return None if hidden is None else as_tensor(hidden)
+
+
 def digest(features: list[Block], num_rows: int) -> str:
     """Of the first rows. Computed summaries may round apart, so skip them."""
     state = hashlib.sha256()
     for block in features:
         if block.kind == 'vector' and block.name != 'x':
             continue
-        for rows in torch.arange(num_rows).split(_CHUNK_ROWS):
+        for rows in torch.arange(num_rows, device='cpu').split(_CHUNK_ROWS):
             values = block.take(rows)
             if block.is_dense:
                 state.update(values.nan_to_num(1e38).cpu().numpy().tobytes())

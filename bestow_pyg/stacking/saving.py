@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import pickle
 import shutil
@@ -15,6 +16,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.storable import STORABLE
 
 FORMAT_VERSION = 1
@@ -27,10 +29,7 @@ _COLLECTIONS = {'list': list, 'tuple': tuple, 'frozenset': frozenset}
 def save_folder(content: Any, path: str | os.PathLike) -> None:
     """Replaces the model at ``path`` whole, or leaves it as it was."""
     path = Path(path).resolve()
-    if path.exists() and (
-        not path.is_dir()
-        or {entry.name for entry in path.iterdir()} - {MANIFEST, _WEIGHTS}
-    ):
+    if path.exists() and not _is_replaceable(path):
         raise FileExistsError(
             f'{path} holds something other than a saved model, and saving '
             f'would delete it. Choose a new or empty folder.'
@@ -76,7 +75,8 @@ def load_folder(path: str | os.PathLike, trust: bool) -> Any:
         if (version := manifest['version']) <= FORMAT_VERSION:
             if _sha256(path / _WEIGHTS) != manifest['weights_sha256']:
                 raise ValueError(f'{_WEIGHTS} does not match its checksum')
-            tensors = safetensors.torch.load_file(path / _WEIGHTS)
+            with torch.device('cpu'):
+                tensors = safetensors.torch.load_file(path / _WEIGHTS)
             return _Reader(tensors, trust).read(manifest['content'])
     except _UntrustedError as error:
         raise ValueError(
@@ -91,6 +91,24 @@ def load_folder(path: str | os.PathLike, trust: bool) -> Any:
     )
 
 
+def needs_pickle(content: Any) -> bool:
+    writer = _Writer()
+    writer.write(content)
+    return writer.pickled
+
+
+def _is_replaceable(path: Path) -> bool:
+    """Whether the folder is empty or a model, be it a cut-off one."""
+    if not path.is_dir():
+        return False
+    names = {entry.name for entry in path.iterdir()}
+    if not names or names - {MANIFEST, _WEIGHTS} or MANIFEST not in names:
+        return not names
+    # Other programs write files of these names too.
+    opening = json.dumps({'format': _FORMAT}).encode()[:-1]
+    return opening.startswith((path / MANIFEST).read_bytes()[: len(opening)])
+
+
 class _UntrustedError(Exception):
     pass
 
@@ -100,11 +118,14 @@ class _Writer:
 
     def __init__(self) -> None:
         self.tensors: dict[str, Tensor] = {}
+        self.pickled = False
 
     def write(self, value: Any) -> Any:
         kind = type(value).__name__
         if isinstance(value, np.generic):
-            return value.item()
+            return self.write(value.item())
+        if isinstance(value, float) and not math.isfinite(value):
+            return {'float': str(value)}
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, PurePath | torch.device):
@@ -118,7 +139,7 @@ class _Writer:
         if isinstance(value, Tensor):
             return {'tensor': self._store(value)}
         if isinstance(value, np.ndarray) and value.dtype.kind in 'biuf':
-            return {'array': self._store(torch.tensor(value.copy()))}
+            return {'array': self._store(as_tensor(value))}
         if isinstance(value, np.ndarray) and value.dtype.kind == 'U':
             return {'strings': value.tolist()}
         if isinstance(value, bytes):
@@ -128,10 +149,11 @@ class _Writer:
             return {kind: {n: self.write(getattr(value, n)) for n in names}}
         import cloudpickle
 
+        self.pickled = True
         return {'pickle': [kind, self._store_bytes(cloudpickle.dumps(value))]}
 
     def _store_bytes(self, value: bytes) -> str:
-        return self._store(torch.tensor(np.frombuffer(value, np.uint8)))
+        return self._store(as_tensor(np.frombuffer(value, np.uint8)))
 
     def _store(self, tensor: Tensor) -> str:
         key = str(len(self.tensors))
@@ -152,6 +174,8 @@ class _Reader:
         if kind in _COLLECTIONS:
             return _COLLECTIONS[kind](self.read(item) for item in body)
         match kind:
+            case 'float':
+                return float(body)
             case 'dict':
                 return {self.read(key): self.read(item) for key, item in body}
             case 'tensor':

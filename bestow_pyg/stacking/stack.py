@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from bestow_pyg.data.blocks import Needs
+from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.problem import Problem, Rows
 from bestow_pyg.stacking.bagging import Bag
 from bestow_pyg.stacking.intervals import Conformal, gather_clues
@@ -55,7 +56,13 @@ class Stack:
     def blend_for(self, available: Needs) -> Blend | None:
         return next((b for b in self.blends if b.allowed <= available), None)
 
-    def answer(self, problem: Problem, positions: Tensor | None) -> Answer:
+    def answer(
+        self,
+        problem: Problem,
+        positions: Tensor | None,
+        heard: dict[Candidate, Tensor] | None = None,
+    ) -> Answer:
+        """``heard``, each candidate's answers at all nodes, spares a walk."""
         available = EVERYTHING
         if positions is None:
             available -= {'positions'}
@@ -64,18 +71,23 @@ class Stack:
         if (blend := self.blend_for(available)) is None:
             raise ValueError(
                 'Every model in this stack needs known labels, and there are '
-                'none. Pass known_mask, or set data.train_mask.'
+                'none. Pass known_mask or set data.train_mask, and score '
+                'other nodes than those.'
             )
         nodes, width = problem.nodes, problem.target.width
-        total = torch.zeros(len(nodes), width, device=nodes.device)
+        total = nodes.new_zeros(len(nodes), width, dtype=torch.float32)
         kept = {}
 
         def source(member: Member, rows: Rows) -> Tensor | None:
             bag = self.bags.get((member.layer, member.name))
             return bag and bag.predict(rows)
 
-        for candidate, values in walk(
-            problem, self.plan, positions, source, nodes, blend.weights
+        for candidate, values in (
+            ((each, heard[each].float()) for each in blend.weights)
+            if heard
+            else walk(
+                problem, self.plan, positions, source, nodes, blend.weights
+            )
         ):
             total.add_(values, alpha=blend.weights[candidate])
             if blend.conformal:
@@ -83,7 +95,7 @@ class Stack:
             del values
         clues = None
         if kept:
-            weights = torch.tensor([blend.weights[c] for c in kept]).double()
+            weights = as_tensor([blend.weights[c] for c in kept])
             answers = torch.stack(list(kept.values()))
             clues = gather_clues(problem, nodes, answers, weights)
         if width > 1:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Rows
-from bestow_pyg.learners.base import Lesson, Timer
+from bestow_pyg.learners.base import Learner, Lesson, Timer
 from bestow_pyg.stacking.bagging import Bag, fit_bag, make_pool
 from bestow_pyg.stacking.checkpoints import Checkpoints
 from bestow_pyg.stacking.deadline import Deadline, run_within
@@ -19,6 +19,9 @@ from bestow_pyg.stacking.progress import Reporter
 # Of a time limit: kept for the selection, and the most that one member gets.
 _SELECTION_SHARE = 0.05
 _MAX_MEMBER_SHARE = 0.6
+# A member that does not stop when told is cut off after this much of the rest.
+_CUT_OFF_SHARE = 0.75
+_TOO_LATE = 'the time limit came first'
 
 
 @dataclass(eq=False)
@@ -35,21 +38,24 @@ class Training:
     seconds: dict[tuple[int, str], float] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     _errors: list[Exception] = field(default_factory=list)
-    _idle_since: float = field(default_factory=time.monotonic)
+    _too_slow: list[Learner] = field(default_factory=list)
+    _idle_since: float | None = None
 
     def __call__(self, member: Member, rows: Rows) -> Tensor | None:
-        # The final walk repeats what this one did between members.
-        self.deadline.reserved += time.monotonic() - self._idle_since
-        title = f'{member.name} (layer {member.layer})'
+        self.deadline.reserved += self._idle()
+        title = _title(member)
         timer, start = Timer(self._allowance(member)), time.monotonic()
         try:
-            if self._spare() <= 0:
-                raise TimeoutError
+            if self._spare() <= 0 or member.learner in self._too_slow:
+                self._leave_out(title, _TOO_LATE)
+                return None
             bag, copies = self._fit_and_predict(member, rows, timer, title)
-        except TimeoutError:
-            self._leave_out(title, 'the time limit came first')
-            return None
         except Exception as error:
+            if isinstance(error, TimeoutError) and timer.expired():
+                # Its later turns would have more columns and less time.
+                self._too_slow.append(member.learner)
+                self._leave_out(title, _TOO_LATE)
+                return None
             self._errors.append(error)
             self._leave_out(title, f'{type(error).__name__}: {error}')
             warnings.warn(self.reporter.notes[-1], stacklevel=2)
@@ -61,12 +67,34 @@ class Training:
         self.seconds[member.layer, member.name] = self._idle_since - start
         return copies
 
-    def check_something_fitted(self) -> None:
-        if self._errors and not any(layer == 1 for layer, _ in self.bags):
+    def out_of_time(self) -> bool:
+        return self.deadline.spare() < self._idle()
+
+    def finish(self, has_candidates: bool) -> None:
+        """Accounts for every member, and raises if nothing can answer."""
+        for member in self.job.plan.members:
+            title, key = _title(member), (member.layer, member.name)
+            if key not in self.bags and title not in self.failures:
+                self._leave_out(title, _TOO_LATE)
+        if any(layer == 1 for layer, _ in self.bags):
+            return
+        if self._errors:
             raise ValueError(
                 f'Every learner of the first layer failed: {self.failures}. '
                 f'Correct their settings, or choose other learners.'
             ) from self._errors[0]
+        problem = (
+            f'No learner of the first layer finished within time_limit='
+            f'{self.deadline.limit:g}. Allow more time, or choose quicker ones.'
+        )
+        if not has_candidates:
+            raise TimeoutError(problem)
+        warnings.warn(problem, stacklevel=4)
+
+    def _idle(self) -> float:
+        """Seconds since the last member, which the final walk spends again."""
+        since = self._idle_since
+        return 0.0 if since is None else time.monotonic() - since
 
     def _fit_and_predict(
         self, member: Member, rows: Rows, timer: Timer, title: str
@@ -100,7 +128,9 @@ class Training:
                 start = time.monotonic()
                 return bag, bag.predict(rows, timer), time.monotonic() - start
 
-            bag, copies, seconds = run_within(self._spare(), work)
+            last = member is self.job.plan.members[-1]
+            cut_off = self._spare() * (1 if last else _CUT_OFF_SHARE)
+            bag, copies, seconds = run_within(cut_off, work)
         self.deadline.reserved += (
             seconds * self.job.shape.num_nodes / len(rows)
         )
@@ -125,3 +155,7 @@ class Training:
     def _leave_out(self, title: str, reason: str) -> None:
         self.failures[title] = reason
         self.reporter.note(f'Left out {title}: {reason}')
+
+
+def _title(member: Member) -> str:
+    return f'{member.name} (layer {member.layer})'

@@ -1,0 +1,67 @@
+"""Under the meta device, a tensor that is made without a device fails."""
+
+import pytest
+import torch
+
+from bestow_pyg import StackedEnsemble
+from tests import toys
+from tests.toys import NET, TREES, graph, same, trainer
+
+LEARNERS = [NET, TREES, 'linear', 'label_propagation', 'text']
+
+
+def life(data, grown, folder, **options):
+    """Every kind of answer, from a fit and from its saved copy."""
+    trainer(LEARNERS, directed=True, **options).fit(data).save(folder)
+    model = StackedEnsemble.load(folder).set_params(**options)
+    assert not model.failures_
+    model.feature_importance(
+        data, data.test_mask, columns=['x[0]'], num_repeats=1
+    )
+    if model.task_ == 'regression':
+        return model.predict(), model.predict_interval(grown)
+    return model.predict(), model.predict_proba(grown)
+
+
+def graphs(task):
+    grown = graph(task)
+    grown.text = toys.texts(torch.arange(240) % 3)
+    if task == 'multiclass':
+        del grown.val_mask
+    return toys.take(grown, torch.arange(210)), grown
+
+
+@pytest.mark.parametrize('task', ['regression', 'multiclass'])
+def test_no_tensor_is_made_on_the_default_device(task, tmp_path):
+    inputs = graphs(task)
+    expected = life(*inputs, tmp_path, device='cpu', n_jobs=1)
+    torch.set_default_device('meta')
+    try:
+        answers = life(*inputs, tmp_path, device='cpu', n_jobs=1)
+    finally:
+        torch.set_default_device(None)
+    same(answers, expected)
+
+
+def test_data_may_be_on_any_device_and_answers_are_on_the_cpu(
+    device, tmp_path
+):
+    data, grown = graphs('regression')
+    y = data.y
+    values, bounds = life(
+        data.to(device), grown.to(device), tmp_path, device=device
+    )
+    assert values.is_cpu and bounds.is_cpu
+    assert (values - y).std() < 1
+
+
+def test_the_default_dtype_does_not_matter():
+    data = graph('multiclass')
+    expected = trainer([NET, 'linear']).fit(data).predict()
+    torch.set_default_dtype(torch.float64)
+    try:
+        model = trainer([NET, 'linear']).fit(data)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert not model.failures_
+    assert (model.predict() == expected).float().mean() > 0.95

@@ -1,0 +1,119 @@
+"""Time, memory and failure."""
+
+import threading
+import time
+from dataclasses import dataclass, field, replace
+
+import pytest
+import torch
+
+from bestow_pyg.data.problem import Shape
+from bestow_pyg.learners import Linear
+from bestow_pyg.stacking import memory
+from bestow_pyg.stacking.plan import Plan
+from tests import toys
+from tests.toys import FULL, NET, TREES, Broken, Slow, graph, plain, trainer
+
+
+@pytest.fixture(scope='module')
+def data():
+    data = graph()
+    trainer([TREES, NET]).fit(data)  # Imports and compiles, off the clock.
+    return data
+
+
+def timed_fit(model, data):
+    start = time.monotonic()
+    model.fit(data)
+    return time.monotonic() - start
+
+
+def test_a_sleeping_learner_is_cut_off_and_leaves_time_for_others(data):
+    model = plain([Slow(pause=60), 'linear'], time_limit=4, num_layers=2)
+    assert timed_fit(model, data) < 30
+    assert set(model.failures_) == {'slow (layer 1)', 'slow (layer 2)'}
+    assert 'time limit' in model.failures_['slow (layer 1)']
+    assert 'slow' not in model.leaderboard()['candidate'].tolist()
+    assert toys.rmse(model, data) < 0.8 * data.y.std()
+
+
+def test_learners_that_heed_the_timer_keep_what_they_have(data):
+    endless = [
+        replace(TREES, num_rounds=10**7, patience=10**7),
+        replace(NET, num_epochs=10**7, max_steps=10**8, patience=10**7),
+    ]
+    model = plain(endless, time_limit=3, n_jobs=1)
+    assert timed_fit(model, data) < 30
+    assert not model.failures_
+
+
+def test_a_limit_too_short_for_any_learner_is_reported(data):
+    with pytest.raises(TimeoutError, match='time_limit'):
+        plain(time_limit=1e-6).fit(data)
+    with pytest.warns(UserWarning, match='No learner'):
+        model = trainer(time_limit=1e-6).fit(data)
+    assert 'linear (layer 2)' in model.failures_
+    assert model.predict().isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ('error', 'reason'),
+    [(KeyError('lost'), 'lost'), (TimeoutError('hub'), 'hub'), (None, 'NaN')],
+)
+def test_a_learner_that_fails_is_reported_and_left_out(data, error, reason):
+    with pytest.warns(UserWarning, match='Left out broken'):
+        model = trainer(['linear', Broken(error)]).fit(data)
+    assert reason in model.failures_['broken (layer 1)']
+    assert torch.equal(
+        model.predict(), trainer(['linear']).fit(data).predict()
+    )
+    assert model.predict(graph(seed=1)).isfinite().all()
+
+
+@pytest.mark.filterwarnings('ignore:Left out')
+def test_a_fit_in_which_every_learner_fails_raises(data):
+    with pytest.raises(ValueError, match=r'Every learner.*lost'):
+        trainer([Broken(KeyError('lost'))]).fit(data)
+
+
+def test_a_job_too_large_for_memory_is_refused_at_once(data, monkeypatch):
+    spy = toys.Spy()
+    monkeypatch.setattr(memory, 'free_bytes', lambda device: 1000)
+    with pytest.raises(MemoryError, match=r'needs about .* GiB.*num_folds'):
+        trainer([spy]).fit(data)
+    assert not spy.lessons
+
+
+def test_the_memory_estimate_grows_with_the_graph():
+    def estimate(nodes):
+        shape = Shape(nodes, 50 * nodes, nodes // 10, 100, 47, 5)
+        plan = Plan.make(FULL, shape, chosen=False)
+        return sum(memory.estimate_bytes(plan, shape).values())
+
+    assert estimate(20_000_000) == pytest.approx(10 * estimate(2_000_000), 0.2)
+    assert estimate(2_000_000) > 8 * 50 * 2_000_000
+
+
+@dataclass(frozen=True)
+class Hungry(toys.Spy):
+    threads: set = field(default_factory=set)
+
+    def fit(self, lesson):
+        self.lessons.append(lesson)
+        self.threads.add(threading.get_ident())
+        time.sleep(0.1)
+        return Linear().fit(lesson)
+
+    def bytes(self, shape):
+        return 2**30
+
+
+@pytest.mark.parametrize(('gibibytes', 'side_by_side'), [(1.5, 0), (9, 1)])
+def test_folds_share_one_matrix_and_run_side_by_side_as_memory_allows(
+    data, monkeypatch, gibibytes, side_by_side
+):
+    free, hungry = int(gibibytes * 2**30), Hungry()
+    monkeypatch.setattr(memory, 'free_bytes', lambda device: free)
+    plain([hungry], n_jobs=3).fit(data)
+    assert (len(hungry.threads) > 1) == side_by_side
+    assert len({id(lesson.rows) for lesson in hungry.lessons}) == 1

@@ -1,0 +1,109 @@
+import json
+import pickle
+import shutil
+
+import pytest
+import torch
+from sklearn.linear_model import Ridge
+
+from bestow_pyg import StackedEnsemble
+from tests import toys
+from tests.toys import NET, TREES, graph, plain, trainer
+
+
+@pytest.fixture(scope='module')
+def model():
+    return trainer([TREES, NET, 'linear']).fit(toys.table_graph())
+
+
+@pytest.fixture
+def folder(model, tmp_path):
+    model.save(tmp_path / 'model')
+    return tmp_path / 'model'
+
+
+def test_a_loaded_model_is_the_same_model(model, folder):
+    loaded, other = StackedEnsemble.load(folder), toys.table_graph(300, 1)
+    assert loaded.predict_table().equals(model.predict_table())
+    assert loaded.predict_table(other).equals(model.predict_table(other))
+    assert loaded.leaderboard().equals(model.leaderboard())
+    assert loaded.get_params() == model.get_params() | {'device': 'auto'}
+    with pytest.raises(ValueError, match='Pass data'):
+        loaded.predict(known_mask=[0])
+
+
+def test_the_manifest_is_strict_json(folder):
+    text = (folder / 'manifest.json').read_text()
+    assert json.loads(text, parse_constant=pytest.fail)['version'] == 1
+
+
+def test_test_labels_are_neither_saved_nor_pickled(tmp_path):
+    data = graph()
+    data.y[data.test_mask] = 1234.5678
+    secret = data.y[data.test_mask][:1].numpy().tobytes()
+    model = trainer().fit(data)
+    model.save(tmp_path)
+    assert secret not in (tmp_path / 'weights.safetensors').read_bytes()
+    assert secret not in pickle.dumps(model)
+
+
+def test_a_pickle_is_opened_only_on_trust(tmp_path, monkeypatch):
+    model, other = plain([Ridge()]).fit(graph()), graph(seed=1)
+    model.save(tmp_path)
+    loaded = StackedEnsemble.load(tmp_path, trust=True)
+    assert torch.equal(loaded.predict(other), model.predict(other))
+    monkeypatch.setattr(pickle, 'loads', pytest.fail)
+    with pytest.raises(ValueError, match=r'Ridge.*trust=True'):
+        StackedEnsemble.load(tmp_path)
+
+
+@pytest.mark.parametrize('name', ['manifest.json', 'weights.safetensors'])
+@pytest.mark.parametrize('share', [0, 0.9])
+def test_a_cut_off_file_is_refused(model, folder, name, share):
+    content = (folder / name).read_bytes()
+    (folder / name).write_bytes(content[: int(share * len(content))])
+    with pytest.raises(ValueError, match='cut off'):
+        StackedEnsemble.load(folder)
+    model.save(folder)
+    assert StackedEnsemble.load(folder).score_ == model.score_
+
+
+def test_a_newer_or_an_incomplete_folder_is_refused(folder):
+    manifest = json.loads((folder / 'manifest.json').read_text())
+    (folder / 'weights.safetensors').unlink()
+    with pytest.raises(ValueError, match='cut off'):
+        StackedEnsemble.load(folder)
+    manifest['version'] += 1
+    (folder / 'manifest.json').write_text(json.dumps(manifest))
+    with pytest.raises(ValueError, match='Upgrade'):
+        StackedEnsemble.load(folder)
+    shutil.rmtree(folder)
+    with pytest.raises(FileNotFoundError, match='not a saved model'):
+        StackedEnsemble.load(folder)
+
+
+@pytest.mark.parametrize('step', ['write_text', 'rename'])
+def test_a_failed_save_leaves_the_old_model(model, folder, monkeypatch, step):
+    works = getattr(type(folder), step)
+
+    def fails_on_the_new_folder(path, *args, **kwargs):
+        if 'new' in (path.name, path.parent.name):
+            raise OSError('No space left on device')
+        return works(path, *args, **kwargs)
+
+    monkeypatch.setattr(type(folder), step, fails_on_the_new_folder)
+    with pytest.raises(OSError, match='No space'):
+        plain().fit(graph()).save(folder)
+    assert torch.equal(StackedEnsemble.load(folder).predict(), model.predict())
+    assert list(folder.parent.iterdir()) == [folder]
+
+
+@pytest.mark.parametrize(
+    'name', ['notes.txt', 'manifest.json', 'weights.safetensors']
+)
+def test_saving_deletes_nothing_but_a_model(model, tmp_path, name):
+    (tmp_path / name).write_text('{"name": "mine"}')
+    for path in tmp_path, tmp_path / name:
+        with pytest.raises(FileExistsError):
+            model.save(path)
+    assert (tmp_path / name).read_text() == '{"name": "mine"}'
