@@ -142,7 +142,8 @@ def write_tiny_encoder(folder: Path) -> Path:
 
 def _tiny_data() -> Data:
     data = tiny_graph('accuracy', 120)
-    words = [f'{"low mid top".split()[y]} {i}' for i, y in enumerate(data.y)]
+    names = 'low', 'mid', 'top'
+    words = [f'{names[y]} {i}' for i, y in enumerate(data.y)]
     data.x, data.table = None, pd.DataFrame({'abstract': words})
     data.column_types = {'abstract': 'text'}
     return data
@@ -194,7 +195,7 @@ def main(argv: list[str] | None = None) -> None:
     add('--methods', nargs='*', choices=METHODS, default=METHODS)
     add('--splits', nargs='+', type=int, choices=range(5), default=range(5))
     add('--epochs', type=int, default=2, help='of fine-tuning, on split 0')
-    add('--tuned-length', type=int, default=40, help='tokens that it reads')
+    add('--tuned-length', type=int, default=32, help='tokens that it reads')
     add('--threads', type=int, default=1)
     add('--again', action='store_true', help='rerun what has a result')
     add('--out', type=Path, default=output.RESULTS)

@@ -61,6 +61,13 @@ class Block:
         return replace(self, values=values.cpu() if self.is_dense else values)
 
 
+def join_texts(blocks: list[Block]) -> np.ndarray:
+    """Each node's texts as one, with a line for each text block."""
+    columns = [block.values for block in blocks if block.kind == 'text']
+    joined = ['\n'.join(row).strip() for row in zip(*columns, strict=True)]
+    return np.array(joined, dtype=object)
+
+
 def storage_dtype(num_nodes: int, width: int) -> torch.dtype:
     """Half precision for large blocks. Only for values near 1 in size."""
     large = width > 1 and num_nodes * width > _LARGE_CELLS

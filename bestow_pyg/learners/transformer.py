@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import embedding_bag, normalize
 
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.problem import Rows, Shape
@@ -27,6 +27,7 @@ from bestow_pyg.learners.transformer_tuning import STEP_COST, fine_tune
 from bestow_pyg.storable import storable
 
 _SECONDS_A_TOKEN = 3e-4
+_CHARACTERS_A_TOKEN = 5
 _LEAST = {'epochs': 0, 'max_length': 4, 'batch_size': 1, 'patience': 1}
 
 
@@ -110,8 +111,19 @@ class Transformer(Learner):
     def features(self, blocks: list[Block], shop: Workshop) -> list[Block]:
         if self.epochs:
             return []
-        texts = next(block for block in blocks if block.kind == 'text')
-        values = self._embed(texts.values, shop).to(shop.device)
+        # Column by column, a long one cannot crowd out the next, and
+        # shuffling one for its importance makes no new text to embed.
+        columns = [block.values for block in blocks if block.kind == 'text']
+        texts = Texts.of(np.concatenate(columns))
+        vectors = self._embed(texts, shop)
+        rows = texts.rows.view(len(columns), -1).T
+        longest = _CHARACTERS_A_TOKEN * self.max_length
+        lengths = [min(len(text), longest) + 1e-3 for text in texts.distinct]
+        weights = vectors.new_tensor(lengths)[rows]
+        total = embedding_bag(
+            rows, vectors, mode='sum', per_sample_weights=weights
+        )
+        values = normalize(total, out=total).to(shop.device)
         return [Block(self._block, 'vector', values)]
 
     def fit(self, lesson: Lesson) -> Model:
@@ -141,8 +153,8 @@ class Transformer(Learner):
         """Its embeddings, which live as long as the fitted model does."""
         return []
 
-    def _embed(self, strings: np.ndarray, shop: Workshop) -> Tensor:
-        texts, parts = Texts.of(strings), list(self._first_graph)
+    def _embed(self, texts: Texts, shop: Workshop) -> Tensor:
+        parts = list(self._first_graph)
         folder = shop.cache and shop.cache / self._block
         if folder and len(texts.lacking_from(parts).keys):
             parts += Memory.read_all(folder)
@@ -155,8 +167,7 @@ class Transformer(Learner):
         memory = texts.recall(parts)
         if not self._first_graph:
             self._first_graph.append(memory)
-        values = memory.values[texts.rows]
-        return normalize(values, out=values)
+        return memory.values
 
 
 @storable

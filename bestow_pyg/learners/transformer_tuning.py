@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bestow_pyg.data.blocks import storage_dtype
+from bestow_pyg.data.blocks import join_texts, storage_dtype
 from bestow_pyg.data.problem import Rows
 from bestow_pyg.learners.base import Lesson, Timer
 from bestow_pyg.learners.ridge import Affine
@@ -75,7 +75,7 @@ class TunedModel:
     answers: Memory
 
     def predict(self, rows: Rows) -> Tensor:
-        texts = Texts.of(rows.blocks_of('text')[0].take(rows.index))
+        texts = Texts.of(_texts_at(rows))
         parts = [self.answers]
         if len((new := texts.lacking_from(parts)).keys):
             encoder = TextEncoder.from_files(
@@ -88,7 +88,7 @@ class TunedModel:
 
 def fine_tune(settings: 'Transformer', lesson: Lesson) -> TunedModel:
     """Trains each copy, and reads all texts with it while it is loaded."""
-    texts = Texts.of(lesson.rows.blocks_of('text')[0].values)
+    texts = Texts.of(join_texts(lesson.rows.blocks))
     device, num_copies = lesson.labels.device, lesson.held_out.shape[1]
     dtype = storage_dtype(len(texts.keys), lesson.num_classes)
     # Reading may run over a little, rather than lose all the training.
@@ -127,7 +127,7 @@ def _train(
     num_to_read: int,
 ) -> TunedCopy:
     """Keeps the best epoch, and leaves time to read ``num_to_read`` texts."""
-    texts = lesson.rows.blocks_of('text')[0].take(lesson.rows.index)
+    texts = _texts_at(lesson.rows)
     y, centre, scale = lesson.labels, 0.0, 1.0
     if not lesson.num_classes:
         centre = float(y[~held_out].mean())
@@ -218,6 +218,10 @@ def _batches(
         order = torch.randperm(math.ceil(len(part) / size), device='cpu')
         for batch in order.tolist():
             yield np.array(part[batch * size : (batch + 1) * size])
+
+
+def _texts_at(rows: Rows) -> np.ndarray:
+    return join_texts([x.subset(rows.index) for x in rows.blocks_of('text')])
 
 
 def _loss(out: Tensor, y: Tensor) -> Tensor:

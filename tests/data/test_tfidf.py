@@ -100,11 +100,12 @@ def test_text_that_says_nothing_does_no_harm(text):
     assert (model.predict() - data.y).abs().max() < 0.2
 
 
-def test_text_columns_follow_the_text():
-    table = pd.DataFrame({'title': ['b', None], 'body': ['c', 'd']})
+def test_text_columns_are_read_with_the_text():
+    table = pd.DataFrame({'title': ['b', None, 'a'], 'body': ['c', 'b', 'c']})
     types = {'title': 'text', 'body': 'text'}
-    blocks = encode(text=['a', None], table=table, column_types=types)
-    assert blocks['text'].tolist() == ['a\nb\nc', 'd']
+    apart = encode(text=['a', None, ''], table=table, column_types=types)
+    joined = encode(text=['a b c', 'b', 'a c'])
+    assert np.allclose(apart['tf-idf'].toarray(), joined['tf-idf'].toarray())
 
 
 @pytest.mark.parametrize('value', [b'bytes', ['two', 'words'], 7])

@@ -84,7 +84,7 @@ def one_by_one(name, texts, max_length):
     options = {'truncation': True, 'max_length': max_length}
     inputs = [tokenizer(t, return_tensors='pt', **options) for t in texts]
     with torch.no_grad():
-        return normalize(torch.cat([model(**x)[0].mean(1) for x in inputs]))
+        return torch.cat([model(**x)[0].mean(1) for x in inputs])
 
 
 def test_embeddings_are_each_distinct_texts_mean_token(
@@ -93,9 +93,18 @@ def test_embeddings_are_each_distinct_texts_mean_token(
     monkeypatch.setitem(transformer_encoder._BATCH_TOKENS, 'cpu', 24)
     values = embed(Transformer(tiny), AWKWARD, device=device)
     tolerance = 1e-5 if device.type == 'cpu' else 2e-2
-    expected = one_by_one(tiny, AWKWARD, 62)
+    expected = normalize(one_by_one(tiny, AWKWARD, 62))
     assert torch.allclose(values.cpu(), expected, atol=tolerance)
     assert sorted(read) == sorted(set(AWKWARD))
+
+
+def test_columns_are_embedded_apart_and_weighted_by_length(tiny, read):
+    blocks = [text_block(['abc', '']), text_block(['d', 'abc'])]
+    (made,) = Transformer(tiny).pinned().features(blocks, Workshop(CPU))
+    abc, d = one_by_one(tiny, ['abc', 'd'], 62)
+    expected = normalize(torch.stack([3 * abc + d, abc]))
+    assert torch.allclose(made.values, expected, atol=1e-3)
+    assert sorted(read) == ['', 'abc', 'd']
 
 
 @pytest.mark.parametrize('kind', ['t5', 'gpt2', 'electra'])
