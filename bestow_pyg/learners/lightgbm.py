@@ -22,6 +22,7 @@ class LightGBM(Learner):
     """LightGBM with randomised splits, native categories and gaps.
 
     Args:
+        num_leaves: The most leaves of a tree; small tables get fewer.
         num_rounds: The most boosting rounds. With C classes a round grows
             C trees, so there are C times fewer, at a rate sqrt(C) times higher.
         patience: Rounds without gain on the held-out fold before stopping.
@@ -31,8 +32,8 @@ class LightGBM(Learner):
     """
 
     learning_rate: float = 0.05
-    num_leaves: int = 31
-    num_rounds: int = 800
+    num_leaves: int = 64
+    num_rounds: int = 600
     patience: int | None = 30
     params: dict[str, Any] = field(default_factory=dict)
 
@@ -81,10 +82,14 @@ class LightGBM(Learner):
         return {
             'objective': objective,
             'num_class': classes if classes > 2 else 1,
-            'learning_rate': min(self.learning_rate * _haste(classes) ** 0.5, 0.5),
-            'num_leaves': self.num_leaves,
+            'learning_rate': min(
+                self.learning_rate * _haste(classes) ** 0.5, 0.5
+            ),
+            'num_leaves': min(self.num_leaves, max(num_rows // 100, 24)),
             'extra_trees': True,
-            'min_data_in_leaf': int(np.clip(num_rows // 100, 2, 20)),
+            'min_data_in_leaf': int(
+                np.clip(num_rows // 100, 2, 20 if classes else 8)
+            ),
             'min_data_in_bin': 1 if num_rows < 100 else 3,
             'min_data_per_group': int(np.clip(num_rows // 50, 1, 100)),
             'cat_smooth': min(num_rows / 50, 10),

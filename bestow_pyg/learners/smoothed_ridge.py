@@ -1,13 +1,14 @@
 """Ridge regression on features smoothed over the graph: for few labels."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from bestow_pyg.data.blocks import GRAPH
+from bestow_pyg.data.blocks import GRAPH, Block
 from bestow_pyg.data.problem import Problem, Rows, Shape
 from bestow_pyg.learners.base import Learner, Lesson
 from bestow_pyg.learners.ridge import Affine, fit_ridge
@@ -16,6 +17,7 @@ from bestow_pyg.storable import storable
 
 _MAX_LANDMARKS = 512
 _GUESSED_WEIGHT = 3.0
+_OWN_WEIGHT = 0.6
 
 
 @storable
@@ -25,14 +27,18 @@ class SmoothedRidge(Learner):
 
     Args:
         lam: How far features travel, as in :class:`EnergyPropagation`.
+            ``None`` leaves that view out.
+        hops: Further views beside it: the features at exactly so many hops,
+            which tell where neighbours differ from the node itself.
         gamma: If above 0, the ridge is on the kernel
             ``exp(gamma * (cosine - 1))``, and so not linear.
         num_rounds: Rounds of self-training for classes: each refits on all
             nodes, with its own smoothed guesses for the unlabelled ones.
     """
 
-    lam: float = 0.8
+    lam: float | None = 0.8
     num_steps: int = 10
+    hops: tuple[int, ...] = ()
     gamma: float = 0.0
     num_rounds: int = 0
 
@@ -42,12 +48,11 @@ class SmoothedRidge(Learner):
     general: ClassVar = False
 
     def label(self) -> str:
-        kind = (
-            'kernel '
-            if self.gamma
-            else 'self-trained ' * bool(self.num_rounds)
-        )
-        return f'{kind}ridge on features smoothed at {self.lam:g}'
+        kind = 'self-trained ' * bool(self.num_rounds)
+        kind += 'kernel ' * bool(self.gamma)
+        views = [f'lam {self.lam}'] * (self.lam is not None)
+        views += [f'hop {hop}' for hop in self.hops]
+        return f'{kind}ridge ({", ".join(views)})'
 
     def lacks(self, shape: Shape) -> str | None:
         return None if shape.has_vectors else 'wide features or text'
@@ -78,18 +83,18 @@ class SmoothedRidge(Learner):
 
     def smoothed(self, rows: Rows, centres: list[Tensor]) -> Tensor:
         graph = rows.whole.graph
-        step = Operator.energy(
-            graph.adjacency,
-            lam=self.lam,
-            normalization='sym',
-            add_self_loops=True,
-        )
-        parts = [
-            (block.values - centre.to(graph.device)).nan_to_num()
-            for block, centre in zip(_vectors(rows), centres, strict=True)
-        ]
-        parts = [normalize(step.run(part, self.num_steps)) for part in parts]
-        return normalize(torch.cat(parts, dim=1))
+        energy = partial(Operator.energy, graph.adjacency, normalization='sym')
+        views = []
+        for block, centre in zip(_vectors(rows), centres, strict=True):
+            x = (block.values - centre.to(graph.device)).nan_to_num()
+            if self.lam is not None:
+                step = energy(lam=self.lam, add_self_loops=True)
+                views.append(normalize(step.run(x, self.num_steps)))
+            hops = sorted(self.hops)
+            reached = energy(lam=1.0).iterate(x, hops)
+            for hop, view in zip(hops, reached, strict=True):
+                views.append(normalize(view) * (1 if hop else _OWN_WEIGHT))
+        return normalize(torch.cat(views, dim=1))
 
     def kernel(self, x: Tensor, landmarks: Tensor) -> Tensor:
         return (self.gamma * (x @ landmarks.to(x.device).T - 1)).exp()
@@ -118,7 +123,7 @@ class SmoothedRidgeModel:
         return torch.stack([copy(x) for copy in self.copies], dim=1)
 
 
-def _vectors(rows: Rows) -> list:
+def _vectors(rows: Rows) -> list[Block]:
     return [block for block in rows.blocks_of('vector') if not block.needs]
 
 

@@ -21,7 +21,7 @@ from bestow_pyg.data.target import Target
 from bestow_pyg.data.tfidf import MAX_COMPONENTS
 from bestow_pyg.stacking.memory import spare_bytes
 from bestow_pyg.stacking.metrics import Metric
-from bestow_pyg.stacking.plan import Plan, count_repeats, resolve_preset
+from bestow_pyg.stacking.plan import Plan, count_folds, resolve_preset
 
 _OVERRIDES = (
     'learners',
@@ -88,8 +88,8 @@ class Job:
             val,
             labels if target.num_classes else None,
             fold_mask,
-            preset.num_folds if preset.bagging else 1,
-            count_repeats(preset, int(train.sum())),
+            count_folds(preset, int(train.sum()), target.width),
+            preset.num_repeats,
             seed,
         )
         if getattr(data, 'edge_attr', None) is not None:

@@ -12,6 +12,7 @@ from bestow_pyg.learners import (
     CatBoost,
     Learner,
     LightGBM,
+    Linear,
     RandomForest,
     SmoothedRidge,
     as_learner,
@@ -23,13 +24,15 @@ MAX_SIGNAL_WIDTH = 64
 _LARGE_CELLS = 2**25
 _MAX_TREE_CELLS = 1_000_000
 _MAX_SMOOTHED_NODES = 200_000
-_FEW_LABELS = 3000
+_MAX_AFFINITY_ENTRIES = 10_000_000
+_FEW_LABEL_CELLS = 3000
 _SMOOTHED_RIDGES = (
     SmoothedRidge(lam=0.5, num_rounds=3),
     SmoothedRidge(lam=0.8, num_rounds=3),
     SmoothedRidge(lam=0.95),
-    SmoothedRidge(lam=0.8, gamma=2.0),
-    SmoothedRidge(lam=1.0, num_steps=2, gamma=2.0),
+    SmoothedRidge(lam=0.8, gamma=3.0),
+    SmoothedRidge(lam=0.9, hops=(0, 1), gamma=1.5),
+    SmoothedRidge(lam=None, hops=(1, 2), gamma=3.0),
 )
 
 
@@ -85,7 +88,10 @@ class Plan:
             ]
         for member in members:
             member.learner.check()
-        return cls(replace(preset, learners=()), _numbered(members), large)
+        affinity = preset.affinity_signals and not large
+        affinity &= shape.num_entries <= _MAX_AFFINITY_ENTRIES
+        preset = replace(preset, learners=(), affinity_signals=affinity)
+        return cls(preset, _numbered(members), large)
 
     @property
     def signal_steps(self) -> tuple[int, ...]:
@@ -93,7 +99,8 @@ class Plan:
 
     @property
     def uses_positions(self) -> bool:
-        return self.preset.structural_columns and self.preset.num_layers > 1
+        stacked = self.preset.num_layers > 1
+        return self.preset.structural_columns and stacked and not self.large
 
     def work(self, outputs: int, num_copies: int) -> int:
         """Roughly the propagation to come, in steps times columns."""
@@ -120,7 +127,9 @@ class Plan:
         steps = len(preset.keep_steps)
         blocks = below + steps if preset.fold_consistent else below * steps
         signals = preset.label_signals + preset.residual_signals
-        blocks += signals * len(self.signal_steps)
+        blocks += signals * (
+            len(self.signal_steps) + 3 * preset.affinity_signals
+        )
         return blocks * min(shape.outputs, MAX_SIGNAL_WIDTH)
 
 
@@ -137,9 +146,9 @@ def resolve_preset(preset: Any, **overrides: Any) -> Preset:
         ):
             preset = replace(preset, num_layers=depth)
     check_count('num_layers', preset.num_layers, 1)
-    check_count('num_folds', preset.num_folds, 2)
-    if preset.num_repeats is not None:
-        check_count('num_repeats', preset.num_repeats, 1)
+    check_count('num_repeats', preset.num_repeats, 1)
+    if preset.num_folds is not None:
+        check_count('num_folds', preset.num_folds, 2)
     if not isinstance(preset.lam, Real) or not 0 <= preset.lam <= 1:
         raise ValueError(f'Expected lam from 0 to 1, but got {preset.lam!r}.')
     if not hasattr(preset.keep_steps, '__len__') or not len(preset.keep_steps):
@@ -163,8 +172,12 @@ def resolve_preset(preset: Any, **overrides: Any) -> Preset:
     return replace(preset, keep_steps=steps)
 
 
-def count_repeats(preset: Preset, num_train: int) -> int:
-    return preset.num_repeats or (2 if num_train <= _FEW_LABELS else 1)
+def count_folds(preset: Preset, num_train: int, outputs: int) -> int:
+    """Few labels make each one dear, and more folds cheap."""
+    if not preset.bagging:
+        return 1
+    few = num_train * outputs <= _FEW_LABEL_CELLS
+    return preset.num_folds or (10 if few else 5)
 
 
 def check_count(name: str, value: Any, least: int) -> None:
@@ -178,13 +191,15 @@ def check_count(name: str, value: Any, least: int) -> None:
 def _suited(
     learners: list[Learner], shape: Shape, chosen: bool
 ) -> list[Learner]:
+    for learner in learners:
+        # No preset holds a pretrained model unless the user named it.
+        named = chosen or learner.pretrained
+        if named and (lacking := learner.lacks(shape)):
+            raise ValueError(
+                f'The learner {learner.label()!r} needs {lacking}, and '
+                f'there is none. Add it, or leave the learner out.'
+            )
     if chosen:
-        for learner in learners:
-            if lacking := learner.lacks(shape):
-                raise ValueError(
-                    f'The learner {learner.label()!r} needs {lacking}, and '
-                    f'there is none. Add it, or leave the learner out.'
-                )
         return learners
     learners = [learner for learner in learners if not learner.lacks(shape)]
     trees_scale = (
@@ -198,6 +213,11 @@ def _suited(
     kept = [learner for learner in learners if not isinstance(learner, slow)]
     if len(kept) < len(learners) and not any(isinstance(x, MLP) for x in kept):
         kept.append(MLP())
+    if shape.num_nodes * shape.outputs > _LARGE_CELLS and any(
+        isinstance(learner, MLP) for learner in kept
+    ):
+        # Here reading the columns is the cost, and an MLP makes more of them.
+        kept = [learner for learner in kept if not isinstance(learner, Linear)]
     return kept
 
 

@@ -17,9 +17,8 @@ class Preset:
             each layer, the last serving all higher layers. Those that do not
             suit the data, such as ``'text'`` without text, are left out.
         num_layers: Layers of learners.
-        num_folds: Folds of the bagging.
-        num_repeats: Times that the folds are dealt. ``None`` repeats them
-            where labels are few enough for it to be cheap.
+        num_folds: Folds of the bagging. ``None`` is 5, or 10 for few labels.
+        num_repeats: Times that the folds are dealt.
         lam: How far predictions travel between layers.
         keep_steps: The numbers of steps after which they become inputs.
         normalization: Of that propagation. Regression always uses ``'rw'``.
@@ -28,6 +27,8 @@ class Preset:
             node's inputs never depend on its own fold's labels.
         label_signals: Give stackers the neighbours' known labels.
         residual_signals: Give stackers the neighbours' known errors.
+        affinity_signals: Give both again, weighted towards the neighbours
+            with like features and many shared neighbours.
         neighbourhood_columns: Give learners the neighbours' features.
         structural_columns: Give them PageRank and, stackers, eigenvectors.
         smoothed_features: Add ridge models on propagated wide features.
@@ -38,8 +39,8 @@ class Preset:
 
     learners: tuple[Any, ...] = ('lightgbm', 'mlp', 'linear', 'text')
     num_layers: int = 2
-    num_folds: int = 5
-    num_repeats: int | None = None
+    num_folds: int | None = None
+    num_repeats: int = 1
     lam: float = 0.9
     keep_steps: tuple[int, ...] = (0, 1, 2, 4)
     normalization: Literal['sym', 'rw'] | None = 'rw'
@@ -47,6 +48,7 @@ class Preset:
     fold_consistent: bool = True
     label_signals: bool = True
     residual_signals: bool = True
+    affinity_signals: bool = True
     neighbourhood_columns: bool = True
     structural_columns: bool = True
     smoothed_features: bool = True
@@ -85,16 +87,19 @@ def by_layer(learners: Any) -> list[tuple[Any, ...]]:
     return [tuple(layer) for layer in layers]
 
 
-_QUICK_TREES = LightGBM(learning_rate=0.12, num_rounds=300, patience=15)
+_QUICK_TREES = LightGBM(
+    learning_rate=0.2, num_leaves=24, num_rounds=100, patience=8
+)
 
 _PRESETS = {
     'paper': Preset(
         learners=('lightgbm', 'mlp', 'label_propagation', 'text'),
-        num_repeats=1,
+        num_folds=5,
         keep_steps=(0, 1, 2, 3, 4, 5),
         fold_consistent=False,
         label_signals=False,
         residual_signals=False,
+        affinity_signals=False,
         neighbourhood_columns=False,
         structural_columns=False,
         smoothed_features=False,
@@ -102,8 +107,8 @@ _PRESETS = {
         select_all_layers=False,
     ),
     'fast': Preset(
-        learners=(('linear', 'text'), (_QUICK_TREES, 'linear')),
-        num_repeats=1,
+        learners=(_QUICK_TREES, 'linear', 'text'),
+        num_folds=5,
     ),
     'default': Preset(),
     'best': Preset(

@@ -7,20 +7,22 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from bestow_pyg.data.blocks import GRAPH, LABELS, Block, Needs
+from bestow_pyg.data.blocks import GRAPH, LABELS, Block, Needs, storage_dtype
 from bestow_pyg.data.graph import lazy_walk
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.target import spread_labels
 from bestow_pyg.learners.base import mean_of_taught
 from bestow_pyg.sparse import Adjacency, Operator
 from bestow_pyg.stacking import signals
+from bestow_pyg.stacking.affinity import affinity_graph
 from bestow_pyg.stacking.plan import MAX_SIGNAL_WIDTH, Member, Plan
 
 _SMOOTHING_STEPS = 10
+_AFFINITY_STEPS = (1, 2, 4)
 _SMOOTHED = 'blend smoothed at {}'
 _CORRECTED_AND_SMOOTHED = 'correct and smooth at {}'
-_LABELS = 'labels within {} steps'
-_CORRECTED = 'blend + errors within {} steps'
+_LABELS = 'nearby labels (t={})'
+_CORRECTED = 'blend + nearby errors (t={})'
 
 
 @dataclass(eq=False)
@@ -60,7 +62,9 @@ class Relay:
         if member not in self._blends:
             return
         if self._blend is None:
-            self._blend = guess
+            # The mean is taken in place, and a small guess may be kept.
+            copies = guess.copies if self.plan.large else guess.copies.clone()
+            self._blend = Guess(copies, guess.needs)
         else:
             self._blend.count += 1
             self._blend.needs |= guess.needs
@@ -75,12 +79,18 @@ class Relay:
                 blocks.append(
                     Block(f'{direction}: {name}', 'vector', values, needs)
                 )
-        return blocks
+        return blocks + self._affinity_blocks()
 
     def formula_names(self) -> list[str]:
         if self.layer > 1 or not self.plan.preset.closed_form_candidates:
             return []
         steps = self.plan.signal_steps
+        if self.plan.large:
+            return [
+                *map(_CORRECTED_AND_SMOOTHED.format, self._lams),
+                _LABELS.format(steps[-1]),
+                _CORRECTED.format(steps[-1]),
+            ]
         return [
             'mean',
             *map(_SMOOTHED.format, self._lams),
@@ -98,8 +108,9 @@ class Relay:
                 answer = answer.float()
                 if self.problem.target.num_classes:
                     answer = answer.clamp(min=1e-6)
-                    answer = answer / answer.sum(1, keepdim=True)
+                    answer /= answer.sum(1, keepdim=True)
                 yield name, needs, answer
+            del answer
 
     def _formulas(
         self, names: list[str], nodes: Tensor
@@ -107,7 +118,7 @@ class Relay:
         if not names:
             return
         problem, guess = self.problem, self._guess
-        mean = problem.folds.combine(self._prior[nodes], nodes)
+        mean = problem.folds.combine(self._prior[: len(nodes)], nodes)
         yield 'mean', LABELS - GRAPH, mean
         for lam in self._lams:
             if (name := _SMOOTHED.format(lam)) in names:
@@ -127,7 +138,7 @@ class Relay:
                 self._smoother(0.8),
                 [self._smoother(lam) for lam in lams],
                 guess.copies,
-                _SMOOTHING_STEPS,
+                _SMOOTHING_STEPS // (2 if self.plan.large else 1),
             )
             for lam in lams:
                 name = _CORRECTED_AND_SMOOTHED.format(lam)
@@ -135,12 +146,12 @@ class Relay:
         steps, adjacency = self.plan.signal_steps, problem.graph.adjacency
         for kind, title in (('labels', _LABELS), ('errors', _CORRECTED)):
             if any(title.format(count) in names for count in steps):
-                base = mean
+                nearby, base = self._nearby(kind, adjacency), mean
                 if kind == 'errors':
-                    base = problem.folds.combine(guess.copies[nodes], nodes)
-                nearby = self._nearby(kind, adjacency)
+                    base = problem.folds.combine(guess.copies)[nodes]
                 for count, values in zip(steps, nearby, strict=True):
-                    yield title.format(count), LABELS, base + values[nodes]
+                    if (name := title.format(count)) in names:
+                        yield name, LABELS, base + values[nodes]
 
     def _propagated(
         self, adjacency: Adjacency
@@ -170,21 +181,49 @@ class Relay:
             for count, values in zip(steps, spread, strict=True):
                 needs = self._blend.needs | GRAPH
                 yield f'blend after {count} steps', self._narrow(values), needs
-        kinds = ['labels'] * preset.label_signals
-        kinds += ['errors'] * preset.residual_signals
-        for kind in kinds:
+        for kind in self._kinds:
             nearby = self._nearby(kind, adjacency)
             for count, values in zip(
                 self.plan.signal_steps, nearby, strict=True
             ):
                 yield (
-                    f'{kind} within {count} steps',
+                    f'nearby {kind} (t={count})',
                     self._narrow(values),
                     LABELS,
                 )
-        if kinds:
+        if self._kinds:
             mass = signals.nearby_mass(problem, lazy_walk(adjacency), (1, 2))
             yield 'known share', mass, LABELS
+
+    def _affinity_blocks(self) -> list[Block]:
+        """The same signals, weighted towards the neighbours most alike."""
+        problem, graph = self.problem, self.problem.graph
+        if self.layer > 1 or not self.plan.preset.affinity_signals:
+            return []
+        walk = graph.memo(
+            'affinity',
+            lambda: lazy_walk(affinity_graph(graph, problem.features)),
+        )
+        return [
+            self._block(f'{kind} of alike nodes (t={count})', values, LABELS)
+            for kind in self._kinds
+            for count, values in zip(
+                _AFFINITY_STEPS,
+                signals.nearby_errors(
+                    problem, walk, self._baseline(kind), _AFFINITY_STEPS
+                ),
+                strict=True,
+            )
+        ]
+
+    @property
+    def _kinds(self) -> list[str]:
+        preset = self.plan.preset
+        labels = ['labels'] * preset.label_signals
+        return labels + ['errors'] * preset.residual_signals
+
+    def _baseline(self, kind: str) -> Tensor:
+        return self._prior if kind == 'labels' else self._guess.copies
 
     def _nearby(self, kind: str, adjacency: Adjacency) -> list[Tensor]:
         key = kind, id(adjacency)
@@ -192,7 +231,7 @@ class Relay:
             self._signals[key] = signals.nearby_errors(
                 self.problem,
                 lazy_walk(adjacency),
-                self._prior if kind == 'labels' else self._guess.copies,
+                self._baseline(kind),
                 self.plan.signal_steps,
             )
         return self._signals[key]
@@ -237,7 +276,8 @@ class Relay:
         )
 
     def _block(self, name: str, values: Tensor, needs: Needs) -> Block:
-        return Block(name, 'vector', self._narrow(values), needs)
+        values = self._narrow(values).to(storage_dtype(*values.shape))
+        return Block(name, 'vector', values, needs)
 
     def _narrow(self, values: Tensor) -> Tensor:
         """One column for two classes, and a projection for very many."""

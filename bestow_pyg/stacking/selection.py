@@ -9,19 +9,21 @@ from sklearn.model_selection import KFold
 from bestow_pyg.stacking.metrics import Metric
 
 _NUM_PARTS = 5
-_NUM_ROUNDS = 12
-_NUM_DRAWS = 2
-_DRAWN_SHARE = 0.7
-_SHORTLIST = 3
+_NUM_ROUNDS = 6
+_MAX_STARTERS = 5
+_CLOSE = 3.0
+_SHORTLIST = 2
 _MAX_SCORED_ROWS = 5000
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """Attributes:
-    weights: One for each candidate, summing to 1.
-    held_out: ``[n, C]`` predictions, each by weights chosen without its
-        node; ``score`` is theirs.
+    """A blend, and an honest score for it.
+
+    Attributes:
+        weights: One for each candidate, summing to 1.
+        held_out: ``[n, C]`` predictions, each by weights chosen without its
+            node; ``score`` is theirs.
     """
 
     weights: np.ndarray
@@ -42,14 +44,13 @@ def select(
     The nodes are cut into parts, and weights are chosen without each part in
     turn, which then scores them. The final weights are the mean.
     """
-    rng = np.random.default_rng(seed)
     held_out = np.empty_like(answers[0])
     tilts = np.empty_like(held_out)
     chosen = []
     parts = KFold(_NUM_PARTS, shuffle=True, random_state=seed)
     for choosing, scoring in parts.split(y):
         search = _Search(answers[:, choosing], y[choosing], metric, hurried)
-        weights = np.mean([search.run(rng) for _ in range(_NUM_DRAWS)], axis=0)
+        weights = search.run()
         blend = np.tensordot(weights, answers, 1)
         held_out[scoring] = blend[scoring]
         tilts[scoring] = metric.tilt(y[choosing], blend[choosing])
@@ -71,8 +72,11 @@ def fixed_blend(
 class _Search:
     """Adds one candidate a round, with replacement, and keeps the best blend.
 
-    Squared error ranks all candidates at once, from their Gram matrix, and
-    the metric decides among the first few. A callable decides among all.
+    It starts from the few candidates whose squared errors are too close to
+    tell apart, since choosing among those would only fit noise. Squared error
+    also ranks all additions at once, from their Gram matrix, and the metric
+    decides among the first few. A metric that does not reward a good mean or
+    good probabilities starts from nothing, and decides among all.
     """
 
     def __init__(
@@ -87,21 +91,27 @@ class _Search:
         errors = (answers - targets).reshape(len(answers), -1)
         errors /= max(np.abs(errors).max(), 1e-30)
         self.gram = (errors @ errors.T).astype(np.float64)
+        self.tolerance = 1 + _CLOSE / len(y) ** 0.5
         stride = len(y) // _MAX_SCORED_ROWS + 1
         self.answers = np.ascontiguousarray(answers[:, ::stride])
         self.y, self.metric, self.hurried = y[::stride], metric, hurried
-        self.shortlist = len(answers) if metric.function else _SHORTLIST
-        self.scores: dict[bytes, float] = {}
+        self.exhaustive = bool(metric.function) or metric.name == 'mae'
 
-    def run(self, rng: np.random.Generator) -> np.ndarray:
-        size = len(self.gram)
-        counts, path = np.zeros(size), []
-        for total in range(1, _NUM_ROUNDS + 1):
-            trials = (counts + np.eye(size)) / total
+    def run(self) -> np.ndarray:
+        alone = np.diag(self.gram)
+        counts, path = np.zeros(len(alone)), []
+        if not self.exhaustive:
+            first = np.argsort(alone, kind='stable')[:_MAX_STARTERS]
+            counts[first] = alone[first] <= alone[first[0]] * self.tolerance
+            start = counts / counts.sum()
+            merit = self._score(start), -(start @ self.gram @ start)
+            path.append((merit, start))
+        for _ in range(_NUM_ROUNDS):
+            trials = (counts + np.eye(len(alone))) / (counts.sum() + 1)
             errors = ((trials @ self.gram) * trials).sum(1)
-            ranked = np.argsort(errors, kind='stable')[: self.shortlist]
-            if self.hurried():
-                ranked = ranked[:1]
+            ranked = np.argsort(errors, kind='stable')
+            if not self.exhaustive:
+                ranked = ranked[:_SHORTLIST]
             merits = {j: (self._score(trials[j]), -errors[j]) for j in ranked}
             best = max(merits, key=merits.__getitem__)
             counts[best] += 1
@@ -109,10 +119,9 @@ class _Search:
         return max(path, key=lambda step: step[0])[1]
 
     def _score(self, weights: np.ndarray) -> float:
+        """The worst score for all leaves the choice to squared error."""
         if self.metric.is_squared_error or self.hurried():
             return -np.inf
-        if (key := weights.tobytes()) not in self.scores:
-            blend = np.tensordot(weights.astype(np.float32), self.answers, 1)
-            score = self.metric.sign * self.metric.tuned(self.y, blend)
-            self.scores[key] = -np.inf if np.isnan(score) else score
-        return self.scores[key]
+        blend = np.tensordot(weights.astype(np.float32), self.answers, 1)
+        score = self.metric.sign * self.metric.tuned(self.y, blend)
+        return -np.inf if np.isnan(score) else score

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from torch import Tensor
 
@@ -14,6 +15,8 @@ from bestow_pyg.stacking.structure import (
     neighbourhood_columns,
 )
 from bestow_pyg.storable import storable
+
+_MAX_KEPT_CELLS = 2**22
 
 # Gives a member's [n, M, C] predictions for some rows, or None if it has none.
 Source = Callable[[Member, Rows], Tensor | None]
@@ -52,6 +55,8 @@ def walk(
     def offered(candidate: Candidate) -> bool:
         return wanted is None or candidate in wanted
 
+    cells = problem.folds.held_out.numel() * problem.target.width
+    small = cells <= _MAX_KEPT_CELLS
     top = plan.preset.num_layers
     if wanted is not None:
         top = max(candidate.layer for candidate in wanted)
@@ -71,18 +76,24 @@ def walk(
             if not relayed and not offered(candidate):
                 continue
             at = problem.nodes if relayed else nodes
-            copies = source(member, Rows(blocks, at, problem))
+            ask = partial(source, member, Rows(blocks, at, problem))
+            if relayed and layer == 1 and 'labels' not in needs and small:
+                # A second walk, with other labels known, would get the same.
+                ask = partial(problem.graph.memo, candidate, ask)
+            copies = ask()
             if copies is None:
                 continue
             folded = problem.folds.combine(copies, at)
             if relayed:
                 relay.add(member, Guess(copies, needs), folded)
                 folded = folded[nodes]
-            del copies
+            del ask, copies
             if offered(candidate):
                 yield candidate, folded.float()
+            del folded
         for name, needs, answer in relay.formulas(formulas, nodes):
             yield Candidate(name, layer, needs, derived=True), answer
+            del answer
         if relay.feeds:
             inputs = inputs + relay.blocks()
             if layer == 1 and positions is not None:

@@ -1,0 +1,75 @@
+"""Edge weights that say how alike two neighbours are. No label enters."""
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from bestow_pyg.data.blocks import Block
+from bestow_pyg.data.graph import Graph
+from bestow_pyg.sparse import Adjacency
+from bestow_pyg.sparse.jit import kernel
+
+_MAX_COLUMNS = 32
+
+
+def affinity_graph(graph: Graph, features: list[Block]) -> Adjacency:
+    """Each edge's weight times its overlap squared, less for unlike ends.
+
+    The overlap is the Jaccard index of the two closed neighbourhoods, which
+    on a spatial graph falls with distance.
+    """
+    adjacency = graph.adjacency
+    rowptr = adjacency.rowptr.cpu().numpy()
+    sources = adjacency.col[: adjacency.num_entries].cpu().numpy()
+    targets = np.repeat(np.arange(graph.num_nodes), np.diff(rowptr))
+    weights = _overlaps(rowptr, sources) ** 2
+    distances = np.zeros_like(weights)
+    for column in _ranked_columns(features):
+        distances += (column[sources] - column[targets]) ** 2
+    if distances.any():
+        typical = np.median(distances[distances > 0])
+        weights *= np.exp(-distances / typical) + 1e-4
+    if adjacency.weight is not None:
+        weights *= adjacency.weight[: len(weights)].cpu().numpy()
+    return Adjacency.simple(
+        torch.from_numpy(np.stack([sources, targets])),
+        torch.from_numpy(weights),
+        graph.num_nodes,
+        directed=False,
+        device=graph.device,
+    )
+
+
+def _ranked_columns(features: list[Block]) -> list[np.ndarray]:
+    """Narrow numeric columns on one scale: normal, with gaps at the centre."""
+    columns = []
+    for block in features:
+        if block.kind == 'number' and block.width <= _MAX_COLUMNS:
+            for column in block.values.T.cpu().numpy():
+                ranks = rankdata(column, nan_policy='omit')
+                shares = ranks / (np.isfinite(ranks).sum() + 1)
+                columns.append(np.nan_to_num(ndtri(shares)).astype(np.float32))
+    return columns
+
+
+@kernel
+def _overlaps(rowptr: np.ndarray, col: np.ndarray) -> np.ndarray:
+    """Fills only the direction that reads the shorter row: hubs stay cheap."""
+    overlaps = np.zeros(len(col), np.float32)
+    seen_from = np.full(len(rowptr) - 1, -1)
+    for node in range(len(rowptr) - 1):
+        start, stop = rowptr[node], rowptr[node + 1]
+        for entry in range(start, stop):
+            seen_from[col[entry]] = node
+        seen_from[node] = -1
+        for entry in range(start, stop):
+            other = col[entry]
+            size = rowptr[other + 1] - rowptr[other]
+            if other == node or size > stop - start:
+                continue
+            shared = 2
+            for far in range(rowptr[other], rowptr[other + 1]):
+                shared += seen_from[col[far]] == node and col[far] != other
+            overlaps[entry] = shared / (size + stop - start + 2 - shared)
+    return overlaps
