@@ -1,0 +1,90 @@
+"""A graph written as the raw files that each public loader downloads."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import torch
+
+OGB_SPLITS = {'arxiv': 'time', 'products': 'sales_ranking'}
+
+
+def write_ogb(data, root, name):
+    folder = root / f'ogbn_{name}'
+    split = f'split/{OGB_SPLITS[name]}'
+    tables = {
+        'raw/edge': data.edge_index.T,
+        'raw/num-node-list': [data.num_nodes],
+        'raw/num-edge-list': [data.num_edges],
+        'raw/node-feat': data.x,
+        'raw/node-label': data.y,
+        'raw/node_year': [2020] * data.num_nodes,
+        **{f'{split}/{part}': ids for part, ids in _parts(data, 'valid')},
+    }
+    for file, values in tables.items():
+        path = folder / f'{file}.csv.gz'
+        path.parent.mkdir(parents=True, exist_ok=True)
+        table = pd.DataFrame(np.asarray(values))
+        table.to_csv(path, header=False, index=False)
+    (folder / 'RELEASE_v1.txt').touch()
+    return folder
+
+
+def write_planetoid(data, root, num_train, num_test):
+    """The first nodes train, the next 500 validate and the last ones test."""
+    raw, size = root / 'Cora/raw', data.num_nodes
+    raw.mkdir(parents=True)
+    edges = pd.Series(data.edge_index[1], data.edge_index[0].numpy())
+    files = {'graph': edges.groupby(level=0).agg(list).to_dict()}
+    for prefix, rows in {
+        '': slice(num_train),
+        'all': slice(size - num_test),
+        't': slice(size - num_test, size),
+    }.items():
+        files[f'{prefix}x'] = data.x[rows].numpy()
+        files[f'{prefix}y'] = torch.nn.functional.one_hot(data.y)[rows].numpy()
+    for name, content in files.items():
+        (raw / f'ind.cora.{name}').write_bytes(pickle.dumps(content))
+    np.savetxt(raw / 'ind.cora.test.index', range(size - num_test, size), '%d')
+
+
+def write_reddit(data, root):
+    raw = root / 'Reddit/raw'
+    raw.mkdir(parents=True)
+    np.savez(
+        raw / 'reddit_data.npz',
+        feature=data.x,
+        label=data.y,
+        node_types=data.train_mask + 2 * data.val_mask + 3 * data.test_mask,
+    )
+    entries = np.ones(data.num_edges), data.edge_index.numpy()
+    graph = scipy.sparse.coo_array(entries, shape=(data.num_nodes,) * 2)
+    scipy.sparse.save_npz(raw / 'reddit_graph.npz', graph)
+
+
+def write_bgnn(data, folder):
+    folder.mkdir(parents=True)
+    columns = pd.DataFrame(data.x.numpy()).add_prefix('x')
+    columns.to_csv(folder / 'X.csv', index=False)
+    pd.DataFrame({'y': data.y}).to_csv(folder / 'y.csv', index=False)
+    masks = {'0': dict(_parts(data, 'val'))}
+    (folder / 'masks.json').write_text(json.dumps(masks))
+    edges = ''.join(
+        f'<edge source="{source}" target="{target}"/>'
+        for source, target in data.edge_index.T.tolist()
+    )
+    (folder / 'graph.graphml').write_text(f'<graphml>{edges}</graphml>')
+
+
+def write_tables(nodes, edges, folder):
+    folder.mkdir()
+    nodes.to_csv(folder / 'nodes.csv', index=False)
+    edges.to_csv(folder / 'edges.csv', index=False)
+
+
+def _parts(data, validation):
+    masks = data.train_mask, data.val_mask, data.test_mask
+    for part, mask in zip(('train', validation, 'test'), masks, strict=True):
+        yield part, mask.nonzero().flatten().tolist()
