@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu-check
 
 demo: .venv/installed
 	$(BIN)/bestow demo
@@ -15,6 +15,17 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# To use an environment that has CUDA already, and install nothing:
+#   make gpu-check CUDA_PYTHON=/path/to/python
+gpu-check: RUN := $(or $(CUDA_PYTHON),$(BIN)/python)
+gpu-check: $(if $(CUDA_PYTHON),,.venv/installed-dev)
+	$(RUN) -c "import torch; print(torch.cuda.get_device_name())"
+	$(RUN) -m pytest --quiet tests/sparse tests/nn tests/stacking/test_devices.py $(wildcard tests/learners/test_mlp*.py)
+	$(RUN) -m benchmarks.propagation --device cuda --seconds 0.2
+	$(RUN) -m benchmarks.propagation --device cuda --seconds 0.2 --graphs products --widths 47
+	$(RUN) -m benchmarks.ogb_node --device cuda --synthetic
+	$(RUN) -m benchmarks.ogb_node --device cuda --synthetic --graph products --methods default
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -29,7 +29,7 @@ METHODS = {'default': 'default', 'paper': 'paper', 'mlp': 'MLP + C&S'}
 PHASES = ['preparing', 'layers', 'selection', 'prediction']
 PAPER_LAM = {'arxiv': 0.95, 'products': 0.97}
 PAPER_STEPS = (0, 1, 3, 5, 7, 9)
-TINY_NODES = 600
+TINY_NODES = 300
 
 
 def make_preset(method: str, graph: str) -> Preset:

@@ -18,3 +18,14 @@ def test_the_graph_has_the_size_skew_and_communities_asked_for():
     assert len(data.community[:100].unique()) == 5
     again = synthetic.generate('arxiv', 0.05)
     assert torch.equal(again.edge_index, data.edge_index)
+
+
+def test_the_task_has_ogbs_proportions_and_classes_by_community():
+    data = synthetic.generate_task('products', 0.002)
+    assert data.x.shape == (4898, 100)
+    assert len(data.y.unique()) == 47
+    masks = torch.stack([data.train_mask, data.val_mask, data.test_mask])
+    assert masks.sum(0).eq(1).all()
+    assert masks.sum(1)[:2].tolist() == [394, 78]
+    typical = (data.y == data.community % 47).float().mean()
+    assert typical == pytest.approx(0.7 + 0.3 / 47, abs=0.02)

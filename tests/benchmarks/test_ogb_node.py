@@ -1,0 +1,62 @@
+import gzip
+
+import pytest
+import torch
+
+from benchmarks import ogb_files, ogb_node
+from tests import miniatures, toys
+
+GRAPH = toys.graph('multiclass')
+
+
+@pytest.mark.parametrize(('name', 'ways'), [('arxiv', 1), ('products', 2)])
+def test_ogbs_files_load_from_raw_and_from_its_cache(tmp_path, name, ways):
+    miniatures.write_ogb(GRAPH, tmp_path, name)
+    for _ in range(2):
+        data = ogb_files.load(name, tmp_path)
+        assert data.num_edges == ways * GRAPH.num_edges
+        for key in ('x', 'y', 'train_mask', 'val_mask', 'test_mask'):
+            torch.testing.assert_close(data[key], GRAPH[key])
+
+
+@pytest.mark.parametrize('file', ['RELEASE_v1.txt', 'raw/edge.csv.gz'])
+def test_a_partial_folder_is_refused_and_kept(tmp_path, capsys, file):
+    folder = miniatures.write_ogb(GRAPH, tmp_path, 'arxiv')
+    (folder / file).unlink()
+    with pytest.raises(SystemExit):
+        ogb_node.main(['--root', str(tmp_path)])
+    assert f'lacks {file}' in capsys.readouterr().err
+    assert (folder / 'raw/node-feat.csv.gz').exists()
+
+
+def test_the_evaluator_gives_the_share_that_is_right():
+    y, prediction = torch.tensor([[0, 1, 2, 2], [0, 1, 1, 2]])
+    assert ogb_files.accuracy('products', y, prediction) == 0.75
+
+
+def test_raw_text_reaches_the_stack(tmp_path):
+    blank = GRAPH.clone()
+    blank.x, blank.edge_index = GRAPH.x[:, 1:], GRAPH.edge_index[:, :3]
+    folder = miniatures.write_ogb(blank, tmp_path, 'arxiv')
+    ids = ''.join(f'{node},{node + 7}\n' for node in range(GRAPH.num_nodes))
+    (folder / 'mapping').mkdir()
+    (folder / 'mapping/nodeidx2paperid.csv.gz').write_bytes(
+        gzip.compress(f'node idx,paper id\n{ids}'.encode())
+    )
+    texts = enumerate(toys.texts(GRAPH.y), 7)
+    path = tmp_path / 'titleabs.tsv'
+    path.write_text(''.join(f'{key}\tOn\t{text}\n' for key, text in texts))
+    options = f'--methods paper --root {tmp_path} --out {tmp_path}'.split()
+    assert ogb_node.main([*options, '--text', str(path)])['test'][0] > 0.9
+
+
+def test_tiny_run_writes_a_table_and_a_plot(tmp_path, device):
+    options = ['--tiny', '--device', str(device), '--out', str(tmp_path)]
+    table = ogb_node.main(options)
+    assert list(table['method']) == ['default', 'paper', 'MLP + C&S']
+    assert table['test'].gt(0.1).all()  # Chance is 1 in 40.
+    phases = table[[f'{phase} s' for phase in ogb_node.PHASES]].sum(axis=1)
+    assert phases.between(0, table['wall s'], inclusive='right').all()
+    assert table['peak GiB'].ge(table['input GiB']).all()
+    assert 'MLP + C&S' in next(tmp_path.glob('*.md')).read_text()
+    assert next(tmp_path.glob('*.png')).stat().st_size > 0
