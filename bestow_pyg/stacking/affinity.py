@@ -23,7 +23,9 @@ def affinity_graph(graph: Graph, features: list[Block]) -> Adjacency:
     rowptr = adjacency.rowptr.cpu().numpy()
     sources = adjacency.col[: adjacency.num_entries].cpu().numpy()
     targets = np.repeat(np.arange(graph.num_nodes), np.diff(rowptr))
-    weights = _overlaps(rowptr, sources) ** 2
+    weights = np.zeros(len(sources), np.float32)
+    _fill_overlaps(rowptr, sources, np.zeros(graph.num_nodes, bool), weights)
+    weights **= 2
     distances = np.zeros_like(weights)
     for column in _ranked_columns(features):
         distances += (column[sources] - column[targets]) ** 2
@@ -54,15 +56,14 @@ def _ranked_columns(features: list[Block]) -> list[np.ndarray]:
 
 
 @kernel
-def _overlaps(rowptr: np.ndarray, col: np.ndarray) -> np.ndarray:
+def _fill_overlaps(
+    rowptr: np.ndarray, col: np.ndarray, near: np.ndarray, overlaps: np.ndarray
+) -> None:
     """Fills only the direction that reads the shorter row: hubs stay cheap."""
-    overlaps = np.zeros(len(col), np.float32)
-    seen_from = np.full(len(rowptr) - 1, -1)
     for node in range(len(rowptr) - 1):
         start, stop = rowptr[node], rowptr[node + 1]
         for entry in range(start, stop):
-            seen_from[col[entry]] = node
-        seen_from[node] = -1
+            near[col[entry]] = col[entry] != node
         for entry in range(start, stop):
             other = col[entry]
             size = rowptr[other + 1] - rowptr[other]
@@ -70,6 +71,7 @@ def _overlaps(rowptr: np.ndarray, col: np.ndarray) -> np.ndarray:
                 continue
             shared = 2
             for far in range(rowptr[other], rowptr[other + 1]):
-                shared += seen_from[col[far]] == node and col[far] != other
+                shared += near[col[far]] and col[far] != other
             overlaps[entry] = shared / (size + stop - start + 2 - shared)
-    return overlaps
+        for entry in range(start, stop):
+            near[col[entry]] = False
