@@ -96,7 +96,7 @@ class Numbers:
         upper = torch.searchsorted(knots, values).clamp(1, knots.shape[1] - 1)
         low, high = knots.gather(1, upper - 1), knots.gather(1, upper)
         between = ((values - low) / (high - low)).nan_to_num().clamp(0, 1)
-        rank = (upper - 0.5 + between) / knots.shape[1]
+        rank = (between + upper - 0.5) / knots.shape[1]
         return [torch.special.ndtri(rank).T]
 
 

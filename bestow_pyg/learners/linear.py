@@ -8,6 +8,7 @@ import torch
 from sklearn.linear_model import Ridge
 from torch import Tensor
 
+from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.learners.base import Learner, Lesson
 from bestow_pyg.learners.encoder import Encoder
@@ -82,9 +83,10 @@ class SparseLinear(Learner):
         if not lesson.num_classes:
             return SparseLinearModel(self.block, Affine(weight, bias))
         # Scores of rows that were fitted are too sure to calibrate on.
-        spared = torch.arange(len(targets)) % _CALIBRATION_STRIDE == 0
+        rows = torch.arange(len(targets), device='cpu')
+        spared = rows % _CALIBRATION_STRIDE == 0
         trial = self._solve(x[~spared.numpy()], targets[~spared])
-        scores = torch.tensor(x[spared.numpy()] @ trial[0].numpy()) + trial[1]
+        scores = as_tensor(x[spared.numpy()] @ trial[0].numpy()) + trial[1]
         affine = calibrated(weight, bias, scores, targets[spared])
         return SparseLinearModel(self.block, affine)
 
@@ -93,8 +95,8 @@ class SparseLinear(Learner):
     ) -> tuple[Tensor, Tensor]:
         ridge = Ridge(self.alpha, solver='sparse_cg', tol=1e-3)
         ridge.fit(x, targets.numpy())
-        weight = torch.tensor(ridge.coef_).float().reshape(-1, x.shape[1]).T
-        return weight.contiguous(), torch.tensor(ridge.intercept_).float()
+        weight = as_tensor(ridge.coef_).float().reshape(-1, x.shape[1]).T
+        return weight.contiguous(), as_tensor(ridge.intercept_).float()
 
     def seconds(self, shape: Shape) -> float:
         return 1e-5 * shape.num_train * shape.outputs * shape.num_copies
