@@ -1,6 +1,8 @@
 """Fitting one copy of a learner without each fold."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import joblib
 import torch
@@ -13,6 +15,7 @@ from bestow_pyg.learners.base import Constant, Learner, Lesson, Model, Timer
 from bestow_pyg.storable import storable
 
 _CHUNK_CELLS = 2**22
+_CLUSTER_TRIES = 3
 
 
 @storable
@@ -44,23 +47,47 @@ class Bag:
         return answers
 
 
-def make_pool(num_workers: int) -> joblib.Parallel:
-    """Threads that share one matrix, unless the caller chose a back end."""
-    backend = joblib.parallel.get_active_backend(prefer='threads')[0]
-    if not getattr(backend, 'uses_threads', False):
-        # A cluster has its own size, and one job would never leave here.
-        num_workers = max(num_workers, 2)
-    return joblib.Parallel(
-        num_workers, prefer='threads', batch_size=1, return_as='generator'
-    )
+class Pool:
+    """Threads that share one matrix, unless the caller chose a back end.
+
+    Make it in the caller's thread, which is where joblib keeps that choice.
+    """
+
+    def __init__(self, num_workers: int) -> None:
+        backend = joblib.parallel.get_active_backend(prefer='threads')[0]
+        self._local = getattr(backend, 'uses_threads', False)
+        if not self._local:
+            # A cluster has its own size, and one job would never leave here.
+            num_workers = max(backend.effective_n_jobs(num_workers), 2)
+        self.size = num_workers
+        self._parallel = joblib.Parallel(
+            num_workers,
+            prefer='threads',
+            batch_size=1,
+            pre_dispatch='all',
+            return_as='generator',
+        )
+
+    def run(self, jobs: list[Any]) -> Iterator[Any]:
+        """The results in order. A cluster gets a few tries at each."""
+        done, tries_left = 0, 1 if self._local else _CLUSTER_TRIES
+        while done < len(jobs):
+            try:
+                for result in self._parallel(jobs[done:]):
+                    done += 1
+                    yield result
+            except Exception:
+                # A lost worker takes the rows with it, so send them again.
+                if not (tries_left := tries_left - 1):
+                    raise
 
 
-def fit_bag(learner: Learner, lesson: Lesson, pool: joblib.Parallel) -> Bag:
+def fit_bag(learner: Learner, lesson: Lesson, pool: Pool) -> Bag:
     """``lesson`` has the threads and the time for all copies together."""
     if learner.scope != 'fold':
         return Bag([learner.fit(lesson)], learner.scope == 'graph')
     num_copies = lesson.held_out.shape[1]
-    workers = min(pool.n_jobs, num_copies)
+    workers = min(pool.size, num_copies)
     waves = -(-num_copies // workers)
     timer = Timer(lesson.timer.remaining() / waves, lesson.timer.cancelled)
     rows, labels = lesson.rows.detached(), lesson.labels.cpu()
@@ -78,7 +105,7 @@ def fit_bag(learner: Learner, lesson: Lesson, pool: joblib.Parallel) -> Bag:
         for copy, held_out in enumerate(lesson.held_out.cpu().split(1, dim=1))
     ]
     models = []
-    for model in pool(jobs):
+    for model in pool.run(jobs):
         models.append(model)
         lesson.report(len(models) / num_copies)
     return Bag(models, whole_graph=False)

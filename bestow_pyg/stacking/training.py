@@ -9,7 +9,7 @@ from torch import Tensor
 from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Rows
 from bestow_pyg.learners.base import Learner, Lesson, Timer
-from bestow_pyg.stacking.bagging import Bag, fit_bag, make_pool
+from bestow_pyg.stacking.bagging import Bag, Pool, fit_bag
 from bestow_pyg.stacking.checkpoints import Checkpoints
 from bestow_pyg.stacking.deadline import Deadline, run_within
 from bestow_pyg.stacking.job import Job
@@ -85,7 +85,7 @@ class Training:
             ) from self._errors[0]
         problem = (
             f'No learner of the first layer finished within time_limit='
-            f'{self.deadline.limit:g}. Allow more time, or choose quicker ones.'
+            f'{self.deadline.limit:g}. Allow more time, or choose others.'
         )
         if not has_candidates:
             raise TimeoutError(problem)
@@ -107,7 +107,7 @@ class Training:
         workers = min(
             self.job.threads, 1 + self.job.spare_bytes // max(needed, 1)
         )
-        pool = make_pool(workers)
+        pool = Pool(workers)
         checkpoints = Checkpoints(self.job.cache, self.deadline.limit)
         with self.reporter.bar(title) as report:
             lesson = Lesson(

@@ -16,7 +16,7 @@ def test_folds_partition_the_training_nodes_and_follow_the_seed():
     assert folds.sum(0).tolist() == [30] * 4
     assert not KFoldNodeSplit(4, random_state=1)(data).fold_mask.equal(folds)
     del data.train_mask
-    assert torch.equal(data.k_fold_node_split(4).fold_mask, folds)
+    assert torch.equal(KFoldNodeSplit(4)(data).fold_mask, folds)
 
 
 @pytest.mark.parametrize('by_name', [False, True])

@@ -141,7 +141,8 @@ def test_wide_sparse_features_stay_sparse_however_they_are_stored():
     assert spy.lessons[0].rows.matrix().shape[1] <= 256
     assert toys.accuracy(model, data) > 0.9
     expected = model.predict_proba()
-    for data.x in data.x.to_sparse(), data.x.to_sparse_csr():
+    for sparse in data.x.to_sparse(), data.x.to_sparse_csr():
+        data.x = sparse
         same(model.predict_proba(data), expected)
     same(plain(['sparse_linear', spy]).fit(data).predict_proba(), expected)
 
