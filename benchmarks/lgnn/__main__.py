@@ -32,6 +32,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument('--families', nargs='+', choices=FAMILIES)
     parser.add_argument('--seeds', type=int, default=5)
     parser.add_argument('--epochs', type=int, help='in place of the schedule')
+    parser.add_argument('--rate', type=float, help='in place of the schedule')
     parser.add_argument('--out', type=Path, default=output.RESULTS / 'lgnn')
     parser.add_argument('--tiny', action='store_true')
     args = parser.parse_args(argv)
@@ -41,11 +42,12 @@ def main(argv: list[str] | None = None) -> None:
         args.graphs, args.seeds, args.epochs = [TINY], 2, 2
 
     study, graphs, families = STUDIES[args.study]
+    schedule = {'epochs': args.epochs, 'rate': args.rate}
     scope = Scope(
         graphs=list(args.graphs or graphs),
         families=list(args.families or families),
         seeds=args.seeds,
-        epochs=args.epochs,
+        schedule={k: v for k, v in schedule.items() if v is not None},
         out=args.out,
     )
     for name, table in study(scope) or ():

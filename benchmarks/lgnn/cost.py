@@ -28,7 +28,7 @@ def cost(scope: Scope) -> Tables:
                 'base ms': epoch_function(base, build(base)),
                 'localized ms': epoch_function(local, build(local)),
             },
-            scope.epochs or EPOCHS,
+            scope.schedule.get('epochs', EPOCHS),
         )
         rows.append(
             {

@@ -15,7 +15,7 @@ def pictures(scope: Scope) -> None:
     for graph in scope.graphs:
         data = load(graph)
         base, local = (
-            train(plan(graph, 'GCN', variant, 0, scope.epochs))[0]
+            train(plan(graph, 'GCN', variant, 0, **scope.schedule))[0]
             for variant in ('base', 'local')
         )
         contexts = Contexts.of(data.edge_index, data.num_nodes)
@@ -31,7 +31,7 @@ def pictures(scope: Scope) -> None:
                 ),
             }
         scope.out.mkdir(parents=True, exist_ok=True)
-        figure = _draw(panels, data.y[test], quick=scope.epochs is not None)
+        figure = _draw(panels, data.y[test])
         figure.savefig(scope.out / f'tsne-{graph}.png', dpi=80)
 
 
@@ -45,11 +45,11 @@ def _weight_changes(
     return (model.second.weight[:, 0] * scale + shift).flatten(1)
 
 
-def _draw(panels: dict[str, Tensor], y: Tensor, quick: bool) -> Figure:
+def _draw(panels: dict[str, Tensor], y: Tensor) -> Figure:
     figure = Figure(figsize=(13, 4.4), layout='constrained')
     tsne = TSNE(
         perplexity=min(30, len(y) // 3),
-        max_iter=250 if quick else 600,
+        max_iter=600,
         random_state=0,
     )
     for axes, title in zip(figure.subplots(1, 3), panels, strict=True):

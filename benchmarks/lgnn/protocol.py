@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import torch
@@ -43,14 +43,15 @@ class Run:
 
 
 def plan(
-    graph: str, family: str, variant: str, seed: int, epochs: int | None = None
+    graph: str, family: str, variant: str, seed: int, **changes: float
 ) -> Run:
     """The paper's settings, on a schedule of fixed length."""
     length, rate = (500 if (family, graph) == ('GAT', 'cora') else 1000), 0.005
-    if graph in CAPPED:  # Their epochs cost up to fifty times as much.
+    if graph == 'chameleon':  # Its epochs cost several times as much.
         length, rate = (150 if family == 'GAT' else 300), 0.015
     weight = FAMILIES[family].penalty_weight
-    return Run(graph, family, variant, seed, epochs or length, rate, weight)
+    run = Run(graph, family, variant, seed, length, rate, weight)
+    return replace(run, **changes)
 
 
 @cache

@@ -30,12 +30,12 @@ class Scope:
     graphs: list[str]
     families: list[str]
     seeds: int
-    epochs: int | None
+    schedule: dict[str, float]  # In place of the planned epochs or rate.
     out: Path
 
     def runs(self, variants: list[str]) -> list[Run]:
         return [
-            plan(graph, family, variant, seed, self.epochs)
+            plan(graph, family, variant, seed, **self.schedule)
             for graph, seed, family, variant in product(
                 self.graphs, range(self.seeds), self.families, variants
             )

@@ -66,21 +66,16 @@ class Modulate(torch.autograd.Function):
         ctx: Any, edges: tuple[Tensor, ...], *inputs: Tensor
     ) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(*inputs)
-        ctx.edges = _arrays(*edges)
+        ctx.constants = _arrays(*edges)
         out = inputs[0].new_empty(inputs[0].shape)
-        squares = kernels.modulate(*ctx.edges, *_arrays(*inputs, out))
+        squares = kernels.modulate(*ctx.constants, *_arrays(*inputs, out))
         ctx.count = max(out.numel(), 1)
         return out, _means(squares, ctx.count)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_out: Tensor, d_means: Tensor) -> tuple:
-        inputs = ctx.saved_tensors
-        grads = [t.new_zeros(t.shape) for t in inputs]
-        kernels.modulate_backward(
-            *ctx.edges, *_arrays(*inputs, d_out, d_means / ctx.count, *grads)
-        )
-        return None, *grads
+        return _gradients(kernels.modulate_backward, ctx, d_out, d_means)
 
 
 class LocalProduct(torch.autograd.Function):
@@ -109,14 +104,19 @@ class LocalProduct(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_out: Tensor, d_means: Tensor) -> tuple:
-        inputs = ctx.saved_tensors
-        grads = [t.new_zeros(t.shape) for t in inputs]
-        kernels.local_product_backward(
-            *ctx.constants,
-            *_arrays(*inputs, d_out, d_means / ctx.count, *grads),
-            *_workspace(*inputs[:2]),
-        )
-        return None, *grads
+        kernel = kernels.local_product_backward
+        workspace = _workspace(*ctx.saved_tensors[:2])
+        return _gradients(kernel, ctx, d_out, d_means, *workspace)
+
+
+def _gradients(
+    kernel: Any, ctx: Any, d_out: Tensor, d_means: Tensor, *workspace: Any
+) -> tuple:
+    inputs = ctx.saved_tensors
+    grads = [t.new_zeros(t.shape) for t in inputs]
+    arrays = _arrays(*inputs, d_out, d_means / ctx.count, *grads)
+    kernel(*ctx.constants, *arrays, *workspace)
+    return None, *grads
 
 
 def _workspace(weight: Tensor, code: Tensor) -> tuple:
