@@ -79,6 +79,13 @@ class Relay:
                 blocks.append(
                     Block(f'{direction}: {name}', 'vector', values, needs)
                 )
+            if self.layer == 1 and self.problem.target.width <= 2:
+                for kind in self._kinds:
+                    values = signals.error_statistics(
+                        self.problem, adjacency, self._baseline(kind)
+                    )
+                    name = f'{direction}: statistics of {kind}'
+                    blocks.append(Block(name, 'number', values, LABELS))
         return blocks + self._affinity_blocks()
 
     def formula_names(self) -> list[str]:

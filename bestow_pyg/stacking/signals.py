@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 
 from bestow_pyg.data.blocks import storage_dtype
+from bestow_pyg.data.folds import add_weighted
+from bestow_pyg.data.graph import neighbour_sum
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.target import spread_labels
-from bestow_pyg.sparse import Operator
+from bestow_pyg.sparse import Adjacency, Operator, neighbour_extremes
 
 # Scaled by the share of nodes that are labelled.
 _MASS_FLOOR = 0.04
@@ -47,6 +49,46 @@ def nearby_mass(
         return _iterate(walk, visible[..., None], steps)
 
     return torch.cat(_by_fold(problem, mass), dim=1)
+
+
+def error_statistics(
+    problem: Problem, adjacency: Adjacency, guess: Tensor
+) -> Tensor:
+    """What a mean hides about the known neighbours' label less ``guess``.
+
+    These are the least, the greatest, the spread, the sum, and a mean in
+    which hubs count for little. Only the last column of ``guess`` is used.
+    """
+    discount = adjacency.column_sums.float()[:, None]
+    discount = torch.where(discount > 0, 1 / discount, 0)
+
+    def statistics(copies: slice) -> Iterator[Tensor]:
+        visible = problem.visible(copies)
+        mass = visible.float()
+        labels = spread_labels(problem.labels, problem.target.num_classes)
+        errors = (labels[:, -1:] - guess[:, copies, -1]) * mass
+
+        def mean(values: Tensor, weights: Tensor) -> Tensor:
+            total = neighbour_sum(adjacency, values * weights)
+            return total / neighbour_sum(adjacency, weights).clamp(min=1e-30)
+
+        def greatest(values: Tensor) -> Tensor:
+            values = values.masked_fill(~visible, -torch.inf)
+            return neighbour_extremes(adjacency, values)[1].nan_to_num(0, 0, 0)
+
+        variance = (
+            mean(errors.double() ** 2, mass) - mean(errors.double(), mass) ** 2
+        )
+        columns = [
+            -greatest(-errors),
+            greatest(errors),
+            variance.clamp(min=0).sqrt().float(),
+            neighbour_sum(adjacency, errors),
+            mean(errors, mass * discount),
+        ]
+        yield torch.stack(columns, dim=2)
+
+    return _by_fold(problem, statistics)[0].float()
 
 
 def correct_and_smooth(
@@ -112,9 +154,11 @@ def _by_fold(
     totals: list[Tensor] = []
     for copies in problem.folds.chunks(problem.target.width):
         for index, result in enumerate(results_of(copies)):
-            part = problem.folds.combine(result, copies=copies)
             if index == len(totals):
-                totals.append(part.to(storage_dtype(*part.shape)))
-            else:
-                totals[index] += part
+                size = len(result), result.shape[2]
+                dtype = storage_dtype(*size)
+                totals.append(result.new_zeros(size, dtype=dtype))
+            shares = problem.folds.shares[:, copies]
+            add_weighted(totals[index], result, shares)
+            del result
     return totals

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from bestow_pyg.data.blocks import GRAPH, Block, storage_dtype
-from bestow_pyg.data.graph import Graph, neighbour_mean
+from bestow_pyg.data.blocks import GRAPH, Block, Kind, storage_dtype
+from bestow_pyg.data.graph import Graph, neighbour_mean, neighbour_sum
 from bestow_pyg.sparse import Adjacency, Operator, neighbour_extremes
 
 NUM_POSITIONS = 16
@@ -25,7 +25,7 @@ def neighbourhood_columns(graph: Graph, features: list[Block]) -> list[Block]:
         degrees = torch.cat([degree, around], dim=1)
         blocks.append(Block(f'{direction}: degree', 'number', degrees, GRAPH))
         for block in features:
-            kind = 'number' if block.kind == 'number' else 'vector'
+            kind: Kind = 'number' if block.kind == 'number' else 'vector'
             blocks += [
                 Block(f'{direction}: {block.name} {name}', kind, values, GRAPH)
                 for name, values in _summaries(adjacency, block)
@@ -34,7 +34,7 @@ def neighbourhood_columns(graph: Graph, features: list[Block]) -> list[Block]:
 
 
 def centrality_columns(graph: Graph) -> list[Block]:
-    """Log PageRank, and the spread of the neighbours' log degrees."""
+    """Log PageRank, and how well linked a node's neighbours are."""
     adjacency = next(iter(graph.directions.values()))
     outgoing = adjacency.column_sums.float()
     passed_on = torch.where(outgoing > 0, 1 / outgoing, 0)
@@ -44,7 +44,16 @@ def centrality_columns(graph: Graph) -> list[Block]:
     moments = torch.cat([degree, degree**2], dim=1)
     mean, square = neighbour_mean(graph.adjacency).run(moments, 1).split(1, 1)
     spread = (square - mean**2).clamp(min=0).sqrt()
-    values = torch.cat([rank.log(), spread], dim=1)
+    reach = neighbour_sum(graph.adjacency, graph.adjacency.degree[:, None])
+    columns = [
+        rank.log(),
+        spread,
+        *neighbour_extremes(graph.adjacency, degree),
+        reach.log1p(),
+        neighbour_sum(adjacency, passed_on[:, None]).log1p(),
+        neighbour_mean(graph.adjacency).run(degree, 2),
+    ]
+    values = torch.cat(columns, dim=1)
     return [Block('centrality', 'number', values, GRAPH)]
 
 
@@ -56,7 +65,8 @@ def find_positions(graph: Graph, seed: int) -> Tensor:
     step = Operator(graph.adjacency, scale, scale, 0.25, 0.0)
     generator = torch.Generator().manual_seed(seed)
     width = min(NUM_POSITIONS + 8, graph.num_nodes)
-    basis = torch.randn(graph.num_nodes, width, generator=generator)
+    shape = graph.num_nodes, width
+    basis = torch.randn(shape, generator=generator, device='cpu')
     basis = basis.to(graph.device)
     for _ in range(10):
         basis = torch.linalg.qr(step.run(basis, 4))[0].contiguous()
