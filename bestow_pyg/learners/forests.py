@@ -22,13 +22,20 @@ class RandomForest(Learner):
 
     Args:
         min_leaf: The fewest rows in a leaf. ``None`` grows with the rows.
+        max_labels: A preset leaves the forest out where more nodes train.
     """
 
     num_trees: int = 100
     min_leaf: int | None = None
+    max_labels: int | None = None
 
     name: ClassVar = 'random_forest'
     forest: ClassVar[str] = 'RandomForestRegressor'
+
+    def lacks(self, shape: Shape) -> str | None:
+        if self.max_labels is None or shape.num_train <= self.max_labels:
+            return None
+        return f'a training set of at most {self.max_labels} nodes'
 
     def fit(self, lesson: Lesson) -> 'ForestModel':
         from sklearn import ensemble

@@ -26,6 +26,8 @@ _MAX_TREE_CELLS = 1_000_000
 _MAX_SMOOTHED_NODES = 200_000
 _MAX_AFFINITY_ENTRIES = 10_000_000
 _FEW_LABEL_CELLS = 3000
+_MANY_LABELS = 10_000
+_ROOMY_MLP = MLP(hidden=(192, 192), learning_rate=4e-3, max_steps=3000)
 _SMOOTHED_RIDGES = (
     SmoothedRidge(lam=0.5, num_rounds=3),
     SmoothedRidge(lam=0.8, num_rounds=3),
@@ -82,6 +84,8 @@ class Plan:
         general = [learner for learner in layers[-1] if learner.general]
         for layer in range(2, preset.num_layers + 1):
             stackers = layers[layer - 1] if layer <= len(layers) else general
+            if not chosen and not large and shape.num_train >= _MANY_LABELS:
+                stackers = [_ROOMY_MLP if x == MLP() else x for x in stackers]
             members += [
                 Member(learner.label(), learner, layer, False)
                 for learner in stackers or [as_learner('linear')]
@@ -149,7 +153,7 @@ def resolve_preset(preset: Any, **overrides: Any) -> Preset:
     check_count('num_repeats', preset.num_repeats, 1)
     if preset.num_folds is not None:
         check_count('num_folds', preset.num_folds, 2)
-    if not isinstance(preset.lam, Real) or not 0 <= preset.lam <= 1:
+    if not isinstance(preset.lam, Real) or not 0 <= float(preset.lam) <= 1:
         raise ValueError(f'Expected lam from 0 to 1, but got {preset.lam!r}.')
     if not hasattr(preset.keep_steps, '__len__') or not len(preset.keep_steps):
         raise ValueError(

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from bestow_pyg.learners import MLP, LightGBM
+from bestow_pyg.learners import MLP, ExtraTrees, LightGBM
 from bestow_pyg.storable import storable
+
+_SMALL_FOREST = ExtraTrees(num_trees=40, min_leaf=3, max_labels=1000)
 
 
 @storable
@@ -37,7 +39,10 @@ class Preset:
         select_all_layers: Select among all layers, not only the top one.
     """
 
-    learners: tuple[Any, ...] = ('lightgbm', 'mlp', 'linear', 'text')
+    learners: tuple[Any, ...] = (
+        ('lightgbm', 'mlp', 'linear', 'text'),
+        ('lightgbm', 'mlp', 'linear', _SMALL_FOREST),
+    )
     num_layers: int = 2
     num_folds: int | None = None
     num_repeats: int = 1

@@ -1,0 +1,132 @@
+"""What each ingredient of a preset is worth, and whether it is honest.
+
+``ingredients`` turns one off at a time. ``honesty`` shuffles the labels, and
+rewires the edges. Both append to a CSV under ``--out``, so runs resume.
+"""
+
+import argparse
+import copy
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import torch
+from torch_geometric.data import Data
+
+from benchmarks import graphs, output
+from benchmarks.accuracy import tiny_graph
+from bestow_pyg import Preset, StackedEnsemble
+
+SWITCHES = {
+    'label signals': {'label_signals': False},
+    'residual signals': {'residual_signals': False},
+    'affinity signals': {'affinity_signals': False},
+    'neighbourhood columns': {'neighbourhood_columns': False},
+    'structural columns': {'structural_columns': False},
+    'smoothed features': {'smoothed_features': False},
+    'closed-form candidates': {'closed_form_candidates': False},
+    'selection over all layers': {'select_all_layers': False},
+    'fold consistency': {'fold_consistent': False},
+    'second layer': {'num_layers': 1},
+}
+
+
+def scores(data: Data, metric: str, preset: Preset, **settings) -> dict:
+    model = StackedEnsemble(
+        preset=preset, metric=metric, verbose=False, **settings
+    ).fit(data)
+    test = model.evaluate(data, data.test_mask)[metric]
+    return {'reported': model.score_, 'test': test}
+
+
+def ingredients(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
+    # Bags whose inputs a switch leaves alone are fitted only once.
+    with tempfile.TemporaryDirectory() as folder:
+        for name, switch in {'nothing': {}, **SWITCHES}.items():
+            changed = replace(preset, **switch)
+            found = scores(data, metric, changed, checkpoint_dir=folder)
+            yield {'without': name, **found}
+
+
+def honesty(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
+    generator = torch.Generator().manual_seed(0)
+
+    def changed(**parts) -> Data:
+        other = copy.copy(data)
+        for name, part in parts.items():
+            other[name] = part
+        return other
+
+    y = data.y[torch.randperm(data.num_nodes, generator=generator)]
+    chance = 0.5
+    if metric == 'rmse':
+        errors = y[data.test_mask] - y[data.train_mask].mean()
+        chance = float(errors.square().mean().sqrt())
+    elif metric == 'accuracy':
+        commonest = y[data.val_mask].bincount().argmax()
+        chance = float((y[data.test_mask] == commonest).float().mean())
+    for case, val_mask in (('with', data.val_mask), ('without', None)):
+        found = scores(changed(y=y, val_mask=val_mask), metric, preset)
+        case = f'shuffled labels, {case} validation'
+        yield {'case': case, **found, 'baseline': chance}
+
+    source, target = data.edge_index
+    order = torch.randperm(len(target), generator=generator)
+    rewired = changed(edge_index=torch.stack([source, target[order]]))
+    no_graph = changed(edge_index=data.edge_index[:, :0])
+    baseline = scores(no_graph, metric, preset)['test']
+    found = scores(rewired, metric, preset)
+    yield {'case': 'rewired edges', **found, 'baseline': baseline}
+
+
+def summarise(study: str, runs: pd.DataFrame) -> pd.DataFrame:
+    """Means over the splits."""
+    key = 'case' if study == 'honesty' else 'without'
+    runs = runs.drop_duplicates(['graph', 'split', key], keep='last')
+    means = runs.drop(columns='split').groupby(['graph', key], sort=False)
+    means = means.mean().reset_index()
+    if study == 'honesty':
+        return means
+    cells = means['reported'].map('{:.4g}'.format)
+    means['cell'] = cells + ' / ' + means['test'].map('{:.4g}'.format)
+    table = means.pivot(index=key, columns='graph', values='cell')
+    return table.reindex(means[key].unique()).reset_index()
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('study', choices=['ingredients', 'honesty'])
+    parser.add_argument('--graphs', nargs='*', default=['county', 'avazu'])
+    parser.add_argument('--splits', nargs='+', type=int, default=[0])
+    parser.add_argument('--preset', default='default')
+    parser.add_argument('--out', type=Path, default=output.RESULTS)
+    parser.add_argument('--tiny', action='store_true')
+    args = parser.parse_args(argv)
+    preset = Preset.named(args.preset)
+    if args.tiny:
+        preset = replace(preset, learners=('linear',), num_folds=2)
+    study = {'ingredients': ingredients, 'honesty': honesty}[args.study]
+    log = args.out / f'{args.study}.csv'
+    args.out.mkdir(parents=True, exist_ok=True)
+    for name in ['generated'] if args.tiny else args.graphs:
+        for split in args.splits:
+            if args.tiny:
+                data, metric = tiny_graph('rmse'), 'rmse'
+            else:
+                data = graphs.load(name, split)
+                metric = graphs.describe(name)['metric']
+            rows = [
+                {'graph': name, 'split': split, **row}
+                for row in study(data, metric, preset)
+            ]
+            pd.DataFrame(rows).to_csv(
+                log, mode='a', header=not log.exists(), index=False
+            )
+    table = summarise(args.study, pd.read_csv(log))
+    output.write_table(table, log.with_suffix('.md'))
+
+
+if __name__ == '__main__':
+    main()
