@@ -23,8 +23,7 @@ from bestow_pyg.stacking.importance import permutation_importance
 from bestow_pyg.stacking.job import Job, pick_cache, pick_device, pick_seed
 from bestow_pyg.stacking.metrics import Metric
 from bestow_pyg.stacking.outputs import decisions, intervals, tabulate
-from bestow_pyg.stacking.plan import check_count
-from bestow_pyg.stacking.presets import Preset
+from bestow_pyg.stacking.presets import Preset, check_count
 from bestow_pyg.stacking.progress import Reporter
 from bestow_pyg.stacking.roster import read_hidden, read_ids
 from bestow_pyg.stacking.saving import MANIFEST, load_folder, save_folder
@@ -123,7 +122,7 @@ class StackedEnsemble(BaseEstimator):
         job = Job.of(params, data, train_mask, val_mask, fold_mask)
         with torch.inference_mode(False):
             self._adopt(fit_stack(job, data, deadline, Reporter(self.verbose)))
-        self._data = data
+        self._data: Data | None = data
         return self
 
     def predict(
@@ -238,7 +237,7 @@ class StackedEnsemble(BaseEstimator):
 
     def _adopt(self, fitted: Fitted) -> None:
         self.fitted_ = fitted
-        self._data: Data | None = None
+        self._data = None
         self.task_ = fitted.target.task
         self.classes_ = fitted.target.classes
         self.class_names_ = fitted.target.names

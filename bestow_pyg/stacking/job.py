@@ -21,7 +21,9 @@ from bestow_pyg.data.target import Target
 from bestow_pyg.data.tfidf import MAX_COMPONENTS
 from bestow_pyg.stacking.memory import spare_bytes
 from bestow_pyg.stacking.metrics import Metric
-from bestow_pyg.stacking.plan import Plan, count_folds, resolve_preset
+from bestow_pyg.stacking.plan import Plan
+from bestow_pyg.stacking.presets import resolve_preset
+from bestow_pyg.stacking.size_rules import count_folds
 
 _OVERRIDES = (
     'learners',
@@ -118,7 +120,7 @@ class Job:
 
     def describe(self) -> str:
         target, split = self.target, self.split
-        task = target.task
+        task: str = target.task
         if target.num_classes > 2:
             task = f'{task} ({target.num_classes} classes)'
         elif target.num_classes:

@@ -2,40 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
-from typing import Any
 
 from bestow_pyg.data.problem import Shape
-from bestow_pyg.learners import (
-    KNN,
-    MLP,
-    CatBoost,
-    Learner,
-    LightGBM,
-    Linear,
-    RandomForest,
-    SmoothedRidge,
-    as_learner,
-)
+from bestow_pyg.learners import Learner, as_learner
+from bestow_pyg.stacking import size_rules
 from bestow_pyg.stacking.presets import Preset, by_layer
 from bestow_pyg.storable import storable
-
-MAX_SIGNAL_WIDTH = 64
-_LARGE_CELLS = 2**25
-_MAX_TREE_CELLS = 1_000_000
-_MAX_SMOOTHED_NODES = 200_000
-_MAX_AFFINITY_ENTRIES = 10_000_000
-_FEW_LABEL_CELLS = 3000
-_MANY_LABELS = 10_000
-_ROOMY_MLP = MLP(hidden=(192, 192), learning_rate=4e-3, max_steps=3000)
-_SMOOTHED_RIDGES = (
-    SmoothedRidge(lam=0.5, num_rounds=3),
-    SmoothedRidge(lam=0.8, num_rounds=3),
-    SmoothedRidge(lam=0.95),
-    SmoothedRidge(lam=0.8, gamma=3.0),
-    SmoothedRidge(lam=0.9, hops=(0, 1), gamma=1.5),
-    SmoothedRidge(lam=None, hops=(1, 2), gamma=3.0),
-)
 
 
 @storable
@@ -68,34 +40,31 @@ class Plan:
 
     @classmethod
     def make(cls, preset: Preset, shape: Shape, chosen: bool) -> 'Plan':
-        """If the user has ``chosen`` the learners, none is added or dropped."""
-        large = shape.num_nodes * shape.outputs > _LARGE_CELLS
+        """Learners that the user has ``chosen`` are taken as they are."""
         layers = [
-            _suited([as_learner(given) for given in layer], shape, chosen)
+            _checked([as_learner(given) for given in layer], shape, chosen)
             for layer in by_layer(preset.learners)
         ]
         first = layers[0]
         if preset.smoothed_features and not chosen:
-            small = shape.num_nodes <= _MAX_SMOOTHED_NODES
-            first = first + list(_SMOOTHED_RIDGES) * (
-                small and shape.has_vectors
-            )
+            first = first + size_rules.smoothed_ridges(shape)
         members = _first_layer(first, preset, shape)
         general = [learner for learner in layers[-1] if learner.general]
         for layer in range(2, preset.num_layers + 1):
             stackers = layers[layer - 1] if layer <= len(layers) else general
-            if not chosen and not large and shape.num_train >= _MANY_LABELS:
-                stackers = [_ROOMY_MLP if x == MLP() else x for x in stackers]
+            if not chosen:
+                stackers = size_rules.roomy(stackers, shape)
             members += [
                 Member(learner.label(), learner, layer, False)
                 for learner in stackers or [as_learner('linear')]
             ]
         for member in members:
             member.learner.check()
-        affinity = preset.affinity_signals and not large
-        affinity &= shape.num_entries <= _MAX_AFFINITY_ENTRIES
+        affinity = preset.affinity_signals and size_rules.affords_affinity(
+            shape
+        )
         preset = replace(preset, learners=(), affinity_signals=affinity)
-        return cls(preset, _numbered(members), large)
+        return cls(preset, _numbered(members), size_rules.is_large(shape))
 
     @property
     def signal_steps(self) -> tuple[int, ...]:
@@ -134,65 +103,10 @@ class Plan:
         blocks += signals * (
             len(self.signal_steps) + 3 * preset.affinity_signals
         )
-        return blocks * min(shape.outputs, MAX_SIGNAL_WIDTH)
+        return blocks * min(shape.outputs, size_rules.MAX_SIGNAL_WIDTH)
 
 
-def resolve_preset(preset: Any, **overrides: Any) -> Preset:
-    """The checked preset, with each argument that was given winning."""
-    if not isinstance(preset, Preset):
-        preset = Preset.named(preset)
-    given = {k: value for k, value in overrides.items() if value is not None}
-    preset = replace(preset, **given)
-    depth = len(by_layer(preset.learners))
-    if 'learners' in given and 'num_layers' not in given:
-        if isinstance(given['learners'], list | tuple) and isinstance(
-            given['learners'][0], list | tuple
-        ):
-            preset = replace(preset, num_layers=depth)
-    check_count('num_layers', preset.num_layers, 1)
-    check_count('num_repeats', preset.num_repeats, 1)
-    if preset.num_folds is not None:
-        check_count('num_folds', preset.num_folds, 2)
-    if not isinstance(preset.lam, Real) or not 0 <= float(preset.lam) <= 1:
-        raise ValueError(f'Expected lam from 0 to 1, but got {preset.lam!r}.')
-    if not hasattr(preset.keep_steps, '__len__') or not len(preset.keep_steps):
-        raise ValueError(
-            f'Expected keep_steps to list numbers of steps, such as '
-            f'(0, 1, 2), but got {preset.keep_steps!r}.'
-        )
-    for steps in preset.keep_steps:
-        check_count('each of keep_steps', steps, 0)
-    if not preset.bagging and (
-        preset.label_signals
-        or preset.residual_signals
-        or preset.closed_form_candidates
-    ):
-        raise ValueError(
-            'Without bagging, a label signal hands each node its own label. '
-            'Turn off label_signals, residual_signals and '
-            'closed_form_candidates too.'
-        )
-    steps = tuple(sorted({int(count) for count in preset.keep_steps}))
-    return replace(preset, keep_steps=steps)
-
-
-def count_folds(preset: Preset, num_train: int, outputs: int) -> int:
-    """Few labels make each one dear, and more folds cheap."""
-    if not preset.bagging:
-        return 1
-    few = num_train * outputs <= _FEW_LABEL_CELLS
-    return preset.num_folds or (10 if few else 5)
-
-
-def check_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(
-            f'Expected {name} to be a whole number of {least} or more, but '
-            f'got {value!r}.'
-        )
-
-
-def _suited(
+def _checked(
     learners: list[Learner], shape: Shape, chosen: bool
 ) -> list[Learner]:
     for learner in learners:
@@ -203,26 +117,7 @@ def _suited(
                 f'The learner {learner.label()!r} needs {lacking}, and '
                 f'there is none. Add it, or leave the learner out.'
             )
-    if chosen:
-        return learners
-    learners = [learner for learner in learners if not learner.lacks(shape)]
-    trees_scale = (
-        shape.num_classes <= MAX_SIGNAL_WIDTH
-        and shape.num_train * shape.outputs <= _MAX_TREE_CELLS
-        and shape.num_nodes * shape.outputs <= _LARGE_CELLS
-    )
-    if trees_scale:
-        return learners
-    slow = LightGBM | CatBoost | RandomForest | KNN
-    kept = [learner for learner in learners if not isinstance(learner, slow)]
-    if len(kept) < len(learners) and not any(isinstance(x, MLP) for x in kept):
-        kept.append(MLP())
-    if shape.num_nodes * shape.outputs > _LARGE_CELLS and any(
-        isinstance(learner, MLP) for learner in kept
-    ):
-        # Here reading the columns is the cost, and an MLP makes more of them.
-        kept = [learner for learner in kept if not isinstance(learner, Linear)]
-    return kept
+    return learners if chosen else size_rules.suited(learners, shape)
 
 
 def _first_layer(

@@ -1,6 +1,7 @@
 """The trainer's settings, as data."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from typing import Any, Literal
 
 from bestow_pyg.learners import MLP, ExtraTrees, LightGBM
@@ -90,6 +91,60 @@ def by_layer(learners: Any) -> list[tuple[Any, ...]]:
             f'for each layer, with none empty, but got {learners!r}.'
         )
     return [tuple(layer) for layer in layers]
+
+
+def resolve_preset(preset: Any, **overrides: Any) -> Preset:
+    """The checked preset, with each argument that was given winning."""
+    if not isinstance(preset, Preset):
+        preset = Preset.named(preset)
+    given = {k: value for k, value in overrides.items() if value is not None}
+    preset = replace(preset, **given)
+    layers = by_layer(preset.learners)
+    if (
+        'learners' in given
+        and 'num_layers' not in given
+        and _is_nested(preset.learners)
+    ):
+        preset = replace(preset, num_layers=len(layers))
+    check_count('num_layers', preset.num_layers, 1)
+    check_count('num_repeats', preset.num_repeats, 1)
+    if preset.num_folds is not None:
+        check_count('num_folds', preset.num_folds, 2)
+    if not isinstance(preset.lam, Real) or not 0 <= float(preset.lam) <= 1:
+        raise ValueError(f'Expected lam from 0 to 1, but got {preset.lam!r}.')
+    if not hasattr(preset.keep_steps, '__len__') or not len(preset.keep_steps):
+        raise ValueError(
+            f'Expected keep_steps to list numbers of steps, such as '
+            f'(0, 1, 2), but got {preset.keep_steps!r}.'
+        )
+    for steps in preset.keep_steps:
+        check_count('each of keep_steps', steps, 0)
+    if not preset.bagging and (
+        preset.label_signals
+        or preset.residual_signals
+        or preset.closed_form_candidates
+    ):
+        raise ValueError(
+            'Without bagging, a label signal hands each node its own label. '
+            'Turn off label_signals, residual_signals and '
+            'closed_form_candidates too.'
+        )
+    steps = tuple(sorted({int(count) for count in preset.keep_steps}))
+    return replace(preset, keep_steps=steps)
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(
+            f'Expected {name} to be a whole number of {least} or more, but '
+            f'got {value!r}.'
+        )
+
+
+def _is_nested(learners: Any) -> bool:
+    return isinstance(learners, list | tuple) and isinstance(
+        learners[0], list | tuple
+    )
 
 
 _QUICK_TREES = LightGBM(

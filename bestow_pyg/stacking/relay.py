@@ -1,4 +1,4 @@
-"""What one layer's predictions become: inputs above, and answers at once."""
+"""From one layer's predictions to the next layer's inputs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,19 +15,15 @@ from bestow_pyg.learners.base import mean_of_taught
 from bestow_pyg.sparse import Adjacency, Operator
 from bestow_pyg.stacking import signals
 from bestow_pyg.stacking.affinity import affinity_graph
-from bestow_pyg.stacking.plan import MAX_SIGNAL_WIDTH, Member, Plan
+from bestow_pyg.stacking.plan import Member, Plan
+from bestow_pyg.stacking.size_rules import MAX_SIGNAL_WIDTH
 
-_SMOOTHING_STEPS = 10
 _AFFINITY_STEPS = (1, 2, 4)
-_SMOOTHED = 'blend smoothed at {}'
-_CORRECTED_AND_SMOOTHED = 'correct and smooth at {}'
-_LABELS = 'nearby labels (t={})'
-_CORRECTED = 'blend + nearby errors (t={})'
 
 
 @dataclass(eq=False)
 class Guess:
-    """The sum of ``count`` learners' ``[N, M, C]`` predictions."""
+    """The mean of ``count`` learners' ``[N, M, C]`` predictions."""
 
     copies: Tensor
     needs: Needs
@@ -88,78 +84,6 @@ class Relay:
                     blocks.append(Block(name, 'number', values, LABELS))
         return blocks + self._affinity_blocks()
 
-    def formula_names(self) -> list[str]:
-        if self.layer > 1 or not self.plan.preset.closed_form_candidates:
-            return []
-        steps = self.plan.signal_steps
-        if self.plan.large:
-            return [
-                *map(_CORRECTED_AND_SMOOTHED.format, self._lams),
-                _LABELS.format(steps[-1]),
-                _CORRECTED.format(steps[-1]),
-            ]
-        return [
-            'mean',
-            *map(_SMOOTHED.format, self._lams),
-            *map(_CORRECTED_AND_SMOOTHED.format, self._lams),
-            *map(_LABELS.format, steps),
-            *map(_CORRECTED.format, steps),
-        ]
-
-    def formulas(
-        self, names: list[str], nodes: Tensor
-    ) -> Iterator[tuple[str, Needs, Tensor]]:
-        """The closed-form candidates in ``names``, at ``nodes``."""
-        for name, needs, answer in self._formulas(names, nodes):
-            if name in names:
-                answer = answer.float()
-                if self.problem.target.num_classes:
-                    answer = answer.clamp(min=1e-6)
-                    answer /= answer.sum(1, keepdim=True)
-                yield name, needs, answer
-            del answer
-
-    def _formulas(
-        self, names: list[str], nodes: Tensor
-    ) -> Iterator[tuple[str, Needs, Tensor]]:
-        if not names:
-            return
-        problem, guess = self.problem, self._guess
-        mean = problem.folds.combine(self._prior[: len(nodes)], nodes)
-        yield 'mean', LABELS - GRAPH, mean
-        for lam in self._lams:
-            if (name := _SMOOTHED.format(lam)) in names:
-                (smoothed,) = signals.propagate(
-                    problem,
-                    self._smoother(lam),
-                    guess.copies,
-                    [_SMOOTHING_STEPS],
-                )
-                yield name, guess.needs | GRAPH, smoothed[nodes]
-        lams = [
-            x for x in self._lams if _CORRECTED_AND_SMOOTHED.format(x) in names
-        ]
-        if lams:
-            answers = signals.correct_and_smooth(
-                problem,
-                self._smoother(0.8),
-                [self._smoother(lam) for lam in lams],
-                guess.copies,
-                _SMOOTHING_STEPS // (2 if self.plan.large else 1),
-            )
-            for lam in lams:
-                name = _CORRECTED_AND_SMOOTHED.format(lam)
-                yield name, LABELS, answers.pop(0)[nodes]
-        steps, adjacency = self.plan.signal_steps, problem.graph.adjacency
-        for kind, title in (('labels', _LABELS), ('errors', _CORRECTED)):
-            if any(title.format(count) in names for count in steps):
-                nearby, base = self._nearby(kind, adjacency), mean
-                if kind == 'errors':
-                    base = problem.folds.combine(guess.copies)[nodes]
-                for count, values in zip(steps, nearby, strict=True):
-                    if (name := title.format(count)) in names:
-                        yield name, LABELS, base + values[nodes]
-
     def _propagated(
         self, adjacency: Adjacency
     ) -> Iterator[tuple[str, Tensor, Needs]]:
@@ -189,7 +113,7 @@ class Relay:
                 needs = self._blend.needs | GRAPH
                 yield f'blend after {count} steps', self._narrow(values), needs
         for kind in self._kinds:
-            nearby = self._nearby(kind, adjacency)
+            nearby = self.nearby(kind, adjacency)
             for count, values in zip(
                 self.plan.signal_steps, nearby, strict=True
             ):
@@ -230,9 +154,9 @@ class Relay:
         return labels + ['errors'] * preset.residual_signals
 
     def _baseline(self, kind: str) -> Tensor:
-        return self._prior if kind == 'labels' else self._guess.copies
+        return self.prior if kind == 'labels' else self.guess.copies
 
-    def _nearby(self, kind: str, adjacency: Adjacency) -> list[Tensor]:
+    def nearby(self, kind: str, adjacency: Adjacency) -> list[Tensor]:
         key = kind, id(adjacency)
         if key not in self._signals:
             self._signals[key] = signals.nearby_errors(
@@ -257,15 +181,11 @@ class Relay:
         ]
 
     @property
-    def _lams(self) -> tuple[float, ...]:
-        return (0.8,) if self.plan.large else (0.5, 0.8, 0.95)
-
-    @property
-    def _guess(self) -> Guess:
-        return self._blend or Guess(self._prior, LABELS)
+    def guess(self) -> Guess:
+        return self._blend or Guess(self.prior, LABELS)
 
     @cached_property
-    def _prior(self) -> Tensor:
+    def prior(self) -> Tensor:
         """``[N, M, C]``: the mean of the labels that each copy may use."""
         problem, known = self.problem, self.problem.known
         targets = spread_labels(
@@ -273,14 +193,6 @@ class Relay:
         )
         prior = mean_of_taught(targets, problem.folds.held_out[known])
         return prior.expand(len(known), -1, -1)
-
-    def _smoother(self, lam: float) -> Operator:
-        return Operator.energy(
-            self.problem.graph.adjacency,
-            lam=lam,
-            normalization='rw',
-            add_self_loops=True,
-        )
 
     def _block(self, name: str, values: Tensor, needs: Needs) -> Block:
         values = self._narrow(values).to(storage_dtype(*values.shape))

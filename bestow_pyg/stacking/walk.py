@@ -8,6 +8,7 @@ from torch import Tensor
 
 from bestow_pyg.data.blocks import POSITIONS, Block, Needs
 from bestow_pyg.data.problem import Problem, Rows, needs_of
+from bestow_pyg.stacking.formulas import formula_answers, formula_names
 from bestow_pyg.stacking.plan import Member, Plan
 from bestow_pyg.stacking.relay import Guess, Relay
 from bestow_pyg.stacking.structure import (
@@ -65,7 +66,7 @@ def walk(
         relay = Relay(problem, plan, layer, feeds=layer < top)
         formulas = [
             name
-            for name in relay.formula_names()
+            for name in formula_names(plan, layer)
             if offered(Candidate(name, layer, derived=True))
         ]
         relayed = relay.feeds or bool(formulas)
@@ -91,7 +92,7 @@ def walk(
             if offered(candidate):
                 yield candidate, folded.float()
             del folded
-        for name, needs, answer in relay.formulas(formulas, nodes):
+        for name, needs, answer in formula_answers(relay, formulas, nodes):
             yield Candidate(name, layer, needs, derived=True), answer
             del answer
         if relay.feeds:

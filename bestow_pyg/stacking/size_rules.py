@@ -1,0 +1,84 @@
+"""How a preset adapts to the data. Every rule reads its shape alone."""
+
+from bestow_pyg.data.problem import Shape
+from bestow_pyg.learners import (
+    KNN,
+    MLP,
+    CatBoost,
+    Learner,
+    LightGBM,
+    Linear,
+    RandomForest,
+    SmoothedRidge,
+)
+from bestow_pyg.stacking.presets import Preset
+
+MAX_SIGNAL_WIDTH = 64
+_LARGE_CELLS = 2**25
+_MAX_TREE_CELLS = 1_000_000
+_MAX_SMOOTHED_NODES = 200_000
+_MAX_AFFINITY_ENTRIES = 10_000_000
+_FEW_LABEL_CELLS = 3000
+_MANY_LABELS = 10_000
+_ROOMY_MLP = MLP(hidden=(192, 192), learning_rate=4e-3, max_steps=3000)
+_SMOOTHED_RIDGES = (
+    SmoothedRidge(lam=0.5, num_rounds=3),
+    SmoothedRidge(lam=0.8, num_rounds=3),
+    SmoothedRidge(lam=0.95),
+    SmoothedRidge(lam=0.8, gamma=3.0),
+    SmoothedRidge(lam=0.9, hops=(0, 1), gamma=1.5),
+    SmoothedRidge(lam=None, hops=(1, 2), gamma=3.0),
+)
+
+
+def is_large(shape: Shape) -> bool:
+    """Whether only the strongest few signals are worth their memory."""
+    return shape.num_nodes * shape.outputs > _LARGE_CELLS
+
+
+def affords_affinity(shape: Shape) -> bool:
+    return shape.num_entries <= _MAX_AFFINITY_ENTRIES and not is_large(shape)
+
+
+def count_folds(preset: Preset, num_train: int, outputs: int) -> int:
+    """Few labels make each one dear, and more folds cheap."""
+    if not preset.bagging:
+        return 1
+    few = num_train * outputs <= _FEW_LABEL_CELLS
+    return preset.num_folds or (10 if few else 5)
+
+
+def smoothed_ridges(shape: Shape) -> list[Learner]:
+    suits = shape.has_vectors and shape.num_nodes <= _MAX_SMOOTHED_NODES
+    return list(_SMOOTHED_RIDGES) if suits else []
+
+
+def suited(learners: list[Learner], shape: Shape) -> list[Learner]:
+    """Those of a preset's learners that apply, and that scale to the data."""
+    learners = [learner for learner in learners if not learner.lacks(shape)]
+    trees_scale = (
+        shape.num_classes <= MAX_SIGNAL_WIDTH
+        and shape.num_train * shape.outputs <= _MAX_TREE_CELLS
+        and not is_large(shape)
+    )
+    if trees_scale:
+        return learners
+    slow = LightGBM | CatBoost | RandomForest | KNN
+    kept = [learner for learner in learners if not isinstance(learner, slow)]
+    if len(kept) < len(learners) and not _has_mlp(kept):
+        kept.append(MLP())
+    if is_large(shape) and _has_mlp(kept):
+        # Here reading the columns is the cost, and an MLP makes more of them.
+        kept = [learner for learner in kept if not isinstance(learner, Linear)]
+    return kept
+
+
+def roomy(stackers: list[Learner], shape: Shape) -> list[Learner]:
+    """Many labels repay a wider stacker that trains for longer."""
+    if shape.num_train < _MANY_LABELS or is_large(shape):
+        return stackers
+    return [_ROOMY_MLP if each == MLP() else each for each in stackers]
+
+
+def _has_mlp(learners: list[Learner]) -> bool:
+    return any(isinstance(learner, MLP) for learner in learners)
