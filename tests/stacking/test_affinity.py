@@ -38,7 +38,7 @@ def test_the_weight_is_the_squared_overlap_of_neighbourhoods(graph):
 
 
 def test_unlike_features_weaken_an_edge(graph):
-    x = torch.tensor([[1.0], [1], [9], [torch.nan], [2], [3]])
+    x = torch.tensor([[1.0], [1], [9], [torch.nan], [3], [2]])
     kept = weights(graph, [Block('x', 'number', x)]) / weights(graph, [])
     assert kept[0, 1] == pytest.approx(1, abs=1e-3)
     assert kept[0, 2] < kept[3, 4] < 1
