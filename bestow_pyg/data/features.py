@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -186,7 +187,7 @@ def _read_text(given: Iterable[object]) -> pd.Series:
     return text.map(lambda value: value.encode(errors='replace').decode())
 
 
-def _read_table(table: object, num_nodes: int) -> pd.DataFrame:
+def _read_table(table: Any, num_nodes: int) -> pd.DataFrame:
     if table is None:
         return pd.DataFrame(index=range(num_nodes))
     if not isinstance(table, pd.DataFrame):

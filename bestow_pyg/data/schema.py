@@ -59,8 +59,8 @@ class Schema:
         if x is not None and features.x_is_sparse():
             x_tfidf = Tfidf.fit(sparsify(x), min_rows=1)
         elif isinstance(x, Tensor) and x.dtype in (torch.float64, torch.int64):
-            columns = x.cpu().double().numpy().T
-            x_offsets = as_tensor([float32_offset(c) for c in columns])
+            exact = x.cpu().double().numpy()
+            x_offsets = as_tensor([float32_offset(c) for c in exact.T])
         uses_text = features.text is not None
         wordy, text_tfidf = False, None
         if columns := _text_blocks(features, types, uses_text):

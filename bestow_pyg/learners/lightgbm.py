@@ -113,7 +113,7 @@ class LightGBMModel:
     def predict(self, rows: Rows) -> Tensor:
         import lightgbm
 
-        answers = lightgbm.Booster(model_str=self.text.decode()).predict(
+        answers: Any = lightgbm.Booster(model_str=self.text.decode()).predict(
             rows.matrix(), num_threads=_threads(torch.get_num_threads())
         )
         if self.binary:

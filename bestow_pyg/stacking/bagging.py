@@ -117,7 +117,7 @@ def _fit_copy(
     labels: Tensor,
     held_out: Tensor,
     timer: Timer,
-    **settings: int,
+    **settings: Any,
 ) -> Model:
     if timer.cancelled.is_set():
         raise TimeoutError

@@ -143,7 +143,7 @@ def _leaderboard(
     ]
     ensemble = {
         'candidate': 'ensemble',
-        'layer': max(row['layer'] for row in rows) + 1,
+        'layer': max(candidate.layer for candidate in scores) + 1,
         'score': blend.score,
         'measured_on': source,
         'weight': float('nan'),

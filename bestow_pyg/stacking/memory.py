@@ -11,6 +11,7 @@ from bestow_pyg.stacking.plan import Plan
 
 _CGROUP_LIMIT = Path('/sys/fs/cgroup/memory.max')
 _GIB = 2**30
+_LARGE_FORMULAS = 3
 
 
 def estimate_bytes(plan: Plan, shape: Shape) -> dict[str, int]:
@@ -19,10 +20,13 @@ def estimate_bytes(plan: Plan, shape: Shape) -> dict[str, int]:
     cell = storage_dtype(nodes, outputs).itemsize
     shapes = [plan.input_shape(member, shape) for member in plan.members]
     widest = max(each.width for each in shapes)
+    # A large graph is walked once, so it keeps every candidate's answers.
+    kept = plan.large * (len(plan.members) + _LARGE_FORMULAS)
     return {
         'the graph': 8 * shape.num_entries + 100 * nodes,
         'input columns': cell * nodes * (widest - shape.width),
         "the folds' predictions": cell * nodes * outputs * shape.num_copies,
+        "the candidates' answers": cell * nodes * outputs * kept,
         'working space': max(
             24 * nodes * outputs,
             *(
@@ -55,7 +59,9 @@ def spare_bytes(plan: Plan, shape: Shape, device: torch.device) -> int:
     needed, free = sum(uses.values()), free_bytes(device)
     if needed <= free:
         return free - needed
-    parts = ', '.join(f'{n / _GIB:.1f} for {use}' for use, n in uses.items())
+    parts = ', '.join(
+        f'{n / _GIB:.1f} for {use}' for use, n in uses.items() if n
+    )
     raise MemoryError(
         f'This fit needs about {needed / _GIB:.1f} GiB ({parts}), but '
         f'{free / _GIB:.1f} GiB are free on {device}. Lower num_folds, list '

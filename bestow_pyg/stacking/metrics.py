@@ -47,7 +47,9 @@ class Metric:
             name = getattr(metric, '__name__', 'metric')
             unsigned = cls(target, name, function=metric)
             return replace(unsigned, sign=_find_sign(unsigned))
-        allowed = _FOR_CLASSES if target.num_classes else _FOR_VALUES
+        allowed: tuple[str, ...] = _FOR_VALUES
+        if target.num_classes:
+            allowed = _FOR_CLASSES
         if target.num_classes > 2:
             allowed = tuple(name for name in allowed if name != 'f1')
         if metric is not None and metric not in allowed:
@@ -168,6 +170,9 @@ def _share_ranked_right(truth: np.ndarray, chance: np.ndarray) -> float:
 
 def _find_sign(metric: Metric) -> int:
     """Asks a callable whether it prefers right answers or wrong ones."""
+    y: np.ndarray
+    right: np.ndarray
+    wrong: np.ndarray
     if width := metric.target.num_classes:
         y = np.arange(width).repeat(2)
         right = 0.9 * np.eye(width)[y] + 0.1 / width

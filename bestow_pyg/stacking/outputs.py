@@ -1,10 +1,13 @@
 """An answer in the user's terms."""
 
+from typing import Any
+
 import pandas as pd
 from torch import Tensor
 
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.target import Target
+from bestow_pyg.stacking.roster import Ids
 from bestow_pyg.stacking.stack import Answer
 
 _TABLE_COVERAGE = 0.9
@@ -30,10 +33,10 @@ def intervals(answer: Answer, target: Target, coverage: float) -> Tensor:
 def tabulate(
     answer: Answer,
     target: Target,
-    ids: list[str] | None,
+    ids: Ids | None,
     hidden: Tensor | None,
 ) -> pd.DataFrame:
-    table = {'id': range(len(answer.prediction)) if ids is None else ids}
+    table: dict[str, Any] = {'id': ids or range(len(answer.prediction))}
     if target.num_classes:
         names = pd.Index(target.names or target.classes)
         table['prediction'] = names[_columns(answer).numpy()]

@@ -14,6 +14,8 @@ from bestow_pyg.data.graph import Graph, neighbour_sum
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.storable import storable
 
+Ids = list[str] | list[int]
+
 _CHUNK_ROWS = 2**16
 
 
@@ -28,7 +30,7 @@ class Roster:
         wiring: For each node, a checksum of who its neighbours are.
     """
 
-    ids: list[str] | None
+    ids: Ids | None
     feature_digest: str
     wiring: Tensor
     degree: Tensor
@@ -44,7 +46,7 @@ class Roster:
         return len(self.known)
 
     def match(
-        self, ids: list[str] | None, features: list[Block], graph: Graph
+        self, ids: Ids | None, features: list[Block], graph: Graph
     ) -> 'Match':
         """Nodes are known by id, else where the old rows are a prefix."""
         size, num_nodes = len(self), graph.num_nodes
@@ -54,7 +56,8 @@ class Roster:
         old = torch.arange(num_nodes, device='cpu')
         by_id = ids is not None and self.ids is not None
         if by_id:
-            old = as_tensor(pd.Index(self.ids).get_indexer(ids))
+            then, now = (pd.Index(x).astype(str) for x in (self.ids, ids))
+            old = as_tensor(then.get_indexer(now))
         else:
             old[size if is_prefix else 0 :] = -1
         found = old >= 0
@@ -112,10 +115,13 @@ class Match:
         return carried
 
 
-def read_ids(data: Data) -> list[str] | None:
+def read_ids(data: Data) -> Ids | None:
+    """Whole numbers as they are, and anything else as text."""
     if (ids := getattr(data, 'node_id', None)) is None:
         return None
-    ids = pd.Index(ids.tolist() if hasattr(ids, 'tolist') else ids).astype(str)
+    ids = pd.Index(ids.tolist() if hasattr(ids, 'tolist') else ids)
+    if ids.dtype.kind != 'i':
+        ids = ids.astype(str)
     if ids.has_duplicates:
         raise ValueError(
             f'data.node_id repeats the id {ids[ids.duplicated()][0]!r}. Give '

@@ -7,7 +7,7 @@ import os
 import pickle
 import shutil
 import tempfile
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -144,7 +144,7 @@ class _Writer:
             return {'strings': value.tolist()}
         if isinstance(value, bytes):
             return {kind: self._store_bytes(value)}
-        if STORABLE.get(kind) is type(value):
+        if STORABLE.get(kind) is type(value) and is_dataclass(value):
             names = [field.name for field in fields(value)]
             return {kind: {n: self.write(getattr(value, n)) for n in names}}
         import cloudpickle

@@ -80,7 +80,7 @@ class Stack:
 
         def source(member: Member, rows: Rows) -> Tensor | None:
             bag = self.bags.get((member.layer, member.name))
-            return bag and bag.predict(rows)
+            return None if bag is None else bag.predict(rows)
 
         for candidate, values in (
             ((each, heard[each].float()) for each in blend.weights)

@@ -2,6 +2,7 @@ import os
 import signal
 import threading
 import time
+from multiprocessing import forkserver
 
 import joblib
 import pytest
@@ -10,12 +11,19 @@ import torch
 from bestow_pyg.data.problem import Rows
 from tests.toys import TREES, Slow, graph, plain, trainer
 
+dask = pytest.importorskip('dask')
 distributed = pytest.importorskip('distributed')
+
+FORK = {'distributed.worker.multiprocessing-method': 'forkserver'}
 
 
 @pytest.fixture
 def client():
+    # Workers forked from one server share its import of torch.
+    forkserver.set_forkserver_preload(['tests.toys', 'distributed'])
+    forkserver.ensure_running()
     with (
+        dask.config.set(FORK),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,

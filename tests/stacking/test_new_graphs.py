@@ -36,6 +36,17 @@ def test_a_rerun_on_shuffled_rows_repeats_the_fit(data, preset, validates):
     assert model.predict_table(shuffled)['id'].tolist() == shuffled.node_id
 
 
+def test_numeric_ids_stay_numbers_and_match_their_text(data):
+    data.node_id = torch.arange(240) * 3
+    model = plain().fit(data)
+    assert model.predict_table()['id'].tolist() == data.node_id.tolist()
+    data.node_id = [str(3 * row) for row in range(240)]
+    same(model.predict(take(data, SHUFFLED)), model.predict()[SHUFFLED])
+    data.node_id[1] = '0'
+    with pytest.raises(ValueError, match="repeats the id '0'"):
+        model.predict(data)
+
+
 def test_the_fitted_graph_needs_none_of_its_masks(data):
     train, val = data.train_mask, data.val_mask
     data.train_mask = torch.stack([train, val], dim=1)

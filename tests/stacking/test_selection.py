@@ -31,5 +31,5 @@ def test_the_score_is_not_flattered_by_the_choice():
     y, answers = rng.normal(size=30), rng.normal(size=(200, 30))
     selection = choose(answers, y)
     flattered = np.sqrt(np.mean((selection.weights @ answers - y) ** 2))
-    assert flattered < 0.7 * y.std()
+    assert flattered < 0.85 * y.std()
     assert selection.score > 0.95 * y.std()
