@@ -24,6 +24,9 @@ _MODEL_FILES = {'.json', '.txt', '.model', '.safetensors', '.bin'}
 class TextEncoder(torch.nn.Module):
     """The mean of the last layer over a text's first ``max_length`` tokens."""
 
+    # Set by load(), from a trial: configurations name it in many ways.
+    width: int
+
     def __init__(self, model: Any, tokenizer: Any, max_length: int) -> None:
         super().__init__()
         self.config, self.tokenizer = model.config, tokenizer
