@@ -90,7 +90,7 @@ def ablate(data: Data, seed: int, tiny: bool) -> Iterator[dict]:
 
 
 def leak(data: Data, seed: int, tiny: bool) -> Iterator[dict]:
-    """R2 on labels that are pure noise: all above 0 has leaked."""
+    """R2 on labels that are pure noise: a score well above 0 is a leak."""
     data, generator = data.clone(), torch.Generator().manual_seed(seed)
     data.y = torch.randn(data.num_nodes, generator=generator)
     data.task, data.class_names = 'regression', None
@@ -128,14 +128,13 @@ def plot(table: pd.DataFrame, graph: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7.5, 3), layout='constrained')
-    figure.suptitle(f'Random labels on {graph}: any score above 0 is leakage')
+    figure.suptitle(f'Random labels on {graph}')
     panels = figure.subplots(1, 2, sharey=True)
     for axes, part in zip(panels, ('train', 'test'), strict=True):
         bars = table.pivot(index='steps', columns='mode', values=part)
         bars[list(LEAKS)].plot.bar(ax=axes, rot=0, legend=part == 'test')
         axes.axhline(0, color='black', linewidth=0.6)
         axes.set(title=f'{part} nodes', ylabel='$R^2$')
-        axes.set_yscale('symlog', linthresh=0.01)
     figure.savefig(path, dpi=100)
 
 

@@ -17,10 +17,11 @@ args = parser.parse_args()
 torch.manual_seed(0)
 dataset = Planetoid(args.root, 'Cora', transform=NormalizeFeatures())
 cora = dataset[0]
-x, train = cora.x.to_sparse_csr(), cora.train_mask
+x, train = cora.x.to_sparse(), cora.train_mask
 
 model = LGCN(dataset.num_features, dataset.num_classes)
-adam = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
+# The groups give the localizing weights the strong decay that they need.
+adam = torch.optim.Adam(model.parameter_groups(), lr=0.02)
 for _ in range(args.epochs):
     # The penalty keeps each local weight near the shared one.
     logits, penalty = model(x, cora.edge_index, return_penalty=True)
