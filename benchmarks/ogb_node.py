@@ -7,8 +7,11 @@ It downloads nothing. Validation labels choose among models, and are no input.
 """
 
 import argparse
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 import psutil
@@ -21,27 +24,38 @@ from benchmarks.peers import ogb_mlp
 from benchmarks.propagation import peak_memory
 from benchmarks.stopwatch import Stopwatch
 from bestow_pyg import Preset, StackedEnsemble
-from bestow_pyg.learners import LightGBM, as_learner
+from bestow_pyg.data import blocks, folds
+from bestow_pyg.stacking import plan
 from bestow_pyg.stacking.deadline import Deadline
-from bestow_pyg.stacking.presets import by_layer
 
 METHODS = {'default': 'default', 'paper': 'paper', 'mlp': 'MLP + C&S'}
 PHASES = ['preparing', 'layers', 'selection', 'prediction']
 PAPER_LAM = {'arxiv': 0.95, 'products': 0.97}
 PAPER_STEPS = (0, 1, 3, 5, 7, 9)
 TINY_NODES = 300
+_SIZE_RULES = (
+    (plan, '_LARGE_CELLS'),
+    (plan, '_MAX_TREE_CELLS'),
+    (blocks, '_LARGE_CELLS'),
+    (folds, '_CHUNK_CELLS'),
+)
 
 
 def make_preset(method: str, graph: str) -> Preset:
     preset = Preset.named(method)
     if method == 'paper':
         preset = replace(preset, lam=PAPER_LAM[graph], keep_steps=PAPER_STEPS)
-    # At full size the trainer leaves trees out; so must a scaled-down graph.
-    layers = [
-        [x for x in layer if not isinstance(as_learner(x), LightGBM)]
-        for layer in by_layer(preset.learners)
-    ]
-    return replace(preset, learners=layers)
+    return preset
+
+
+@contextmanager
+def scaled_size_rules(scale: float) -> Iterator[None]:
+    """Gives a scaled graph the full one's plan, so that the two compare."""
+    with ExitStack() as patches:
+        for module, name in _SIZE_RULES:
+            scaled = round(getattr(module, name) * scale)
+            patches.enter_context(patch.object(module, name, scaled))
+        yield
 
 
 def predict(
@@ -143,9 +157,9 @@ def main(argv: list[str] | None = None) -> pd.DataFrame:
     args = parse(argv)
     ogb_files.import_ogb()  # A missing extra must not wait for the fit's end.
     data, device = load(args), torch.device(args.device)
-    table = pd.DataFrame(
-        measure(method, args.graph, data, device) for method in args.methods
-    )
+    with scaled_size_rules(args.scale):
+        rows = [measure(m, args.graph, data, device) for m in args.methods]
+    table = pd.DataFrame(rows)
     name = f'ogbn-{args.graph}' + '-text' * bool(args.text)
     if args.synthetic:
         name = f'generated-{args.graph}-{args.scale:.2g}'
