@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 
 from bestow_pyg import StackedEnsemble
 from tests import toys
+from tests.stacking.version1 import write
 from tests.toys import NET, TREES, graph, plain, trainer
 
 
@@ -107,3 +108,14 @@ def test_saving_deletes_nothing_but_a_model(model, tmp_path, name):
         with pytest.raises(FileExistsError):
             model.save(path)
     assert (tmp_path / name).read_text() == '{"name": "mine"}'
+
+
+@pytest.mark.parametrize('name', ['values', 'classes', 'catboost'])
+def test_a_model_of_version_1_still_opens_and_answers_as_it_did(name):
+    if name == 'catboost':
+        pytest.importorskip('catboost')
+    expected = json.loads((write.FOLDER / 'expected.json').read_text())[name]
+    model = StackedEnsemble.load(write.FOLDER / name)
+    answers = write.answers(model, write.graph(name, write.GROWN))
+    assert (answers - torch.tensor(expected)).abs().max() < 1e-3
+    assert len(model.predict_table()) == write.FITTED
