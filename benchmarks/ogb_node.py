@@ -25,7 +25,7 @@ from benchmarks.propagation import peak_memory
 from benchmarks.stopwatch import Stopwatch
 from bestow_pyg import Preset, StackedEnsemble
 from bestow_pyg.data import blocks, folds
-from bestow_pyg.stacking import plan
+from bestow_pyg.stacking import size_rules
 from bestow_pyg.stacking.deadline import Deadline
 
 METHODS = {'default': 'default', 'paper': 'paper', 'mlp': 'MLP + C&S'}
@@ -34,8 +34,8 @@ PAPER_LAM = {'arxiv': 0.95, 'products': 0.97}
 PAPER_STEPS = (0, 1, 3, 5, 7, 9)
 TINY_NODES = 300
 _SIZE_RULES = (
-    (plan, '_LARGE_CELLS'),
-    (plan, '_MAX_TREE_CELLS'),
+    (size_rules, '_LARGE_CELLS'),
+    (size_rules, '_MAX_TREE_CELLS'),
     (blocks, '_LARGE_CELLS'),
     (folds, '_CHUNK_CELLS'),
 )
