@@ -5,7 +5,7 @@ import torch
 
 from bestow_pyg import StackedEnsemble
 from tests import toys
-from tests.toys import NET, TREES, graph, trainer
+from tests.toys import NET, TREES, graph, same, trainer
 
 LEARNERS = [NET, TREES, 'linear', 'label_propagation', 'text']
 
@@ -35,13 +35,13 @@ def graphs(task):
 @pytest.mark.parametrize('task', ['regression', 'multiclass'])
 def test_no_tensor_is_made_on_the_default_device(task, tmp_path):
     inputs = graphs(task)
+    expected = life(*inputs, tmp_path, device='cpu', n_jobs=1)
     torch.set_default_device('meta')
     try:
-        fitted, grown = life(*inputs, tmp_path, device='cpu', n_jobs=1)
+        answers = life(*inputs, tmp_path, device='cpu', n_jobs=1)
     finally:
         torch.set_default_device(None)
-    assert (fitted - inputs[0].y).abs().float().mean() < 0.6
-    assert grown.is_cpu and grown.isfinite().all()
+    same(answers, expected)
 
 
 def test_data_may_be_on_any_device_and_answers_are_on_the_cpu(
