@@ -17,6 +17,7 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from filelock import FileLock
 
 # Several ranges a thread, so that one on a busy core holds nobody up.
 _RANGES_PER_THREAD = 6
@@ -33,7 +34,22 @@ def kernel(function: Callable) -> Any:
     )
     with suppress(RuntimeError):  # Raised where no folder is writable.
         compiled.enable_caching()
+        _save_in_turn(compiled._cache)
     return compiled
+
+
+def _save_in_turn(disk_cache: Any) -> None:
+    """Numba numbers a kernel's files without a lock, so two processes that
+    compile different widths at once could each load the other's later."""
+    save = disk_cache.save_overload
+
+    def locked_save(*args: Any) -> None:
+        path = os.path.join(disk_cache.cache_path, 'bestow.lock')
+        # A kernel that cannot be saved is only compiled again.
+        with suppress(OSError), FileLock(path, timeout=10):
+            save(*args)
+
+    disk_cache.save_overload = locked_save
 
 
 @cache
