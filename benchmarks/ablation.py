@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 import torch
+from torch import Tensor
 from torch_geometric.data import Data
 
 from benchmarks import graphs, output
@@ -50,6 +51,15 @@ def ingredients(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
             yield {'without': name, **found}
 
 
+def chance(y: Tensor, train: Tensor, scored: Tensor, metric: str) -> float:
+    """The score of the same answer for every node."""
+    if metric == 'rmse':
+        return float((y[scored] - y[train].mean()).square().mean().sqrt())
+    if metric == 'accuracy':
+        return float(y[scored].bincount().max() / scored.sum())
+    return 0.5
+
+
 def honesty(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
     generator = torch.Generator().manual_seed(0)
 
@@ -60,17 +70,15 @@ def honesty(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
         return other
 
     y = data.y[torch.randperm(data.num_nodes, generator=generator)]
-    chance = 0.5
-    if metric == 'rmse':
-        errors = y[data.test_mask] - y[data.train_mask].mean()
-        chance = float(errors.square().mean().sqrt())
-    elif metric == 'accuracy':
-        commonest = y[data.val_mask].bincount().argmax()
-        chance = float((y[data.test_mask] == commonest).float().mean())
     for case, val_mask in (('with', data.val_mask), ('without', None)):
         found = scores(changed(y=y, val_mask=val_mask), metric, preset)
-        case = f'shuffled labels, {case} validation'
-        yield {'case': case, **found, 'baseline': chance}
+        scored = data.train_mask if val_mask is None else val_mask
+        yield {
+            'case': f'shuffled labels, {case} validation',
+            'chance': chance(y, data.train_mask, scored, metric),
+            **found,
+            'baseline': chance(y, data.train_mask, data.test_mask, metric),
+        }
 
     source, target = data.edge_index
     order = torch.randperm(len(target), generator=generator)
