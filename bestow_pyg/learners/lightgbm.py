@@ -24,7 +24,7 @@ class LightGBM(Learner):
     Args:
         num_leaves: The most leaves of a tree; small tables get fewer.
         num_rounds: The most boosting rounds. With C classes a round grows
-            C trees, so there are C times fewer, at a rate sqrt(C) times higher.
+            C trees, so there are up to C times fewer, at a higher rate.
         patience: Rounds without gain on the held-out fold before stopping.
             ``None`` turns early stopping off. With no early stopping, at most
             300 rounds run.

@@ -135,7 +135,7 @@ class _Training:
         size = _batch_size(len(self.x))
         steps = max(len(self.pools[0]) // size, _MIN_STEPS_AN_EPOCH)
         order = torch.stack([self._draw(p, steps * size) for p in self.pools])
-        # Drawing a mask costs as much as a layer, so steps cut theirs from one.
+        # Drawing a mask costs as much as a layer, so all steps share a draw.
         widest = max(weight.shape[2] for weight in self.weights)
         noise = self.x.new_empty(size + 2 * steps + 8, widest)
         noise.bernoulli_(1 - self.dropout, generator=self.generator)

@@ -145,7 +145,7 @@ def _self_train(
     guess = normalize(step.run(guess, 10) ** 3, p=1)
     guess[taught] = targets
     sureness, classes = guess.max(1)
-    # Each class keeps its share of the labels, or large ones would swallow all.
+    # Each class keeps its share of the labels, or large ones swallow all.
     weights = sureness**2
     weights *= (targets.sum(0) / (weights @ guess).clamp(min=1e-6))[classes]
     weights *= _GUESSED_WEIGHT
