@@ -12,6 +12,7 @@ from bestow_pyg.data.blocks import GRAPH, LABELS, Needs
 from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.split import Split
+from bestow_pyg.stacking.formulas import MEAN
 from bestow_pyg.stacking.intervals import Conformal, gather_clues
 from bestow_pyg.stacking.metrics import Metric
 from bestow_pyg.stacking.selection import Selection, fixed_blend, select
@@ -105,7 +106,7 @@ class Jury:
         eligible = [c for c in self.answers if c.needs <= allowed]
         if not self.chooses:
             # Stackers need rows, so a fixed blend is of the first layer.
-            first = [c for c in eligible if c.layer == 1 and c.name != 'mean']
+            first = [c for c in eligible if c.layer == 1 and c.name != MEAN]
             return tuple(first or eligible)
         top = max((candidate.layer for candidate in eligible), default=0)
         return tuple(c for c in eligible if all_layers or c.layer == top)
