@@ -1,0 +1,189 @@
+"""Training all fold copies of a network as one batched network."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from bestow_pyg.learners.base import Learner, Lesson
+
+CHUNK_ROWS = 4096
+_MIN_STEPS_AN_EPOCH = 8
+_MAX_STOPPING_ROWS = 4096
+
+# From weights, each copy's [m, b] rows and dropout masks, to [m, b, C].
+Forward = Callable[[list[Tensor], Tensor, list[Tensor] | None], Tensor]
+
+
+@dataclass(frozen=True)
+class Network(Learner):
+    """The settings that :class:`MLP` describes, and a schedule from them."""
+
+    hidden: tuple[int, ...] = (128, 128)
+    dropout: float = 0.15
+    learning_rate: float = 6e-3
+    weight_decay: float = 0.05
+    num_epochs: int = 50
+    max_steps: int = 1500
+    patience: int | None = 6
+
+    def count_epochs(self, num_rows: int) -> int:
+        steps = max(num_rows // _batch_size(num_rows), _MIN_STEPS_AN_EPOCH)
+        return max(min(self.num_epochs, self.max_steps // steps), 1)
+
+
+class Training:
+    """The state of all copies. Nothing passes from one copy to another.
+
+    Args:
+        aims: ``[m, n]`` values or class columns, for each copy to predict.
+    """
+
+    def __init__(
+        self, network: Network, lesson: Lesson, forward: Forward, aims: Tensor
+    ) -> None:
+        self.network, self.lesson = network, lesson
+        self.forward, self.aims = forward, aims
+        self.generator = torch.Generator(aims.device).manual_seed(lesson.seed)
+        self.pools = [
+            (~held).nonzero().flatten() for held in lesson.held_out.T
+        ]
+        self.steps = 0
+
+    def layers(self, sizes: Sequence[int]) -> list[Tensor]:
+        """A fresh weight and bias between each two of ``sizes``."""
+        weights = []
+        for fan_in, fan_out in pairwise(sizes):
+            for rows in (fan_in, 1):
+                weight, bound = (
+                    self._empty(len(self.pools), rows, fan_out),
+                    fan_in**-0.5,
+                )
+                weights.append(
+                    weight.uniform_(-bound, bound, generator=self.generator)
+                )
+        return weights
+
+    def run(self, weights: list[Tensor]) -> list[Tensor]:
+        """Each copy's running average of its weights, at its best epoch."""
+        network, lesson = self.network, self.lesson
+        averages = [weight.clone() for weight in weights]
+        optimizer = torch.optim.AdamW(
+            [weight.requires_grad_() for weight in weights],
+            network.learning_rate,
+            betas=(0.9, 0.99),
+            weight_decay=network.weight_decay,
+            fused=True,
+        )
+        stopping = _Stopping(self, averages)
+        num_epochs = network.count_epochs(len(lesson.rows))
+        for epoch in range(num_epochs):
+            self._run_epoch(weights, averages, optimizer)
+            lesson.report((epoch + 1) / num_epochs)
+            if stopping.update() or lesson.timer.expired():
+                break
+        return [weight.cpu() for weight in stopping.best]
+
+    def losses(
+        self,
+        weights: list[Tensor],
+        rows: Tensor,
+        masks: list[Tensor] | None = None,
+    ) -> Tensor:
+        """``[m, b]``, at each copy's own ``rows``."""
+        out, aims = (
+            self.forward(weights, rows, masks),
+            self.aims.gather(1, rows),
+        )
+        if self.lesson.num_classes:
+            return -out.log_softmax(2).gather(2, aims[..., None])[..., 0]
+        return (out[..., 0] - aims).square()
+
+    def _run_epoch(
+        self,
+        weights: list[Tensor],
+        averages: list[Tensor],
+        optimizer: torch.optim.Optimizer,
+    ) -> None:
+        size, kept = (
+            _batch_size(len(self.lesson.rows)),
+            1 - self.network.dropout,
+        )
+        steps = max(len(self.pools[0]) // size, _MIN_STEPS_AN_EPOCH)
+        order = torch.stack([self._draw(p, steps * size) for p in self.pools])
+        # Drawing a mask costs as much as a layer, so all steps share a draw.
+        widest = max(weight.shape[2] for weight in weights)
+        noise = self._empty(size + 2 * steps + 8, widest)
+        noise.bernoulli_(kept, generator=self.generator).div_(kept)
+        for step, batch in enumerate(order.split(size, dim=1)):
+            masks = [noise[step + i * 3 :][:size] for i in range(3)]
+            with torch.enable_grad():
+                self.losses(weights, batch, masks).mean(1).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            self.steps += 1
+            share = max(1 / (2 * steps), 4 / (self.steps + 3))
+            for average, weight in zip(averages, weights, strict=True):
+                average.lerp_(weight.detach(), share)
+            if self.lesson.timer.expired():
+                break
+
+    def _draw(self, pool: Tensor, count: int) -> Tensor:
+        order = torch.randperm(
+            max(count, len(pool)), generator=self.generator, device=pool.device
+        )
+        return pool[order[:count] % len(pool)]
+
+    def _empty(self, *shape: int) -> Tensor:
+        return self.aims.new_empty(shape, dtype=torch.float32)
+
+
+class _Stopping:
+    """Keeps each copy's best weights, judged on the rows it holds out."""
+
+    def __init__(self, training: Training, averages: list[Tensor]) -> None:
+        self.training, self.averages = training, averages
+        held_out = training.lesson.held_out.T
+        size = min(int(held_out.sum(1).max()), _MAX_STOPPING_ROWS)
+        self.patience = training.network.patience if size else None
+        self.rows = (~held_out).byte().argsort(dim=1, stable=True)[:, :size]
+        self.counted = held_out.gather(1, self.rows)
+        self.best = [average.clone() for average in averages]
+        self.best_loss = averages[0].new_full([len(held_out)], torch.inf)
+        self.waited = torch.zeros_like(self.best_loss)
+
+    def update(self) -> bool:
+        """Returns whether every copy has stopped."""
+        if self.patience is None:
+            self.best = self.averages
+            return False
+        losses = self.training.losses(self.averages, self.rows)
+        loss = (losses * self.counted).sum(1)
+        better = (loss < self.best_loss) & (self.waited < self.patience)
+        self.best_loss = torch.where(better, loss, self.best_loss)
+        self.waited = torch.where(better, 0, self.waited + 1)
+        self.best = [
+            torch.where(better[:, None, None], average, best)
+            for average, best in zip(self.averages, self.best, strict=True)
+        ]
+        return bool((self.waited >= self.patience).all())
+
+
+def perceptron(
+    weights: list[Tensor], x: Tensor, masks: list[Tensor] | None = None
+) -> Tensor:
+    """``[m, b, inputs]`` to ``[m, b, outputs]``."""
+    for depth in range(len(weights) // 2):
+        if depth:
+            x = functional.silu(x)
+            if masks:
+                x = x * masks[depth % len(masks)][:, : x.shape[2]]
+        x = torch.baddbmm(weights[2 * depth + 1], x, weights[2 * depth])
+    return x
+
+
+def _batch_size(num_rows: int) -> int:
+    return min(max(num_rows // 12, 32), 256 if num_rows < 50_000 else 512)
