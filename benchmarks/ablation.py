@@ -29,6 +29,7 @@ SWITCHES = {
     'smoothed features': {'smoothed_features': False},
     'closed-form candidates': {'closed_form_candidates': False},
     'selection over all layers': {'select_all_layers': False},
+    'calibration': {'calibration': False},
     'fold consistency': {'fold_consistent': False},
     'second layer': {'num_layers': 1},
 }

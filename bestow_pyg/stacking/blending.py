@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bestow_pyg.data.split import Split
 from bestow_pyg.stacking.formulas import MEAN
 from bestow_pyg.stacking.intervals import Conformal, gather_clues
 from bestow_pyg.stacking.metrics import Metric
+from bestow_pyg.stacking.presets import Preset
 from bestow_pyg.stacking.selection import Selection, fixed_blend, select
 from bestow_pyg.stacking.stack import EVERYTHING, Blend
 from bestow_pyg.stacking.walk import Candidate
@@ -72,33 +74,42 @@ class Jury:
         }
 
     def decide(
-        self, all_layers: bool, seed: int, hurried: Callable[[], bool]
+        self, preset: Preset, seed: int, hurried: Callable[[], bool]
     ) -> tuple[list[Blend], HeldOut]:
         """A blend for each of what a later graph may offer, richest first."""
-        blends, selections = [], {}
-        for allowed in (EVERYTHING, LABELS, GRAPH, frozenset()):
-            if not (eligible := self._eligible(allowed, all_layers)):
-                continue
+
+        @cache
+        def choose(
+            eligible: tuple[Candidate, ...],
+        ) -> tuple[Selection, Conformal | None]:
             answers = np.stack([self.answers[c] for c in eligible])
-            if eligible not in selections:
-                given = answers[:, : self.size], self.labels[: self.size]
-                selections[eligible] = (
-                    select(*given, self.metric, seed, hurried)
-                    if self.chooses
-                    else fixed_blend(*given, self.metric)
-                )
-            selection = selections[eligible]
+            given = answers[:, : self.size], self.labels[: self.size]
+            selection = (
+                select(*given, self.metric, seed, hurried, preset.calibration)
+                if self.chooses
+                else fixed_blend(*given, self.metric)
+            )
+            return selection, self._size_intervals(answers, selection)
+
+        blends, selections = [], []
+        for allowed in (EVERYTHING, LABELS, GRAPH, frozenset()):
+            eligible = self._eligible(allowed, preset.select_all_layers)
+            if not eligible:
+                continue
+            selection, conformal = choose(eligible)
             weights = zip(eligible, selection.weights.tolist(), strict=True)
+            selections.append(selection)
             blends.append(
                 Blend(
                     allowed,
                     {candidate: w for candidate, w in weights if w},
                     selection.tilt,
                     selection.score,
-                    self._calibrate(answers, selection),
+                    conformal,
+                    selection.calibration,
                 )
             )
-        return blends, self._held_out(next(iter(selections.values())))
+        return blends, self._held_out(selections[0])
 
     def _eligible(
         self, allowed: Needs, all_layers: bool
@@ -111,7 +122,7 @@ class Jury:
         top = max((candidate.layer for candidate in eligible), default=0)
         return tuple(c for c in eligible if all_layers or c.layer == top)
 
-    def _calibrate(
+    def _size_intervals(
         self, answers: np.ndarray, selection: Selection
     ) -> Conformal | None:
         if len(self.nodes) == self.size:

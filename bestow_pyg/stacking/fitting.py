@@ -78,7 +78,7 @@ def fit_stack(
 
     # Blend the candidates, by labels that none of them saw.
     blends, held_out = jury.decide(
-        plan.preset.select_all_layers, job.seed, lambda: deadline.spare() < 0
+        plan.preset, job.seed, lambda: deadline.spare() < 0
     )
     stack = Stack(plan, training.bags, blends)
     leaderboard = _leaderboard(jury, blends[0], training, split.source)

@@ -38,6 +38,8 @@ class Preset:
         closed_form_candidates: Offer the selection smoothed and corrected
             blends, Correct and Smooth among them.
         select_all_layers: Select among all layers, not only the top one.
+        calibration: Fit the sharpness of the probabilities, and how common
+            each class is, to the nodes that choose the blend.
     """
 
     learners: tuple[Any, ...] = (
@@ -60,6 +62,7 @@ class Preset:
     smoothed_features: bool = True
     closed_form_candidates: bool = True
     select_all_layers: bool = True
+    calibration: bool = True
 
     @staticmethod
     def named(name: str) -> 'Preset':
@@ -165,6 +168,7 @@ _PRESETS = {
         smoothed_features=False,
         closed_form_candidates=False,
         select_all_layers=False,
+        calibration=False,
     ),
     'fast': Preset(
         learners=(_QUICK_TREES, 'linear', 'text'),

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from sklearn.model_selection import KFold
 
+from bestow_pyg.stacking.calibration import Calibration
 from bestow_pyg.stacking.metrics import Metric
 
 _NUM_PARTS = 5
@@ -30,6 +32,7 @@ class Selection:
     tilt: np.ndarray
     held_out: np.ndarray
     score: float
+    calibration: Calibration | None = None
 
 
 def select(
@@ -38,26 +41,37 @@ def select(
     metric: Metric,
     seed: int,
     hurried: Callable[[], bool] = lambda: False,
+    calibrates: bool = False,
 ) -> Selection:
     """Blends ``[J, n, C]`` answers for the best score against ``y``.
 
     The nodes are cut into parts, and weights are chosen without each part in
     turn, which then scores them. The final weights are the mean.
     """
+
+    def finish(
+        weights: np.ndarray, seen: np.ndarray | slice
+    ) -> tuple[np.ndarray, Calibration | None, np.ndarray]:
+        blend, calibration = np.tensordot(weights, answers, 1), None
+        if calibrates and blend.shape[1] > 1 and not hurried():
+            calibration = Calibration.fit(y[seen], blend[seen])
+        if calibration:
+            calibration.apply_(torch.from_numpy(blend))
+        return blend, calibration, metric.tilt(y[seen], blend[seen])
+
     held_out = np.empty_like(answers[0])
     tilts = np.empty_like(held_out)
     chosen = []
     parts = KFold(_NUM_PARTS, shuffle=True, random_state=seed)
     for choosing, scoring in parts.split(y):
         search = _Search(answers[:, choosing], y[choosing], metric, hurried)
-        weights = search.run()
-        blend = np.tensordot(weights, answers, 1)
+        chosen.append(search.run())
+        blend, _, tilts[scoring] = finish(chosen[-1], choosing)
         held_out[scoring] = blend[scoring]
-        tilts[scoring] = metric.tilt(y[choosing], blend[choosing])
-        chosen.append(weights)
     weights = np.mean(chosen, axis=0)
-    tilt = metric.tilt(y, np.tensordot(weights, answers, 1))
-    return Selection(weights, tilt, held_out, metric(y, held_out, tilts))
+    _, calibration, tilt = finish(weights, slice(None))
+    score = metric(y, held_out, tilts)
+    return Selection(weights, tilt, held_out, score, calibration)
 
 
 def fixed_blend(

@@ -10,6 +10,7 @@ from bestow_pyg.data.blocks import Needs
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.problem import Problem, Rows
 from bestow_pyg.stacking.bagging import Bag
+from bestow_pyg.stacking.calibration import Calibration
 from bestow_pyg.stacking.intervals import Conformal, gather_clues
 from bestow_pyg.stacking.plan import Member, Plan
 from bestow_pyg.stacking.walk import Candidate, walk
@@ -32,6 +33,7 @@ class Blend:
     tilt: np.ndarray
     score: float
     conformal: Conformal | None
+    calibration: Calibration | None = None
 
 
 @storable
@@ -100,4 +102,6 @@ class Stack:
             clues = gather_clues(problem, nodes, answers, weights)
         if width > 1:
             total /= total.clamp_(min=0).sum(1, keepdim=True)
+        if blend.calibration:
+            blend.calibration.apply_(total)
         return Answer(total.cpu(), blend, clues)

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from bestow_pyg.data.target import Target
+from bestow_pyg.stacking.calibration import Calibration
 from bestow_pyg.stacking.metrics import Metric
 from bestow_pyg.stacking.selection import select
 
@@ -33,3 +35,39 @@ def test_the_score_is_not_flattered_by_the_choice():
     flattered = np.sqrt(np.mean((selection.weights @ answers - y) ** 2))
     assert flattered < 0.85 * y.std()
     assert selection.score > 0.95 * y.std()
+
+
+CLASSES = Target('multiclass', np.arange(3))
+
+
+def flattened_chances(size, prior):
+    """True chances and labels, and those flattened, with no prior in them."""
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(size, 3))
+    true = softmax(logits + np.log(prior), axis=1)
+    y = rng.multinomial(1, true).argmax(1)
+    return y, true, softmax(logits / 2, axis=1).astype(np.float32)
+
+
+def test_calibration_recovers_the_sharpness_and_the_prior():
+    y, true, flat = flattened_chances(4000, [0.7, 0.2, 0.1])
+    metric = Metric.of('log_loss', CLASSES)
+    selection = select(flat[None], y, metric, 0, calibrates=True)
+    assert selection.calibration.sharpness == pytest.approx(2, abs=0.1)
+    assert np.abs(selection.held_out - true).mean() < 0.01
+    assert selection.score == pytest.approx(metric(y, true), abs=0.005)
+
+
+def test_true_chances_are_left_alone():
+    y, true, _ = flattened_chances(4000, [0.7, 0.2, 0.1])
+    assert Calibration.fit(y, true) is None
+
+
+def test_a_node_is_calibrated_without_its_own_label():
+    y, _, flat = flattened_chances(200, [0.7, 0.2, 0.1])
+    metric = Metric.of('accuracy', CLASSES)
+    before = select(flat[None], y, metric, 0, calibrates=True).held_out
+    y[0] = (y[0] + 1) % 3
+    after = select(flat[None], y, metric, 0, calibrates=True).held_out
+    changed = (before != after).any(1)
+    assert not changed[0] and changed.sum() == 160
