@@ -11,47 +11,77 @@ from torch import Tensor
 from bestow_pyg.storable import storable
 
 _MAX_CELLS = 200_000
-_SHARPNESS_BOUNDS = 0.2, 4.0
+_CHUNK_CELLS = 2**22
+_MAX_MIXED_CLASSES = 64
+_MIXING_PENALTY = 30.0
+_LEAST_SHARPNESS = 0.2
 
 
 @storable
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Turns ``p`` into ``(p + floor) ** sharpness * odds``, summing to 1.
+    """A linear map of the log-probabilities, followed by a softmax.
 
     Propagation flattens probabilities, and training labels that were picked
-    by class say nothing of how common each class is. This mends both.
+    by class say nothing of how common each class is.
+
+    Attributes:
+        mixing: ``[C, C]``, held near 0: what each class says of the others.
     """
 
-    floor: float
     sharpness: float
-    odds: Tensor
+    shift: Tensor
+    mixing: Tensor | None
 
     @classmethod
     def fit(cls, y: np.ndarray, chances: np.ndarray) -> 'Calibration | None':
-        """``None`` unless it gains more log-likelihood than it has numbers."""
+        """``None`` unless it gains more log-likelihood than chance would."""
         width = chances.shape[1]
         rows = np.flatnonzero(y < width)[:: chances.size // _MAX_CELLS + 1]
-        truth = y[rows, None] == np.arange(width)
-        chances, floor = chances[rows].astype(float), min(1e-3, 0.01 / width)
-        logs = np.log(chances.clip(0) + floor)
-        unchanged = np.r_[1.0, np.zeros(width)]
+        truth, chances = y[rows, None] == np.arange(width), chances[rows]
+        logs = _centred_logs(torch.from_numpy(chances)).double().numpy()
+        mixed = logs[:, : width if 2 < width <= _MAX_MIXED_CLASSES else 0]
+        inputs = np.c_[np.ones(len(logs)), mixed]
+        penalty = np.r_[1, np.full(mixed.shape[1], _MIXING_PENALTY)][:, None]
 
         def loss(numbers: np.ndarray) -> tuple[float, np.ndarray]:
-            logits = log_softmax(numbers[0] * logs + numbers[1:], axis=1)
-            errors, moved = np.exp(logits) - truth, numbers - unchanged
-            slope = np.r_[(errors * logs).sum(), errors.sum(0)]
-            return moved @ moved / 2 - logits[truth].sum(), slope + moved
+            sharper, table = numbers[0], numbers[1:].reshape(-1, width)
+            logits = log_softmax((1 + sharper) * logs + inputs @ table, axis=1)
+            errors = np.exp(logits) - truth
+            size = sharper**2 + (penalty * table**2).sum()
+            slopes = (
+                (errors * logs).sum() + sharper,
+                (inputs.T @ errors + penalty * table).ravel(),
+            )
+            return size / 2 - logits[truth].sum(), np.r_[slopes]
 
-        bounds = [_SHARPNESS_BOUNDS, *[(None, None)] * width]
-        best = minimize(loss, unchanged, jac=True, bounds=bounds)
-        before = -np.log(chances[truth].clip(floor / 1000)).sum()
-        if min(before, loss(unchanged)[0]) - best.fun <= width:
+        unchanged = np.zeros(1 + len(penalty) * width)
+        bounds = [(None, None)] * (len(unchanged) - 1)
+        best = minimize(
+            loss,
+            unchanged,
+            jac=True,
+            bounds=[(_LEAST_SHARPNESS - 1, None), *bounds],
+            tol=1e-6,
+        )
+        before = -np.log(chances[truth].clip(1e-6)).sum()
+        if min(before, loss(unchanged)[0]) - best.fun <= 2 * width:
             return None
-        odds = torch.from_numpy(np.exp(best.x[1:])).float()
-        return cls(floor, float(best.x[0]), odds)
+        table = torch.from_numpy(best.x[1:]).float().view(-1, width)
+        mixing = table[1:] if len(table) > 1 else None
+        return cls(1 + float(best.x[0]), table[0], mixing)
 
     def apply_(self, chances: Tensor) -> Tensor:
-        chances.add_(self.floor).pow_(self.sharpness)
-        chances *= self.odds.to(chances.device)
-        return chances.div_(chances.sum(1, keepdim=True))
+        for chunk in chances.split(_CHUNK_CELLS // chances.shape[1] + 1):
+            logs = _centred_logs(chunk)
+            logits = self.sharpness * logs + self.shift.to(logs)
+            if self.mixing is not None:
+                logits += logs @ self.mixing.to(logs)
+            chunk.copy_(logits.softmax(1))
+        return chances
+
+
+def _centred_logs(chances: Tensor) -> Tensor:
+    # The floor keeps one overconfident zero from deciding the fit.
+    logs = (chances.clamp(min=0) + min(1e-3, 0.01 / chances.shape[1])).log()
+    return logs - logs.mean(1, keepdim=True)

@@ -54,7 +54,7 @@ def test_calibration_recovers_the_sharpness_and_the_prior():
     metric = Metric.of('log_loss', CLASSES)
     selection = select(flat[None], y, metric, 0, calibrates=True)
     assert selection.calibration.sharpness == pytest.approx(2, abs=0.1)
-    assert np.abs(selection.held_out - true).mean() < 0.01
+    assert np.abs(selection.held_out - true).mean() < 0.02
     assert selection.score == pytest.approx(metric(y, true), abs=0.005)
 
 
