@@ -19,6 +19,7 @@ from torch_geometric.data import Data
 from benchmarks import graphs, output
 from benchmarks.accuracy import tiny_graph
 from bestow_pyg import Preset, StackedEnsemble
+from bestow_pyg.stacking.presets import by_layer
 
 SWITCHES = {
     'label signals': {'label_signals': False},
@@ -35,6 +36,17 @@ SWITCHES = {
 }
 
 
+STACKERS = 'label_attention', 'kriging'
+
+
+def without_stacker(preset: Preset, name: str) -> Preset:
+    layers = [
+        tuple(learner for learner in layer if learner != name)
+        for layer in by_layer(preset.learners)
+    ]
+    return replace(preset, learners=tuple(layers))
+
+
 def scores(data: Data, metric: str, preset: Preset, **settings) -> dict:
     model = StackedEnsemble(
         preset=preset, metric=metric, verbose=False, **settings
@@ -44,10 +56,12 @@ def scores(data: Data, metric: str, preset: Preset, **settings) -> dict:
 
 
 def ingredients(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
+    presets = {'nothing': preset}
+    presets |= {name: replace(preset, **off) for name, off in SWITCHES.items()}
+    presets |= {name: without_stacker(preset, name) for name in STACKERS}
     # Bags whose inputs a switch leaves alone are fitted only once.
     with tempfile.TemporaryDirectory() as folder:
-        for name, switch in {'nothing': {}, **SWITCHES}.items():
-            changed = replace(preset, **switch)
+        for name, changed in presets.items():
             found = scores(data, metric, changed, checkpoint_dir=folder)
             yield {'without': name, **found}
 

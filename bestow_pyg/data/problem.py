@@ -87,11 +87,15 @@ class Rows:
 
     Attributes:
         problem: The whole graph, for the learners that walk it.
+        guess: For those too, given values or two classes: each copy's
+            ``[N, M, C]`` prediction so far. In the first layer that is its
+            training mean, and above it the first layer's blend.
     """
 
     blocks: list[Block]
     index: Tensor
     problem: Problem | None = None
+    guess: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.index)

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from bestow_pyg.learners.attention import LabelAttention
 from bestow_pyg.learners.base import Learner, Lesson, Model
 from bestow_pyg.learners.catboost import CatBoost
 from bestow_pyg.learners.estimator import Estimator
 from bestow_pyg.learners.forests import ExtraTrees, RandomForest
 from bestow_pyg.learners.gnn import GNN
 from bestow_pyg.learners.knn import KNN
+from bestow_pyg.learners.kriging import Kriging
 from bestow_pyg.learners.label_propagation import LabelPropagation
 from bestow_pyg.learners.lightgbm import LightGBM
 from bestow_pyg.learners.linear import Linear, SparseLinear, Text
@@ -26,6 +28,8 @@ __all__ = [
     'CatBoost',
     'Estimator',
     'ExtraTrees',
+    'Kriging',
+    'LabelAttention',
     'LabelPropagation',
     'Learner',
     'Lesson',
@@ -50,6 +54,8 @@ _NAMED = {
         ExtraTrees(),
         KNN(),
         LabelPropagation(),
+        LabelAttention(),
+        Kriging(),
         Text(),
         SparseLinear(),
         SmoothedRidge(),

@@ -2,15 +2,12 @@
 
 import numpy as np
 import torch
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.graph import Graph
+from bestow_pyg.data.ranks import ranked_columns
 from bestow_pyg.sparse import Adjacency
 from bestow_pyg.sparse.jit import kernel
-
-_MAX_COLUMNS = 32
 
 
 def affinity_graph(graph: Graph, features: list[Block]) -> Adjacency:
@@ -27,7 +24,7 @@ def affinity_graph(graph: Graph, features: list[Block]) -> Adjacency:
     _fill_overlaps(rowptr, sources, np.zeros(graph.num_nodes, bool), weights)
     weights **= 2
     distances = np.zeros_like(weights)
-    for column in _ranked_columns(features):
+    for column in ranked_columns(features):
         distances += (column[sources] - column[targets]) ** 2
     if distances.any():
         typical = np.median(distances[distances > 0])
@@ -41,18 +38,6 @@ def affinity_graph(graph: Graph, features: list[Block]) -> Adjacency:
         directed=False,
         device=graph.device,
     )
-
-
-def _ranked_columns(features: list[Block]) -> list[np.ndarray]:
-    """Narrow numeric columns on one scale: normal, with gaps at the centre."""
-    columns = []
-    for block in features:
-        if block.kind == 'number' and block.width <= _MAX_COLUMNS:
-            for column in block.values.T.cpu().numpy():
-                ranks = rankdata(column, nan_policy='omit')
-                shares = ranks / (np.isfinite(ranks).sum() + 1)
-                columns.append(np.nan_to_num(ndtri(shares)).astype(np.float32))
-    return columns
 
 
 @kernel

@@ -52,11 +52,12 @@ class Checkpoints:
 
     def _key(self, learner: Learner, lesson: Lesson) -> str | None:
         rows = lesson.rows
-        parts = [lesson.labels, lesson.held_out]
+        parts: list = [lesson.labels, lesson.held_out]
         if learner.scope == 'graph':
             for edges in rows.whole.graph.directions.values():
                 parts += [edges.rowptr, edges.col, edges.weight]
-            parts += [rows.index, *(block.values for block in rows.blocks)]
+            parts += [rows.index, rows.guess]
+            parts += [block.values for block in rows.blocks]
         else:
             parts += [block.take(rows.index) for block in rows.blocks]
         arrays = [

@@ -8,6 +8,7 @@ from bestow_pyg.learners import MLP, ExtraTrees, LightGBM
 from bestow_pyg.storable import storable
 
 _SMALL_FOREST = ExtraTrees(num_trees=40, min_leaf=3, max_labels=1000)
+_LABEL_READERS = 'label_attention', 'kriging'
 
 
 @storable
@@ -44,7 +45,7 @@ class Preset:
 
     learners: tuple[Any, ...] = (
         ('lightgbm', 'mlp', 'linear', 'text'),
-        ('lightgbm', 'mlp', 'linear', _SMALL_FOREST),
+        ('lightgbm', 'mlp', 'linear', _SMALL_FOREST, *_LABEL_READERS),
     )
     num_layers: int = 2
     num_folds: int | None = None
@@ -153,6 +154,7 @@ def _is_nested(learners: Any) -> bool:
 _QUICK_TREES = LightGBM(
     learning_rate=0.2, num_leaves=24, num_rounds=100, patience=8
 )
+_DEEP_MLP = MLP(hidden=(256, 256, 256))
 
 _PRESETS = {
     'paper': Preset(
@@ -178,7 +180,7 @@ _PRESETS = {
     'best': Preset(
         learners=(
             ('lightgbm', 'mlp', 'linear', 'text', 'sparse_linear'),
-            ('lightgbm', MLP(hidden=(256, 256, 256)), 'linear', 'extra_trees'),
+            ('lightgbm', _DEEP_MLP, 'linear', 'extra_trees', *_LABEL_READERS),
         ),
         num_folds=10,
     ),

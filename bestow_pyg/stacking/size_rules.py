@@ -5,12 +5,15 @@ from bestow_pyg.learners import (
     KNN,
     MLP,
     CatBoost,
+    Kriging,
+    LabelAttention,
     Learner,
     LightGBM,
     Linear,
     RandomForest,
     SmoothedRidge,
 )
+from bestow_pyg.learners.kriging import MAX_LABELS
 from bestow_pyg.stacking.presets import Preset
 
 MAX_SIGNAL_WIDTH = 64
@@ -20,6 +23,9 @@ _MAX_SMOOTHED_NODES = 200_000
 _MAX_AFFINITY_ENTRIES = 10_000_000
 _FEW_LABEL_CELLS = 3000
 _MANY_LABELS = 10_000
+_ATTENDED_LABELS = range(500, 200_001)
+_MAX_KRIGED_NODES = 20_000
+_MAX_KRIGED_ENTRIES = 500_000
 _ROOMY_MLP = MLP(hidden=(192, 192), learning_rate=4e-3, max_steps=3000)
 _SMOOTHED_RIDGES = (
     SmoothedRidge(lam=0.5, num_rounds=3),
@@ -55,7 +61,11 @@ def smoothed_ridges(shape: Shape) -> list[Learner]:
 
 def suited(learners: list[Learner], shape: Shape) -> list[Learner]:
     """Those of a preset's learners that apply, and that scale to the data."""
-    learners = [learner for learner in learners if not learner.lacks(shape)]
+    learners = [
+        _stopped(learner, shape)
+        for learner in learners
+        if not learner.lacks(shape) and _repays(learner, shape)
+    ]
     trees_scale = (
         shape.num_classes <= MAX_SIGNAL_WIDTH
         and shape.num_train * shape.outputs <= _MAX_TREE_CELLS
@@ -78,6 +88,23 @@ def roomy(stackers: list[Learner], shape: Shape) -> list[Learner]:
     if shape.num_train < _MANY_LABELS or is_large(shape):
         return stackers
     return [_ROOMY_MLP if each == MLP() else each for each in stackers]
+
+
+def _repays(learner: Learner, shape: Shape) -> bool:
+    if learner == LabelAttention():
+        return shape.num_train in _ATTENDED_LABELS and affords_affinity(shape)
+    return learner != Kriging() or (
+        shape.num_train <= MAX_LABELS
+        and shape.num_nodes <= _MAX_KRIGED_NODES
+        and shape.num_entries <= _MAX_KRIGED_ENTRIES
+    )
+
+
+def _stopped(learner: Learner, shape: Shape) -> Learner:
+    """A class says less than a value, so attention overfits it sooner."""
+    if shape.num_classes and learner == LabelAttention():
+        return LabelAttention(num_epochs=16, patience=3)
+    return learner
 
 
 def _has_mlp(learners: list[Learner]) -> bool:

@@ -62,8 +62,11 @@ def walk(
     if wanted is not None:
         top = max(candidate.layer for candidate in wanted)
     inputs = problem.features + _graph_columns(problem, plan)
+    guess = None
     for layer in range(1, top + 1):
         relay = Relay(problem, plan, layer, feeds=layer < top)
+        if layer == 1 and problem.target.width <= 2:
+            guess = relay.prior
         formulas = [
             name
             for name in formula_names(plan, layer)
@@ -77,7 +80,7 @@ def walk(
             if not relayed and not offered(candidate):
                 continue
             at = problem.nodes if relayed else nodes
-            ask = partial(source, member, Rows(blocks, at, problem))
+            ask = partial(source, member, Rows(blocks, at, problem, guess))
             if relayed and layer == 1 and 'labels' not in needs and small:
                 # A second walk, with other labels known, would get the same.
                 ask = partial(problem.graph.memo, candidate, ask)
@@ -97,6 +100,8 @@ def walk(
             del answer
         if relay.feeds:
             inputs = inputs + relay.blocks()
+            if layer == 1 and guess is not None:
+                guess = relay.guess.copies
             if layer == 1 and positions is not None:
                 inputs += [Block('positions', 'vector', positions, POSITIONS)]
         del relay

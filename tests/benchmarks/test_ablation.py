@@ -6,7 +6,8 @@ from benchmarks import ablation
 def test_ingredients_are_turned_off_one_at_a_time(tmp_path):
     ablation.main(['ingredients', '--tiny', '--out', str(tmp_path)])
     errors = pd.read_csv(tmp_path / 'ingredients.csv', index_col='without')
-    assert list(errors.index) == ['nothing', *ablation.SWITCHES]
+    names = ['nothing', *ablation.SWITCHES, *ablation.STACKERS]
+    assert list(errors.index) == names
     # The ring has no wide features to smooth, but its labels travel.
     assert errors.test['smoothed features'] == errors.test['nothing']
     assert errors.test['label signals'] != errors.test['nothing']

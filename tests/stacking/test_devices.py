@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from bestow_pyg import StackedEnsemble
+from bestow_pyg.learners import Kriging, LabelAttention
 from tests import toys
 from tests.toys import NET, TREES, graph, same, trainer
 
@@ -12,7 +13,11 @@ LEARNERS = [NET, TREES, 'linear', 'label_propagation', 'text']
 
 def life(data, grown, folder, **options):
     """Every kind of answer, from a fit and from its saved copy."""
-    model = trainer(LEARNERS, directed=True, num_folds=2, **options)
+    stackers = [NET, TREES, 'linear']
+    if data.y.is_floating_point():
+        stackers += [LabelAttention(num_epochs=1), Kriging(num_rounds=1)]
+    layers = [LEARNERS, stackers]
+    model = trainer(layers, directed=True, num_folds=2, **options)
     model.fit(data).save(folder)
     model = StackedEnsemble.load(folder).set_params(**options)
     assert not model.failures_

@@ -1,0 +1,225 @@
+"""A stacker that learns which of the closest known labels to trust."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from bestow_pyg.data.blocks import LABELS, to_tensor
+from bestow_pyg.data.closest import Closest, find_closest
+from bestow_pyg.data.problem import Problem, Rows, Shape
+from bestow_pyg.data.ranks import MAX_COMPARED_COLUMNS, ranked_columns
+from bestow_pyg.data.target import spread_labels
+from bestow_pyg.learners.base import Lesson
+from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.learners.network import Network, Training, perceptron
+from bestow_pyg.storable import storable
+
+_CHUNK_ROWS = 512
+_NUM_HEADS = 4
+_PAIR_WIDTH = 32
+_MAX_SCORE = 10.0
+# A node's many own columns would drown the few that describe a pair.
+_QUERY_SCALE = 0.2
+
+
+class _View(NamedTuple):
+    """What some nodes see: themselves, and each of k known nodes.
+
+    Attributes:
+        pairs: ``[n, k, F]``, ending with the known node's C errors.
+        present: ``[n, k]``, 0 for an empty place or a label that is hidden.
+        start: ``[n, C]``, the output that the network corrects.
+    """
+
+    own: Tensor
+    pairs: Tensor
+    present: Tensor
+    start: Tensor
+
+
+@storable
+@dataclass(frozen=True)
+class LabelAttention(Network):
+    """Corrects the first layer's blend by attention over known labels.
+
+    A node compares itself with each of the closest known nodes outside its
+    fold, by their features and their shared neighbours, and so weighs their
+    errors. An MLP takes the result, and the node's own columns. It predicts
+    values or two classes, and its other settings are :class:`MLP`'s.
+
+    Args:
+        num_closest: How many known nodes, within two hops, a node attends to.
+    """
+
+    hidden: tuple[int, ...] = (96, 96)
+    dropout: float = 0.3
+    learning_rate: float = 8e-3
+    weight_decay: float = 0.15
+    num_epochs: int = 12
+    max_steps: int = 1000
+    patience: int | None = None
+    num_closest: int = 16
+
+    name: ClassVar = 'label_attention'
+    scope: ClassVar = 'graph'
+    needs: ClassVar = LABELS
+
+    def lacks(self, shape: Shape) -> str | None:
+        if shape.num_classes > 2:
+            return 'a target of values or of two classes'
+        return None
+
+    def fit(self, lesson: Lesson) -> 'LabelAttentionModel':
+        rows, aims, unit = lesson.rows, lesson.labels, 1.0
+        if not lesson.num_classes:
+            errors = lesson.targets - _guesses(rows, rows.index[:, None])[:, 0]
+            unit = float(errors.double().square().mean().sqrt()) or 1.0
+            aims = aims / unit
+        viewer = Viewer(Encoder.fit(rows), unit, self.num_closest)
+        view = _View(*map(torch.cat, zip(*viewer(rows), strict=True)))
+        training = Training(
+            self,
+            lesson,
+            lambda weights, batch, masks: _forward(
+                weights, _View(*(part[batch] for part in view)), masks
+            ),
+            aims.expand(lesson.held_out.shape[1], -1),
+        )
+        weights = training.run(self._initial(training, view))
+        return LabelAttentionModel(viewer, weights)
+
+    def _initial(self, training: Training, view: _View) -> list[Tensor]:
+        own, outputs = view.own.shape[1], view.start.shape[1]
+        joined = own + _NUM_HEADS * (_PAIR_WIDTH + outputs + 1)
+        query, _ = training.layers([own, _PAIR_WIDTH])
+        pair = training.layers([view.pairs.shape[2], _PAIR_WIDTH])
+        score, _ = training.layers([_PAIR_WIDTH, _NUM_HEADS])
+        head = training.layers([joined, *self.hidden, outputs])
+        gains = query.new_ones(len(query), 1, own)
+        shortcut = query.new_zeros(len(query), joined, outputs)
+        return [gains, query, *pair, score, shortcut, *head]
+
+    def seconds(self, shape: Shape) -> float:
+        rows = shape.num_train * self.count_epochs(shape.num_train)
+        cost = 5e-7 * self.num_closest + 4e-8 * shape.width
+        return cost * shape.num_copies * (rows + shape.num_nodes / 3)
+
+    def bytes(self, shape: Shape) -> int:
+        columns = 2 * min(shape.width, MAX_COMPARED_COLUMNS) + 16
+        pairs = 8 * shape.num_train * columns + 32 * shape.num_nodes
+        return super().bytes(shape) + self.num_closest * pairs
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class LabelAttentionModel:
+    viewer: 'Viewer'
+    weights: list[Tensor]
+
+    def predict(self, rows: Rows) -> Tensor:
+        weights = [each.to(rows.whole.graph.device) for each in self.weights]
+        parts = []
+        for view in self.viewer(rows):
+            copies = (x.expand(len(weights[0]), *x.shape) for x in view)
+            parts.append(_forward(weights, _View(*copies)).transpose(0, 1))
+        out = torch.cat(parts)
+        return out.softmax(2) if out.shape[2] > 1 else out * self.viewer.unit
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Viewer:
+    """Makes the network's inputs, with values counted in ``unit``."""
+
+    encoder: Encoder
+    unit: float
+    num_closest: int
+
+    def __call__(self, rows: Rows) -> Iterator[_View]:
+        problem, graph = rows.whole, rows.whole.graph
+        closest = find_closest(
+            graph.adjacency, rows.index, problem.known, self.num_closest
+        )
+        labels = spread_labels(problem.labels, problem.target.num_classes)
+        visible = problem.visible()
+        for begin in range(0, len(rows), _CHUNK_ROWS):
+            chunk = slice(begin, begin + _CHUNK_ROWS)
+            part, near = rows.at(chunk), Closest(*(x[chunk] for x in closest))
+            speaks = problem.folds.shares[part.index, None] > 0
+            present = (visible[near.nodes] & speaks).any(2)
+            present &= near.overlap > 0
+            mine = _guesses(part, part.index[:, None]) / self.unit
+            theirs = _guesses(part, near.nodes) / self.unit
+            label = labels[near.nodes] / self.unit * present[..., None]
+            error = (label - theirs) * present[..., None]
+            apart = (theirs - mine) / 2
+            pairs = _compare(problem, part.index, near)
+            pairs += [0.4 * label, apart, apart.abs(), apart + error / 2]
+            start = (mine + 1e-3).log() if mine.shape[2] > 1 else mine
+            yield _View(
+                self.encoder(part),
+                torch.cat([*pairs, error], 2),
+                present.float(),
+                start[:, 0],
+            )
+
+
+def _guesses(rows: Rows, nodes: Tensor) -> Tensor:
+    """At each row's ``[n, k]`` nodes, by the copies that speak for the row."""
+    assert rows.guess is not None
+    shares = rows.whole.folds.shares[rows.index]
+    return torch.einsum('nkmc,nm->nkc', rows.guess[nodes].float(), shares)
+
+
+def _compare(problem: Problem, nodes: Tensor, near: Closest) -> list[Tensor]:
+    """``[n, k, _]`` columns, of about unit size, that no label enters."""
+    graph, nodes, others = problem.graph, nodes[:, None], near.nodes
+    degree = graph.adjacency.degree
+    columns = [
+        3 * near.overlap - 1.5,
+        3 * near.link - 1.5,
+        degree[others].log1p() - degree[nodes].log1p(),
+    ]
+    for ranks in graph.memo(
+        'ranks',
+        lambda: [
+            to_tensor(column, graph.device)
+            for column in ranked_columns(problem.features)
+        ],
+    ):
+        gap = ranks[others] - ranks[nodes]
+        columns += [gap, gap.abs()]
+    pairs = [torch.stack(columns, 2).float()]
+    for block in problem.features:
+        if block.kind == 'category':
+            codes = block.values[:, :MAX_COMPARED_COLUMNS]
+            pairs.append((codes[others] == codes[nodes]).float())
+        elif block.kind == 'vector':
+            a, b = (block.take(end).nan_to_num() for end in (others, nodes))
+            cosine = functional.cosine_similarity(a, b, dim=2)
+            pairs.append(3 * cosine[..., None])
+    return pairs
+
+
+def _forward(
+    weights: list[Tensor], view: _View, masks: list[Tensor] | None = None
+) -> Tensor:
+    """Each part of ``view`` has a leading axis of copies."""
+    gains, query, pair, pair_bias, score, shortcut, *head = weights
+    own, places = view.own * gains, view.present.shape[1:]
+    asked = _QUERY_SCALE * (own @ query) + pair_bias
+    hidden = (view.pairs.flatten(1, 2) @ pair).unflatten(1, places)
+    hidden = functional.silu(hidden + asked[:, :, None])
+    scores = (hidden.flatten(1, 2) @ score).unflatten(1, places).mT
+    trust = scores.clamp(max=_MAX_SCORE).exp() * view.present[:, :, None]
+    # The 1 is the choice of trusting nobody.
+    trust = trust / (1 + trust.sum(3, keepdim=True))
+    errors = trust @ view.pairs[..., -view.start.shape[2] :]
+    heard = (trust @ hidden).flatten(2), errors.flatten(2), trust.sum(3)
+    joined = torch.cat([own, *heard], dim=2)
+    correction = perceptron(head, joined, masks) + joined @ shortcut
+    return view.start + errors.mean(2) + correction

@@ -1,0 +1,193 @@
+"""A Gaussian process whose covariance is learned from features and walks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import LABELS
+from bestow_pyg.data.graph import Graph, lazy_walk
+from bestow_pyg.data.masks import nodes_of
+from bestow_pyg.data.problem import Problem, Rows, Shape
+from bestow_pyg.learners.base import Learner, Lesson, mean_of_taught
+from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.sparse import Operator
+from bestow_pyg.storable import storable
+
+MAX_LABELS = 2500
+_STEPS = (1, 2, 4, 8)
+_NUM_KERNELS = 12
+_CHUNK_CELLS = 2**21
+_NUM_PROBES = 4096
+_LEAST_NOISE = 1e-3
+
+
+@storable
+@dataclass(frozen=True)
+class Kriging(Learner):
+    """Predicts values from the known ones, by a weighted sum of kernels.
+
+    The kernels compare two nodes' random walks, their features and their
+    neighbours' features. All copies share the kernels' weights, so it belongs
+    in the top layer. Of over 2,500 labels it reads an even sample.
+
+    Args:
+        num_rounds: Updates of the weights, towards the likeliest.
+    """
+
+    num_rounds: int = 16
+
+    name: ClassVar = 'kriging'
+    scope: ClassVar = 'graph'
+    needs: ClassVar = LABELS
+    general: ClassVar = False
+
+    def lacks(self, shape: Shape) -> str | None:
+        return 'a target of values' if shape.num_classes else None
+
+    def fit(self, lesson: Lesson) -> 'KrigingModel':
+        problem, nodes = lesson.rows.whole, _sample(lesson.rows.index)
+        encoder = Encoder.fit(Rows(problem.features, lesson.rows.index))
+        chunks = _Kernels(problem, encoder).between(nodes, nodes)
+        kernels = torch.cat([values for _, values in chunks], dim=2)
+        y = problem.labels[nodes].double()
+        y = (y - y.mean()) / y.std(correction=0).clamp(min=1e-30)
+        weights = kernels.new_full([_NUM_KERNELS], 0.7 / _NUM_KERNELS)
+        noise = 0.3
+        for done in range(self.num_rounds):
+            if lesson.timer.expired():
+                break
+            # At the likeliest weights, what each kernel explains of the
+            # labels equals what it would explain of a draw from the model.
+            covariance = torch.tensordot(weights, kernels, 1)
+            inverse = torch.cholesky_inverse(_factor(covariance, noise))
+            pull = inverse @ y
+            seen = kernels @ pull.float() @ pull.float()
+            expected = kernels.flatten(1) @ inverse.float().flatten()
+            weights *= (seen / expected).nan_to_num(1).clamp(0.2, 5)
+            noise *= float((pull @ pull / inverse.trace()).clamp(0.2, 5))
+            noise = max(noise, _LEAST_NOISE * float(weights.sum()))
+            lesson.report((done + 1) / self.num_rounds)
+        return KrigingModel(encoder, weights.cpu(), noise)
+
+    def seconds(self, shape: Shape) -> float:
+        labels = min(shape.num_train, MAX_LABELS)
+        walking = 2e-8 * labels * (shape.num_entries + 5 * shape.num_nodes)
+        return walking + 5e-11 * labels**3 * self.num_rounds
+
+    def bytes(self, shape: Shape) -> int:
+        cells = min(shape.num_train, MAX_LABELS) ** 2
+        return 8 * _NUM_KERNELS * cells + 16 * shape.num_nodes * shape.width
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class KrigingModel:
+    encoder: Encoder
+    weights: Tensor
+    noise: float
+
+    def predict(self, rows: Rows) -> Tensor:
+        problem, known = rows.whole, _sample(nodes_of(rows.whole.known))
+        kernels = _Kernels(problem, self.encoder)
+        weights = self.weights.to(known.device)
+
+        def covariances(nodes: Tensor) -> Iterator[tuple[slice, Tensor]]:
+            for chunk, values in kernels.between(nodes, known):
+                yield chunk, torch.tensordot(weights, values, 1)
+
+        among = torch.cat([part for _, part in covariances(known)], dim=1)
+        y, held_out = problem.labels[known], problem.folds.held_out[known]
+        priors = mean_of_taught(y[:, None], held_out).T
+        pulls = (y[:, None] - priors) * ~held_out
+        for copy, taught in enumerate(~held_out.T):
+            factor = _factor(among[taught][:, taught], self.noise)
+            errors = pulls[taught, copy, None].double()
+            pulls[taught, copy] = errors.cholesky_solve(factor)[:, 0].float()
+        total = priors.repeat(len(rows), 1)
+        for chunk, part in covariances(rows.index):
+            total += part @ pulls[chunk]
+        return total[..., None]
+
+
+class _Kernels:
+    def __init__(self, problem: Problem, encoder: Encoder) -> None:
+        graph = problem.graph
+        x = problem.labels.new_zeros(graph.num_nodes, 1)
+        if encoder.parts:
+            x = encoder(Rows(problem.features, problem.nodes))
+        self.graph, self.x = graph, _standardised(x)
+        self.around = _standardised(lazy_walk(graph.adjacency).run(self.x, 1))
+        self.lengths = graph.memo('walk lengths', lambda: _walk_lengths(graph))
+
+    def between(
+        self, nodes: Tensor, others: Tensor
+    ) -> Iterator[tuple[slice, Tensor]]:
+        """``[kernels, nodes, c]``, for each chunk of ``others``."""
+        step, x, around = _symmetric_walk(self.graph), self.x, self.around
+        everyone = torch.arange(len(x), device=x.device)
+        for chunk in _chunks(len(others), len(x)):
+            ends = others[chunk]
+            # Two walks of t steps meet as often as one of 2t steps arrives.
+            arrivals = step.iterate(
+                (everyone[:, None] == ends).float(), [2 * t for t in _STEPS]
+            )
+            walks = [
+                met[nodes] / length[nodes, None] / length[ends]
+                for met, length in zip(arrivals, self.lengths, strict=True)
+            ]
+            linear = x[nodes] @ x[ends].T
+            apart = torch.cdist(x[nodes], x[ends]).square()
+            broad, middle, narrow = ((-g * apart).exp() for g in (0.25, 1, 3))
+            setting = torch.cdist(around[nodes], around[ends]).square()
+            features = linear, broad, middle, narrow, (-setting / 2).exp()
+            both = walks[1] * middle, walks[3] * broad, walks[3] * linear
+            yield chunk, torch.stack([*walks, *features, *both])
+
+
+def _symmetric_walk(graph: Graph) -> Operator:
+    walk = lazy_walk(graph.adjacency)
+    return Operator(graph.adjacency, walk.p**0.5, walk.p**0.5, walk.r, 0.0)
+
+
+def _walk_lengths(graph: Graph) -> Tensor:
+    """``[steps, N]``: the length of each row of the walk's powers.
+
+    It is exact while each node has a probe to itself. Beyond, nodes share
+    one under random signs, which keeps the cost linear.
+    """
+    size, device, step = graph.num_nodes, graph.device, _symmetric_walk(graph)
+    generator = torch.Generator().manual_seed(0)
+    coins = torch.rand(size, 1, generator=generator, device='cpu').to(device)
+    probe_of = torch.arange(size, device=device) % _NUM_PROBES
+    probes = probe_of[:_NUM_PROBES]
+    squares = torch.zeros(len(_STEPS), size, device=device)
+    for chunk in _chunks(len(probes), size):
+        start = (probe_of[:, None] == probes[chunk]) * (coins.round() * 2 - 1)
+        for row, walked in enumerate(step.iterate(start, _STEPS)):
+            squares[row] += walked.square().sum(1)
+    return squares.sqrt().clamp(min=1e-6)
+
+
+def _chunks(count: int, num_nodes: int) -> list[slice]:
+    size = _CHUNK_CELLS // num_nodes + 1
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def _sample(nodes: Tensor) -> Tensor:
+    count = min(len(nodes), MAX_LABELS)
+    places = torch.arange(count, device=nodes.device)
+    return nodes[places * len(nodes) // count]
+
+
+def _standardised(x: Tensor) -> Tensor:
+    x = x - x.mean(0)
+    return x / x.square().sum(1).mean().sqrt().clamp(min=1e-3)
+
+
+def _factor(covariance: Tensor, noise: float) -> Tensor:
+    covariance = covariance.double()
+    covariance.diagonal().add_(noise)
+    return torch.linalg.cholesky(covariance)

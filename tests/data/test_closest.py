@@ -1,0 +1,41 @@
+import pytest
+import torch
+
+from bestow_pyg.data.closest import find_closest
+from bestow_pyg.sparse import Adjacency
+
+
+def adjacency_of(edges, size, weight=None):
+    cpu = torch.device('cpu')
+    return Adjacency.simple(edges, weight, size, directed=False, device=cpu)
+
+
+@pytest.mark.parametrize('count', [3, 40])
+def test_matches_a_dense_formula(count):
+    generator = torch.Generator().manual_seed(0)
+    weights = torch.rand(40, 40, generator=generator).triu(1)
+    weights *= torch.rand(40, 40, generator=generator) < 0.12
+    edges, known = weights.nonzero().T, torch.arange(40) % 3 > 0
+    adjacency = adjacency_of(edges, 40, weights[*edges])
+    found = find_closest(adjacency, torch.arange(40), known, count)
+
+    weights = weights + weights.T
+    closed = ((weights > 0) + torch.eye(40)).float()
+    overlap = closed @ closed / (closed.sum(1) * closed.sum(1)[:, None]).sqrt()
+    mean = weights.sum(1, True) / (weights > 0).sum(1, True)
+    link = (2 * weights / (weights + mean)).nan_to_num()
+    closeness = ((overlap + link) * known).fill_diagonal_(0)
+    ranked = closeness.sort(1, descending=True)[0]
+    cutoff = ranked[:, count, None] if count < 40 else 0
+    taken = closeness > cutoff * 1.0001
+    assert taken.sum() > 80
+    for table, expected in ((found.overlap, overlap), (found.link, link)):
+        dense = torch.zeros(40, 40).scatter_add(1, found.nodes, table)
+        torch.testing.assert_close(dense, expected * taken)
+
+
+def test_a_hub_is_a_neighbour_and_no_go_between():
+    leaves = torch.arange(1, 400)
+    star = adjacency_of(torch.stack([leaves * 0, leaves]), 400)
+    found = find_closest(star, leaves[:1], torch.ones(400, dtype=bool), 500)
+    assert found.nodes[found.overlap > 0].tolist() == [0]
