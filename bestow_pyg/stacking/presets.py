@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
-from bestow_pyg.learners import MLP, ExtraTrees, LightGBM
+from bestow_pyg.learners import MLP, ExtraTrees, LabelAttention, LightGBM
 from bestow_pyg.storable import storable
 
 _SMALL_FOREST = ExtraTrees(num_trees=40, min_leaf=3, max_labels=1000)
@@ -154,6 +154,13 @@ def _is_nested(learners: Any) -> bool:
 _QUICK_TREES = LightGBM(
     learning_rate=0.2, num_leaves=24, num_rounds=100, patience=8
 )
+QUICK_ATTENTION = LabelAttention(
+    hidden=(48,),
+    dropout=0.15,
+    learning_rate=0.012,
+    max_steps=300,
+    num_closest=10,
+)
 _DEEP_MLP = MLP(hidden=(256, 256, 256))
 
 _PRESETS = {
@@ -173,7 +180,10 @@ _PRESETS = {
         calibration=False,
     ),
     'fast': Preset(
-        learners=(_QUICK_TREES, 'linear', 'text'),
+        learners=(
+            (_QUICK_TREES, 'linear', 'text'),
+            (_QUICK_TREES, 'linear', QUICK_ATTENTION),
+        ),
         num_folds=5,
     ),
     'default': Preset(),

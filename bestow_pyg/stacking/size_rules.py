@@ -14,7 +14,7 @@ from bestow_pyg.learners import (
     SmoothedRidge,
 )
 from bestow_pyg.learners.kriging import MAX_LABELS
-from bestow_pyg.stacking.presets import Preset
+from bestow_pyg.stacking.presets import QUICK_ATTENTION, Preset
 
 MAX_SIGNAL_WIDTH = 64
 _LARGE_CELLS = 2**25
@@ -91,9 +91,11 @@ def roomy(stackers: list[Learner], shape: Shape) -> list[Learner]:
 
 
 def _repays(learner: Learner, shape: Shape) -> bool:
-    if learner == LabelAttention():
+    if learner == QUICK_ATTENTION and shape.num_classes:
+        return False
+    if isinstance(learner, LabelAttention):
         return shape.num_train in _ATTENDED_LABELS and affords_affinity(shape)
-    return learner != Kriging() or (
+    return not isinstance(learner, Kriging) or (
         shape.num_train <= MAX_LABELS
         and shape.num_nodes <= _MAX_KRIGED_NODES
         and shape.num_entries <= _MAX_KRIGED_ENTRIES
