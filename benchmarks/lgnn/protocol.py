@@ -46,7 +46,8 @@ def plan(
     graph: str, family: str, variant: str, seed: int, **changes: float
 ) -> Run:
     """The paper's settings, on a schedule of fixed length."""
-    length, rate = (500 if (family, graph) == ('GAT', 'cora') else 1000), 0.005
+    short = family == 'GAT' and graph in ('cora', 'amazon')
+    length, rate = (500 if short else 1000), 0.005
     if graph == 'chameleon':  # Its epochs cost several times as much.
         length, rate = (150 if family == 'GAT' else 300), 0.015
     weight = FAMILIES[family].penalty_weight
