@@ -22,6 +22,7 @@ class Shape:
         num_classes: 0 for regression.
         num_copies: Folds times repeats.
         has_vectors: Whether there are wide features, such as an embedding.
+        directed: Whether signals travel along the edges and against them.
     """
 
     num_nodes: int
@@ -33,6 +34,7 @@ class Shape:
     has_text: bool = False
     has_sparse: bool = False
     has_vectors: bool = False
+    directed: bool = False
 
     @property
     def outputs(self) -> int:

@@ -100,7 +100,8 @@ class Job:
                 'number an edge in data.edge_weight.',
                 stacklevel=3,
             )
-        shape = _measure(data, features, target, split)
+        directed = bool(params['directed'])
+        shape = _measure(data, features, target, split, directed)
         plan = Plan.make(preset, shape, chosen=params['learners'] is not None)
         return cls(
             features,
@@ -110,7 +111,7 @@ class Job:
             Metric.of(params['metric'], target),
             shape,
             plan,
-            bool(params['directed']),
+            directed,
             device,
             pick_cache(params['checkpoint_dir']),
             seed,
@@ -173,7 +174,11 @@ def _count_threads(n_jobs: int | None) -> int:
 
 
 def _measure(
-    data: Data, features: Features, target: Target, split: Split
+    data: Data,
+    features: Features,
+    target: Target,
+    split: Split,
+    directed: bool,
 ) -> Shape:
     types = list(features.column_types().values())
     has_text = features.text is not None or 'text' in types
@@ -190,4 +195,5 @@ def _measure(
         has_text,
         has_sparse,
         has_vectors=has_text or x_width > MAX_COMPONENTS,
+        directed=directed,
     )

@@ -22,8 +22,9 @@ def estimate_bytes(plan: Plan, shape: Shape) -> dict[str, int]:
     widest = max(each.width for each in shapes)
     # A large graph is walked once, so it keeps every candidate's answers.
     kept = plan.large * (len(plan.members) + _LARGE_FORMULAS)
+    matrices = 1 + 2 * shape.directed
     return {
-        'the graph': 8 * shape.num_entries + 100 * nodes,
+        'the graph': 8 * shape.num_entries * matrices + 100 * nodes,
         'input columns': cell * nodes * (widest - shape.width),
         "the folds' predictions": cell * nodes * outputs * shape.num_copies,
         "the candidates' answers": cell * nodes * outputs * kept,

@@ -88,7 +88,8 @@ class Plan:
         """``shape`` with roughly the width that ``member`` will see."""
         width = shape.width
         if self.preset.neighbourhood_columns and not member.own_features:
-            width += 5 * width if width <= 32 else 2 * min(width, 100)
+            summaries = 5 * width if width <= 32 else 2 * min(width, 100)
+            width += summaries * (1 + shape.directed)
         if member.layer > 1:
             width += self.signal_width(shape)
         return replace(shape, width=max(width, 1))
@@ -98,11 +99,11 @@ class Plan:
         preset = self.preset
         below = sum(m.layer < preset.num_layers for m in self.members)
         steps = len(preset.keep_steps)
-        blocks = below + steps if preset.fold_consistent else below * steps
         signals = preset.label_signals + preset.residual_signals
-        blocks += signals * (
-            len(self.signal_steps) + 3 * preset.affinity_signals
-        )
+        travelled = steps if preset.fold_consistent else below * (steps - 1)
+        travelled += signals * len(self.signal_steps)
+        blocks = below + travelled * (1 + shape.directed)
+        blocks += 3 * signals * preset.affinity_signals
         return blocks * min(shape.outputs, size_rules.MAX_SIGNAL_WIDTH)
 
 

@@ -85,13 +85,16 @@ def test_a_job_too_large_for_memory_is_refused_at_once(data, monkeypatch):
 
 
 def test_the_memory_estimate_grows_with_the_graph():
-    def estimate(nodes):
-        shape = Shape(nodes, 50 * nodes, nodes // 10, 100, 47, 5)
+    def estimate(nodes, **more):
+        shape = Shape(nodes, 50 * nodes, nodes // 10, 100, 47, 5, **more)
         plan = Plan.make(FULL, shape, chosen=False)
         return sum(memory.estimate_bytes(plan, shape).values())
 
     assert estimate(20_000_000) == pytest.approx(10 * estimate(2_000_000), 0.2)
     assert estimate(2_000_000) > 8 * 50 * 2_000_000
+    # Two more matrices, and a half-precision mean of x at one and two hops.
+    added = estimate(2_000_000, directed=True) - estimate(2_000_000)
+    assert added > (2 * 8 * 50 + 2 * 2 * 100) * 2_000_000
 
 
 @dataclass(frozen=True)
