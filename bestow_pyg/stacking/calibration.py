@@ -56,7 +56,9 @@ class Calibration:
             return size / 2 - logits[truth].sum(), np.r_[slopes]
 
         unchanged = np.zeros(1 + len(penalty) * width)
-        bounds = [(None, None)] * (len(unchanged) - 1)
+        # A class that these nodes lack may yet be common among the others.
+        limit = np.inf if truth.any(0).all() else 0
+        bounds = [(-limit, limit)] * (len(unchanged) - 1)
         best = minimize(
             loss,
             unchanged,

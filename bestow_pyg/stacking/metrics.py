@@ -64,6 +64,12 @@ class Metric:
     def is_squared_error(self) -> bool:
         return self.name in ('rmse', 'r2') and not self.function
 
+    @property
+    def is_ranking(self) -> bool:
+        """Whether only the order of one probability counts."""
+        ranks = self.name in ('roc_auc', 'average_precision')
+        return ranks and self.target.num_classes == 2 and not self.function
+
     def companions(self) -> list['Metric']:
         """This metric, then the others that ``evaluate`` reports."""
         usual = _FOR_VALUES

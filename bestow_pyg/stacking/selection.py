@@ -50,15 +50,17 @@ def select(
     """
 
     def finish(
-        weights: np.ndarray, seen: np.ndarray | slice
+        weights: np.ndarray, seen: np.ndarray | slice, calibrate: bool
     ) -> tuple[np.ndarray, Calibration | None, np.ndarray]:
-        blend, calibration = np.tensordot(weights, answers, 1), None
-        if calibrates and blend.shape[1] > 1 and not hurried():
-            calibration = Calibration.fit(y[seen], blend[seen])
-        if calibration:
-            calibration.apply_(torch.from_numpy(blend))
-        return blend, calibration, metric.tilt(y[seen], blend[seen])
+        blend = np.tensordot(weights, answers, 1)
+        found = Calibration.fit(y[seen], blend[seen]) if calibrate else None
+        if found:
+            found.apply_(torch.from_numpy(blend))
+        return blend, found, metric.tilt(y[seen], blend[seen])
 
+    calibrates = calibrates and answers.shape[2] > 1 and not hurried()
+    # One calibration keeps a ranking as it is, whereas five would shuffle it.
+    in_parts = calibrates and not metric.is_ranking
     held_out = np.empty_like(answers[0])
     tilts = np.empty_like(held_out)
     chosen = []
@@ -66,10 +68,10 @@ def select(
     for choosing, scoring in parts.split(y):
         search = _Search(answers[:, choosing], y[choosing], metric, hurried)
         chosen.append(search.run())
-        blend, _, tilts[scoring] = finish(chosen[-1], choosing)
+        blend, _, tilts[scoring] = finish(chosen[-1], choosing, in_parts)
         held_out[scoring] = blend[scoring]
     weights = np.mean(chosen, axis=0)
-    _, calibration, tilt = finish(weights, slice(None))
+    _, calibration, tilt = finish(weights, slice(None), calibrates)
     score = metric(y, held_out, tilts)
     return Selection(weights, tilt, held_out, score, calibration)
 

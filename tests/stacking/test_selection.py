@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import torch
 from scipy.special import softmax
+from sklearn.metrics import roc_auc_score
 
 from bestow_pyg.data.target import Target
 from bestow_pyg.stacking.calibration import Calibration
@@ -71,3 +73,21 @@ def test_a_node_is_calibrated_without_its_own_label():
     after = select(flat[None], y, metric, 0, calibrates=True).held_out
     changed = (before != after).any(1)
     assert not changed[0] and changed.sum() == 160
+
+
+def test_calibration_does_not_suppress_a_class_that_it_never_saw():
+    y, _, flat = flattened_chances(2000, [1 / 3] * 3)
+    calibration = Calibration.fit(y[y != 1], flat[y != 1])
+    after = calibration.apply_(torch.tensor(flat))
+    assert calibration.sharpness > 1.5
+    assert np.array_equal(after.argmax(1), flat.argmax(1))
+
+
+def test_calibration_leaves_the_score_of_a_ranking_alone():
+    y, _, flat = flattened_chances(150, [0.1, 0.8, 0.1])
+    y, chance = (y == 0).astype(int), flat[:, 0]
+    metric = Metric.of('roc_auc', Target('binary', np.arange(2), positive=1))
+    answers = np.c_[1 - chance, chance][None]
+    selection = select(answers, y, metric, 0, calibrates=True)
+    assert selection.calibration
+    assert selection.score == pytest.approx(roc_auc_score(y, chance))
