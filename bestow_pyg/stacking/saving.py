@@ -19,11 +19,13 @@ from torch import Tensor
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.storable import STORABLE
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = 'manifest.json'
 _WEIGHTS = 'weights.safetensors'
 _FORMAT = 'bestow_pyg'
 _COLLECTIONS = {'list': list, 'tuple': tuple, 'frozenset': frozenset}
+# What a save that lacks a field meant, where that is not the field's default.
+_BEFORE_THE_FIELD = {'Preset': {'calibration': False}}
 
 
 def save_folder(content: Any, path: str | os.PathLike) -> None:
@@ -190,6 +192,7 @@ class _Reader:
                 return pickle.loads(self.tensors[body[1]].numpy().tobytes())
             case 'pickle':
                 raise _UntrustedError(body[0])
+        body = _BEFORE_THE_FIELD.get(kind, {}) | body
         return STORABLE[kind](**{n: self.read(x) for n, x in body.items()})
 
 

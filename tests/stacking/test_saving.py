@@ -8,7 +8,8 @@ from sklearn.linear_model import Ridge
 
 from bestow_pyg import StackedEnsemble
 from tests import toys
-from tests.stacking.version1 import write
+from tests.stacking.version1 import write as version1
+from tests.stacking.version2 import write as version2
 from tests.toys import NET, TREES, graph, plain, trainer
 
 
@@ -35,7 +36,7 @@ def test_a_loaded_model_is_the_same_model(model, folder):
 
 def test_the_manifest_is_strict_json(folder):
     text = (folder / 'manifest.json').read_text()
-    assert json.loads(text, parse_constant=pytest.fail)['version'] == 1
+    assert json.loads(text, parse_constant=pytest.fail)['version'] == 2
 
 
 def test_test_labels_are_neither_saved_nor_pickled(tmp_path):
@@ -110,8 +111,15 @@ def test_saving_deletes_nothing_but_a_model(model, tmp_path, name):
     assert (tmp_path / name).read_text() == '{"name": "mine"}'
 
 
-@pytest.mark.parametrize('name', ['values', 'classes', 'catboost'])
-def test_a_model_of_version_1_still_opens_and_answers_as_it_did(name):
+@pytest.mark.parametrize(
+    ('write', 'name'),
+    [
+        (write, name)
+        for write in (version1, version2)
+        for name in write.trainers()
+    ],
+)
+def test_a_model_of_each_version_opens_and_answers_as_it_did(write, name):
     if name == 'catboost':
         pytest.importorskip('catboost')
     expected = json.loads((write.FOLDER / 'expected.json').read_text())[name]
@@ -119,3 +127,4 @@ def test_a_model_of_version_1_still_opens_and_answers_as_it_did(name):
     answers = write.answers(model, write.graph(name, write.GROWN))
     assert (answers - torch.tensor(expected)).abs().max() < 1e-3
     assert len(model.predict_table()) == write.FITTED
+    assert model._fitted.stack.plan.preset.calibration == (write is version2)
