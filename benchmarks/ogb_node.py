@@ -34,7 +34,6 @@ PAPER_LAM = {'arxiv': 0.95, 'products': 0.97}
 PAPER_STEPS = (0, 1, 3, 5, 7, 9)
 TINY_NODES = 300
 _SIZE_RULES = (
-    (size_rules, '_LARGE_CELLS'),
     (size_rules, '_MAX_TREE_CELLS'),
     (blocks, '_LARGE_CELLS'),
     (folds, '_CHUNK_CELLS'),

@@ -68,9 +68,13 @@ def join_texts(blocks: list[Block]) -> np.ndarray:
     return np.array(joined, dtype=object)
 
 
+def is_large_block(num_nodes: int, width: int) -> bool:
+    return num_nodes * width > _LARGE_CELLS
+
+
 def storage_dtype(num_nodes: int, width: int) -> torch.dtype:
     """Half precision for large blocks. Only for values near 1 in size."""
-    large = width > 1 and num_nodes * width > _LARGE_CELLS
+    large = width > 1 and is_large_block(num_nodes, width)
     return torch.float16 if large else torch.float32
 
 

@@ -11,6 +11,7 @@ from bestow_pyg.sparse.jit import kernel
 
 # A shared hub says little, and going through it costs its degree squared.
 _MAX_GO_BETWEEN_DEGREE = 256
+_LIKENESS_WEIGHT = 0.1
 
 
 class Closest(NamedTuple):
@@ -28,34 +29,35 @@ class Closest(NamedTuple):
 
 
 def find_closest(
-    adjacency: Adjacency, nodes: Tensor, known: Tensor, count: int
+    adjacency: Adjacency,
+    nodes: Tensor,
+    known: Tensor,
+    count: int,
+    traits: Tensor,
 ) -> Closest:
     """Up to ``count`` others within two hops, by overlap plus link.
 
-    Where several tie for the last place, none is taken, so that the result
-    does not depend on how the nodes are numbered.
+    Like ``[N, d]`` traits add a little, which settles ties as in a clique.
+    Where several still tie for the last place, none is taken, so that the
+    result does not depend on how the nodes are numbered.
     """
     size, weight = adjacency.num_nodes, adjacency.weight
-    shape = len(nodes), count + 1
-    found, overlap, link = (
-        np.zeros(shape, dtype) for dtype in (np.int64, np.float32, np.float32)
-    )
+    found = np.zeros((len(nodes), count + 1), np.int64)
+    scores = np.zeros((*found.shape, 3), np.float32)
     _fill_closest(
         adjacency.rowptr.cpu().numpy(),
         adjacency.col.cpu().numpy(),
         np.ones(adjacency.num_entries, np.float32)
         if weight is None
         else weight.float().cpu().numpy(),
-        nodes.cpu().numpy(),
-        known.cpu().numpy(),
+        *(each.cpu().numpy() for each in (nodes, known, traits)),
         np.zeros((2, size), np.float32),
         np.zeros(size, np.int64),
         found,
-        overlap,
-        link,
+        scores,
     )
-    closeness = overlap + link
-    taken = closeness[:, :-1] > closeness[:, -1:] * (1 + 1e-5)
+    closeness, overlap, link = scores.transpose(2, 0, 1)
+    taken = closeness[:, :-1] > closeness[:, -1:] * (1 + 1e-6)
     return Closest(
         *(
             torch.from_numpy(table[:, :-1] * taken).to(adjacency.device)
@@ -71,11 +73,11 @@ def _fill_closest(
     weight: np.ndarray,
     nodes: np.ndarray,
     known: np.ndarray,
+    traits: np.ndarray,
     tallies: np.ndarray,
     met: np.ndarray,
     found: np.ndarray,
-    overlap: np.ndarray,
-    link: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
     shared, linked = tallies[0], tallies[1]
     for row, node in enumerate(nodes):
@@ -95,19 +97,15 @@ def _fill_closest(
                     if known[col[far]] and col[far] != near and weight[far]:
                         num_met = _meet(col[far], 1, shared, met, num_met)
         for other in met[:num_met]:
-            if known[other] and other != node:
-                sizes = (stop - start + 1.0) * (
-                    rowptr[other + 1] - rowptr[other] + 1
-                )
-                _insert(
-                    found[row],
-                    overlap[row],
-                    link[row],
-                    other,
-                    shared[other] / sizes**0.5,
-                    linked[other],
-                )
+            size = rowptr[other + 1] - rowptr[other] + 1.0
+            overlap = shared[other] / (size * (stop - start + 1)) ** 0.5
+            link = np.float64(linked[other])
             shared[other] = linked[other] = 0
+            in_reach = overlap + link + _LIKENESS_WEIGHT > scores[row, -1, 0]
+            if in_reach and known[other] and other != node:
+                alike = _LIKENESS_WEIGHT * _likeness(traits, node, other)
+                entry_scores = overlap + link + alike, overlap, link
+                _insert(found[row], scores[row], other, entry_scores)
 
 
 @kernel
@@ -122,21 +120,26 @@ def _meet(
 
 
 @kernel
+def _likeness(traits: np.ndarray, node: int, other: int) -> float:
+    """From 0 to 1. A difference of 1 or more counts as wholly unlike."""
+    alike = 0.0
+    for column in range(traits.shape[1]):
+        alike += max(1 - abs(traits[node, column] - traits[other, column]), 0)
+    return alike / max(traits.shape[1], 1)
+
+
+@kernel
 def _insert(
-    nodes: np.ndarray,
-    overlaps: np.ndarray,
-    links: np.ndarray,
-    node: int,
-    overlap: float,
-    link: float,
+    nodes: np.ndarray, scores: np.ndarray, node: int, new: tuple[float, ...]
 ) -> None:
+    """Keeps the rows in descending order of their first score."""
     for place in range(len(nodes) - 1, -1, -1):
-        if overlaps[place] + links[place] >= overlap + link:
+        if scores[place, 0] >= new[0]:
             return
+        for column in range(3):
+            if place + 1 < len(nodes):
+                scores[place + 1, column] = scores[place, column]
+            scores[place, column] = new[column]
         if place + 1 < len(nodes):
             nodes[place + 1] = nodes[place]
-            overlaps[place + 1], links[place + 1] = (
-                overlaps[place],
-                links[place],
-            )
-        nodes[place], overlaps[place], links[place] = node, overlap, link
+        nodes[place] = node

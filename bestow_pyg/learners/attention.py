@@ -1,7 +1,7 @@
 """A stacker that learns which of the closest known labels to trust."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import torch
@@ -15,7 +15,7 @@ from bestow_pyg.data.ranks import MAX_COMPARED_COLUMNS, ranked_columns
 from bestow_pyg.data.target import spread_labels
 from bestow_pyg.learners.base import Lesson
 from bestow_pyg.learners.encoder import Encoder
-from bestow_pyg.learners.network import Network, Training, perceptron
+from bestow_pyg.learners.network import BatchedNetwork, Copies, perceptron
 from bestow_pyg.storable import storable
 
 _CHUNK_ROWS = 512
@@ -43,15 +43,18 @@ class _View(NamedTuple):
 
 @storable
 @dataclass(frozen=True)
-class LabelAttention(Network):
+class LabelAttention(BatchedNetwork):
     """Corrects the first layer's blend by attention over known labels.
 
     A node compares itself with each of the closest known nodes outside its
     fold, by their features and their shared neighbours, and so weighs their
     errors. An MLP takes the result, and the node's own columns. It predicts
-    values or two classes, and its other settings are :class:`MLP`'s.
+    values or two classes, and belongs in the top layer. Its other settings
+    are :class:`MLP`'s.
 
     Args:
+        patience: For classes, which overfit sooner. On values it trains to
+            the end, as one fold's errors are too noisy to stop by.
         num_closest: How many known nodes, within two hops, a node attends to.
     """
 
@@ -61,7 +64,7 @@ class LabelAttention(Network):
     weight_decay: float = 0.15
     num_epochs: int = 12
     max_steps: int = 1000
-    patience: int | None = None
+    patience: int | None = 3
     num_closest: int = 16
 
     name: ClassVar = 'label_attention'
@@ -81,24 +84,24 @@ class LabelAttention(Network):
             aims = aims / unit
         viewer = Viewer(Encoder.fit(rows), unit, self.num_closest)
         view = _View(*map(torch.cat, zip(*viewer(rows), strict=True)))
-        training = Training(
-            self,
+        copies = Copies(
+            self if lesson.num_classes else replace(self, patience=None),
             lesson,
             lambda weights, batch, masks: _forward(
                 weights, _View(*(part[batch] for part in view)), masks
             ),
             aims.expand(lesson.held_out.shape[1], -1),
         )
-        weights = training.run(self._initial(training, view))
+        weights = copies.run(self._initial(copies, view))
         return LabelAttentionModel(viewer, weights)
 
-    def _initial(self, training: Training, view: _View) -> list[Tensor]:
+    def _initial(self, copies: Copies, view: _View) -> list[Tensor]:
         own, outputs = view.own.shape[1], view.start.shape[1]
         joined = own + _NUM_HEADS * (_PAIR_WIDTH + outputs + 1)
-        query, _ = training.layers([own, _PAIR_WIDTH])
-        pair = training.layers([view.pairs.shape[2], _PAIR_WIDTH])
-        score, _ = training.layers([_PAIR_WIDTH, _NUM_HEADS])
-        head = training.layers([joined, *self.hidden, outputs])
+        query, _ = copies.layers([own, _PAIR_WIDTH])
+        pair = copies.layers([view.pairs.shape[2], _PAIR_WIDTH])
+        score, _ = copies.layers([_PAIR_WIDTH, _NUM_HEADS])
+        head = copies.layers([joined, *self.hidden, outputs])
         gains = query.new_ones(len(query), 1, own)
         shortcut = query.new_zeros(len(query), joined, outputs)
         return [gains, query, *pair, score, shortcut, *head]
@@ -124,8 +127,8 @@ class LabelAttentionModel:
         weights = [each.to(rows.whole.graph.device) for each in self.weights]
         parts = []
         for view in self.viewer(rows):
-            copies = (x.expand(len(weights[0]), *x.shape) for x in view)
-            parts.append(_forward(weights, _View(*copies)).transpose(0, 1))
+            shared = (x.expand(len(weights[0]), *x.shape) for x in view)
+            parts.append(_forward(weights, _View(*shared)).transpose(0, 1))
         out = torch.cat(parts)
         return out.softmax(2) if out.shape[2] > 1 else out * self.viewer.unit
 
@@ -141,8 +144,13 @@ class Viewer:
 
     def __call__(self, rows: Rows) -> Iterator[_View]:
         problem, graph = rows.whole, rows.whole.graph
+        ranks, codes = graph.memo('traits', lambda: _traits(problem))
         closest = find_closest(
-            graph.adjacency, rows.index, problem.known, self.num_closest
+            graph.adjacency,
+            rows.index,
+            problem.known,
+            self.num_closest,
+            torch.cat([ranks, codes], dim=1),
         )
         labels = spread_labels(problem.labels, problem.target.num_classes)
         visible = problem.visible()
@@ -157,7 +165,7 @@ class Viewer:
             label = labels[near.nodes] / self.unit * present[..., None]
             error = (label - theirs) * present[..., None]
             apart = (theirs - mine) / 2
-            pairs = _compare(problem, part.index, near)
+            pairs = _compare(problem, part.index, near, ranks, codes)
             pairs += [0.4 * label, apart, apart.abs(), apart + error / 2]
             start = (mine + 1e-3).log() if mine.shape[2] > 1 else mine
             yield _View(
@@ -175,30 +183,43 @@ def _guesses(rows: Rows, nodes: Tensor) -> Tensor:
     return torch.einsum('nkmc,nm->nkc', rows.guess[nodes].float(), shares)
 
 
-def _compare(problem: Problem, nodes: Tensor, near: Closest) -> list[Tensor]:
+def _traits(problem: Problem) -> tuple[Tensor, Tensor]:
+    """The ``[N, _]`` ranks and category codes by which nodes are compared."""
+    empty = problem.graph.adjacency.degree.new_empty(len(problem.known), 0)
+    ranks = [
+        to_tensor(column, empty.device)
+        for column in ranked_columns(problem.features)
+    ]
+    codes = [
+        block.values[:, :MAX_COMPARED_COLUMNS].nan_to_num(-1)
+        for block in problem.features
+        if block.kind == 'category'
+    ]
+    return (
+        torch.column_stack([empty, *ranks]).float(),
+        torch.column_stack([empty, *codes]).float(),
+    )
+
+
+def _compare(
+    problem: Problem,
+    nodes: Tensor,
+    near: Closest,
+    ranks: Tensor,
+    codes: Tensor,
+) -> list[Tensor]:
     """``[n, k, _]`` columns, of about unit size, that no label enters."""
-    graph, nodes, others = problem.graph, nodes[:, None], near.nodes
-    degree = graph.adjacency.degree
-    columns = [
+    nodes, others = nodes[:, None], near.nodes
+    degree, gap = problem.graph.adjacency.degree, ranks[others] - ranks[nodes]
+    structure = [
         3 * near.overlap - 1.5,
         3 * near.link - 1.5,
         degree[others].log1p() - degree[nodes].log1p(),
     ]
-    for ranks in graph.memo(
-        'ranks',
-        lambda: [
-            to_tensor(column, graph.device)
-            for column in ranked_columns(problem.features)
-        ],
-    ):
-        gap = ranks[others] - ranks[nodes]
-        columns += [gap, gap.abs()]
-    pairs = [torch.stack(columns, 2).float()]
+    pairs = [torch.stack(structure, 2).float(), gap, gap.abs()]
+    pairs.append((codes[others] == codes[nodes]).float())
     for block in problem.features:
-        if block.kind == 'category':
-            codes = block.values[:, :MAX_COMPARED_COLUMNS]
-            pairs.append((codes[others] == codes[nodes]).float())
-        elif block.kind == 'vector':
+        if block.kind == 'vector':
             a, b = (block.take(end).nan_to_num() for end in (others, nodes))
             cosine = functional.cosine_similarity(a, b, dim=2)
             pairs.append(3 * cosine[..., None])

@@ -109,8 +109,9 @@ class Learner(ABC):
             the trainer's device. ``'graph'``: the same, with
             ``rows.whole``, and all nodes are predicted in one call.
         needs: What its predictions use besides its input blocks.
-        general: Whether it gains from any dense columns. If not, it is
-            fitted once, in the first layer, on the nodes' own features.
+        general: Whether it gains from any dense columns. If not, the first
+            layer fits it once, on the nodes' own features, and only a list
+            of that layer's own puts it in a higher one.
         pretrained: Whether it starts from a stored model. If so,
             :meth:`pinned` and :meth:`features` run before any training.
     """

@@ -91,6 +91,10 @@ class KrigingModel:
 
     def predict(self, rows: Rows) -> Tensor:
         problem, known = rows.whole, _sample(nodes_of(rows.whole.known))
+        if not len(known):
+            return self.weights.new_zeros(
+                len(rows), problem.folds.num_copies, 1, device=known.device
+            )
         kernels = _Kernels(problem, self.encoder)
         weights = self.weights.to(known.device)
 

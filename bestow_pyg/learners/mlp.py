@@ -12,8 +12,8 @@ from bestow_pyg.learners.base import Lesson, mean_of_taught
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.learners.network import (
     CHUNK_ROWS,
-    Network,
-    Training,
+    BatchedNetwork,
+    Copies,
     perceptron,
 )
 from bestow_pyg.storable import storable
@@ -21,7 +21,7 @@ from bestow_pyg.storable import storable
 
 @storable
 @dataclass(frozen=True)
-class MLP(Network):
+class MLP(BatchedNetwork):
     """An MLP on robustly scaled columns, with averaged weights.
 
     Args:
@@ -47,14 +47,14 @@ class MLP(Network):
             deviation = (squares.sum(0) / taught.sum(0)).sqrt().float()
             scale = torch.where(deviation > 0, deviation, 1)[:, None]
             aims = (aims - centre) / scale
-        training = Training(
+        copies = Copies(
             self,
             lesson,
             lambda weights, rows, masks: perceptron(weights, x[rows], masks),
             aims,
         )
         sizes = [x.shape[1], *self.hidden, targets.shape[1]]
-        weights = training.run(training.layers(sizes))
+        weights = copies.run(copies.layers(sizes))
         return MLPModel(encoder, weights, centre.cpu(), scale.cpu())
 
     def seconds(self, shape: Shape) -> float:

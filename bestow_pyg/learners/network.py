@@ -15,11 +15,11 @@ _MIN_STEPS_AN_EPOCH = 8
 _MAX_STOPPING_ROWS = 4096
 
 # From weights, each copy's [m, b] rows and dropout masks, to [m, b, C].
-Forward = Callable[[list[Tensor], Tensor, list[Tensor] | None], Tensor]
+BatchedForward = Callable[[list[Tensor], Tensor, list[Tensor] | None], Tensor]
 
 
 @dataclass(frozen=True)
-class Network(Learner):
+class BatchedNetwork(Learner):
     """The settings that :class:`MLP` describes, and a schedule from them."""
 
     hidden: tuple[int, ...] = (128, 128)
@@ -35,7 +35,7 @@ class Network(Learner):
         return max(min(self.num_epochs, self.max_steps // steps), 1)
 
 
-class Training:
+class Copies:
     """The state of all copies. Nothing passes from one copy to another.
 
     Args:
@@ -43,7 +43,11 @@ class Training:
     """
 
     def __init__(
-        self, network: Network, lesson: Lesson, forward: Forward, aims: Tensor
+        self,
+        network: BatchedNetwork,
+        lesson: Lesson,
+        forward: BatchedForward,
+        aims: Tensor,
     ) -> None:
         self.network, self.lesson = network, lesson
         self.forward, self.aims = forward, aims
@@ -144,11 +148,11 @@ class Training:
 class _Stopping:
     """Keeps each copy's best weights, judged on the rows it holds out."""
 
-    def __init__(self, training: Training, averages: list[Tensor]) -> None:
-        self.training, self.averages = training, averages
-        held_out = training.lesson.held_out.T
+    def __init__(self, copies: Copies, averages: list[Tensor]) -> None:
+        self.copies, self.averages = copies, averages
+        held_out = copies.lesson.held_out.T
         size = min(int(held_out.sum(1).max()), _MAX_STOPPING_ROWS)
-        self.patience = training.network.patience if size else None
+        self.patience = copies.network.patience if size else None
         self.rows = (~held_out).byte().argsort(dim=1, stable=True)[:, :size]
         self.counted = held_out.gather(1, self.rows)
         self.best = [average.clone() for average in averages]
@@ -160,7 +164,7 @@ class _Stopping:
         if self.patience is None:
             self.best = self.averages
             return False
-        losses = self.training.losses(self.averages, self.rows)
+        losses = self.copies.losses(self.averages, self.rows)
         loss = (losses * self.counted).sum(1)
         better = (loss < self.best_loss) & (self.waited < self.patience)
         self.best_loss = torch.where(better, loss, self.best_loss)

@@ -64,6 +64,8 @@ class StackedEnsemble(BaseEstimator):
         score_without_graph_: The same, for the learners without the graph.
         held_out_: The nodes, labels and predictions behind ``score_``.
         failures_: Why each learner that was left out was left out.
+        notes_: Each choice that the fit announced.
+        table_options_: How ``read_tables`` read the data, for its ``like``.
     """
 
     def __init__(

@@ -11,6 +11,7 @@ from bestow_pyg.data.blocks import GRAPH, LABELS, Block, Needs, storage_dtype
 from bestow_pyg.data.graph import lazy_walk
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.target import spread_labels
+from bestow_pyg.learners import LabelAttention
 from bestow_pyg.learners.base import mean_of_taught
 from bestow_pyg.sparse import Adjacency, Operator
 from bestow_pyg.stacking import signals
@@ -171,7 +172,13 @@ class Relay:
         """Of a learner that comes twice, the one that sees the graph."""
         if self.layer > 1:
             return []
-        members = self.plan.layer(1)
+        # Attention reads labels by the row's fold, whichever copy is asked,
+        # so propagating its copies would hand a node its own label back.
+        members = [
+            member
+            for member in self.plan.layer(1)
+            if not isinstance(member.learner, LabelAttention)
+        ]
         label_free = [m for m in members if 'labels' not in m.learner.needs]
         informed = [m.learner for m in members if not m.own_features]
         return [

@@ -1,5 +1,6 @@
 """How a preset adapts to the data. Every rule reads its shape alone."""
 
+from bestow_pyg.data.blocks import is_large_block
 from bestow_pyg.data.problem import Shape
 from bestow_pyg.learners import (
     KNN,
@@ -17,7 +18,6 @@ from bestow_pyg.learners.kriging import MAX_LABELS
 from bestow_pyg.stacking.presets import QUICK_ATTENTION, Preset
 
 MAX_SIGNAL_WIDTH = 64
-_LARGE_CELLS = 2**25
 _MAX_TREE_CELLS = 1_000_000
 _MAX_SMOOTHED_NODES = 200_000
 _MAX_AFFINITY_ENTRIES = 10_000_000
@@ -39,7 +39,7 @@ _SMOOTHED_RIDGES = (
 
 def is_large(shape: Shape) -> bool:
     """Whether only the strongest few signals are worth their memory."""
-    return shape.num_nodes * shape.outputs > _LARGE_CELLS
+    return is_large_block(shape.num_nodes, shape.outputs)
 
 
 def affords_affinity(shape: Shape) -> bool:
@@ -62,7 +62,7 @@ def smoothed_ridges(shape: Shape) -> list[Learner]:
 def suited(learners: list[Learner], shape: Shape) -> list[Learner]:
     """Those of a preset's learners that apply, and that scale to the data."""
     learners = [
-        _stopped(learner, shape)
+        learner
         for learner in learners
         if not learner.lacks(shape) and _repays(learner, shape)
     ]
@@ -100,13 +100,6 @@ def _repays(learner: Learner, shape: Shape) -> bool:
         and shape.num_nodes <= _MAX_KRIGED_NODES
         and shape.num_entries <= _MAX_KRIGED_ENTRIES
     )
-
-
-def _stopped(learner: Learner, shape: Shape) -> Learner:
-    """A class says less than a value, so attention overfits it sooner."""
-    if shape.num_classes and learner == LabelAttention():
-        return LabelAttention(num_epochs=16, patience=3)
-    return learner
 
 
 def _has_mlp(learners: list[Learner]) -> bool:

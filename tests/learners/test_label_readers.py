@@ -161,3 +161,22 @@ def test_the_default_takes_them_where_they_repay(labels, classes, expected):
     shape = Shape(2 * labels, 10 * labels, labels, 8, classes, 5)
     names = {m.name for m in Plan.make(Preset(), shape, chosen=False).members}
     assert names & {'kriging', 'label_attention'} == expected
+
+
+@pytest.mark.parametrize('name', QUICK)
+def test_in_the_first_layer_no_answer_uses_its_own_label(name):
+    data = graph()
+    model, known = trainer([QUICK[name]]).fit(data), data.train_mask
+    node = int(known.nonzero()[0])
+    data.x[-1] += 1
+    before = model.predict(data, known_mask=known)
+    data.y[node] += 10
+    after = model.predict(data, known_mask=known)
+    assert after[node] == before[node] and not torch.equal(after, before)
+
+
+@pytest.mark.parametrize('name', QUICK)
+def test_answers_with_no_known_label(name):
+    data = graph()
+    model = trainer(['linear', QUICK[name]]).fit(data)
+    assert model.evaluate(data, data.train_mask)['rmse'] < 0.6 * data.y.std()

@@ -7,7 +7,7 @@ from bestow_pyg import Preset
 from bestow_pyg.data import blocks, folds
 from bestow_pyg.data.problem import Shape
 from bestow_pyg.learners import MLP
-from bestow_pyg.stacking import plan, size_rules, stack
+from bestow_pyg.stacking import plan, stack
 from tests.toys import Spy, accuracy, graph, trainer
 
 PRODUCTS = Shape(2_449_029, 123_718_280, 196_615, 100, 47, 5)
@@ -15,7 +15,6 @@ PRODUCTS = Shape(2_449_029, 123_718_280, 196_615, 100, 47, 5)
 
 @pytest.fixture
 def large(monkeypatch):
-    monkeypatch.setattr(size_rules, '_LARGE_CELLS', 100)
     monkeypatch.setattr(blocks, '_LARGE_CELLS', 100)
     monkeypatch.setattr(folds, '_CHUNK_CELLS', 100)
     monkeypatch.setattr(folds, '_SUMMED_CELLS', 100)
