@@ -16,6 +16,7 @@ from bestow_pyg.learners.linear import Linear, SparseLinear, Text
 from bestow_pyg.learners.localized import LGAT, LGCN, LGIN
 from bestow_pyg.learners.mlp import MLP
 from bestow_pyg.learners.smoothed_ridge import SmoothedRidge
+from bestow_pyg.learners.term_forest import TermForest
 from bestow_pyg.learners.transformer import Transformer
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     'RandomForest',
     'SmoothedRidge',
     'SparseLinear',
+    'TermForest',
     'Text',
     'Transformer',
 ]
@@ -59,6 +61,7 @@ _NAMED = {
         Text(),
         SparseLinear(),
         SmoothedRidge(),
+        TermForest(),
         LGCN(),
         LGAT(),
         LGIN(),

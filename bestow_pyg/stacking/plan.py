@@ -47,7 +47,7 @@ class Plan:
         ]
         first = layers[0]
         if preset.smoothed_features and not chosen:
-            first = first + size_rules.smoothed_ridges(shape)
+            first = first + size_rules.on_smoothed_features(shape)
         members = _first_layer(first, preset, shape)
         general = [learner for learner in layers[-1] if learner.general]
         for layer in range(2, preset.num_layers + 1):

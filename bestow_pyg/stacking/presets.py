@@ -35,7 +35,8 @@ class Preset:
             with like features and many shared neighbours.
         neighbourhood_columns: Give learners the neighbours' features.
         structural_columns: Give them PageRank and, stackers, eigenvectors.
-        smoothed_features: Add ridge models on propagated wide features.
+        smoothed_features: Add ridge models, and a forest, on propagated wide
+            features.
         closed_form_candidates: Offer the selection smoothed and corrected
             blends, Correct and Smooth among them.
         select_all_layers: Select among all layers, not only the top one.

@@ -13,6 +13,7 @@ from bestow_pyg.learners import (
     Linear,
     RandomForest,
     SmoothedRidge,
+    TermForest,
 )
 from bestow_pyg.learners.kriging import MAX_LABELS
 from bestow_pyg.stacking.presets import QUICK_ATTENTION, Preset
@@ -20,6 +21,8 @@ from bestow_pyg.stacking.presets import QUICK_ATTENTION, Preset
 MAX_SIGNAL_WIDTH = 64
 _MAX_TREE_CELLS = 1_000_000
 _MAX_SMOOTHED_NODES = 200_000
+_MAX_TERM_NODES = 50_000
+_MAX_TERM_LABELS = 1000
 _MAX_AFFINITY_ENTRIES = 10_000_000
 _FEW_LABEL_CELLS = 3000
 _MANY_LABELS = 10_000
@@ -54,9 +57,15 @@ def count_folds(preset: Preset, num_train: int, outputs: int) -> int:
     return preset.num_folds or (10 if few else 5)
 
 
-def smoothed_ridges(shape: Shape) -> list[Learner]:
-    suits = shape.has_vectors and shape.num_nodes <= _MAX_SMOOTHED_NODES
-    return list(_SMOOTHED_RIDGES) if suits else []
+def on_smoothed_features(shape: Shape) -> list[Learner]:
+    if not shape.has_vectors or shape.num_nodes > _MAX_SMOOTHED_NODES:
+        return []
+    forest_suits = (
+        not TermForest().lacks(shape)
+        and shape.num_nodes <= _MAX_TERM_NODES
+        and shape.num_train <= _MAX_TERM_LABELS
+    )
+    return [*_SMOOTHED_RIDGES, *[TermForest()] * forest_suits]
 
 
 def suited(learners: list[Learner], shape: Shape) -> list[Learner]:

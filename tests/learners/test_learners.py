@@ -30,7 +30,9 @@ QUICK = {
     'sparse_linear': 'sparse_linear',
     'smoothed_ridge': learners.SmoothedRidge(num_rounds=1),
     'kernel_ridge': learners.SmoothedRidge(gamma=2.0),
+    'term_forest': learners.TermForest(num_trees=10, num_terms=200),
 }
+WIDE = 'sparse_linear', 'smoothed_ridge', 'kernel_ridge', 'term_forest'
 
 
 def telling_graph(task, name, seed=0):
@@ -41,7 +43,7 @@ def telling_graph(task, name, seed=0):
     data.x = None
     if name == 'text':
         data.text = toys.texts(group, seed)
-    elif name in ('sparse_linear', 'smoothed_ridge', 'kernel_ridge'):
+    elif name in WIDE:
         favoured = np.arange(300) % 3 == group[:, None].numpy()
         data.x = torch.tensor(rng.random((180, 300)) < 0.01 + 0.2 * favoured)
     else:
@@ -134,6 +136,26 @@ def test_a_forest_kept_as_arrays_predicts_as_scikit_learn_does(monkeypatch):
     lesson = lesson_of(data.x, data.y, num_classes=3)
     answers = learners.RandomForest(15).fit(lesson).predict(lesson.rows)
     same(answers[:, 0].double().numpy(), forests[0].predict(data.x.numpy()))
+
+
+def test_the_term_forest_reads_the_neighbours_use_of_common_terms(monkeypatch):
+    inputs, fit = [], learners.ExtraTrees.fit
+
+    def remembered(forest, lesson):
+        inputs.append(lesson.rows.blocks[0].values)
+        return fit(forest, lesson)
+
+    monkeypatch.setattr(learners.ExtraTrees, 'fit', remembered)
+    data = telling_graph('multiclass', 'term_forest')
+    data.x = 2.5 * data.x
+    data.x[:90, 7] = data.x[:60, 250] = 0.5
+    plain([learners.TermForest(1, num_terms=2)], num_folds=2).fit(data)
+    links = torch.zeros(180, 180)
+    links[tuple(data.edge_index)] = links[tuple(data.edge_index.flip(0))] = 1
+    mean = links / links.sum(1, keepdim=True)
+    one_hop = mean @ (data.x[:, [7, 250]] != 0).float()
+    expected = torch.cat([one_hop, mean @ one_hop], dim=1)
+    same(inputs[0], expected[data.train_mask])
 
 
 def test_lightgbm_keeps_to_one_thread_on_macos(monkeypatch):

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from bestow_pyg import StackedEnsemble
-from bestow_pyg.learners import Kriging, LabelAttention
+from bestow_pyg.learners import Kriging, LabelAttention, TermForest
 from tests import toys
 from tests.toys import NET, TREES, graph, same, trainer
 
-LEARNERS = [NET, TREES, 'linear', 'label_propagation', 'text']
+LEARNERS = [NET, TREES, 'linear', 'label_propagation', 'text', TermForest(2)]
 
 
 def life(data, grown, folder, **options):
