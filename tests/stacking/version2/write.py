@@ -19,6 +19,8 @@ FITTED, GROWN = 120, 126
 
 
 def graph(name, size):
+    if name == 'terms':
+        return version1.graph('classes', size)
     data, nodes = version1.graph(name, size), torch.arange(size)
     data.val_mask = (nodes >= 30) & (nodes < FITTED)
     data.text = None
@@ -35,6 +37,9 @@ def trainers():
     return {
         'values': StackedEnsemble(layers, preset=top),
         'classes': StackedEnsemble(['linear'], preset=top, num_layers=1),
+        'terms': StackedEnsemble(
+            [learners.TermForest(2)], preset=top, num_layers=1
+        ),
     }
 
 
