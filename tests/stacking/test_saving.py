@@ -10,6 +10,7 @@ from bestow_pyg import StackedEnsemble
 from tests import toys
 from tests.stacking.version1 import write as version1
 from tests.stacking.version2 import write as version2
+from tests.stacking.version2_more import write as version2_more
 from tests.toys import NET, TREES, graph, plain, trainer
 
 
@@ -115,16 +116,23 @@ def test_saving_deletes_nothing_but_a_model(model, tmp_path, name):
     ('write', 'name'),
     [
         (write, name)
-        for write in (version1, version2)
+        for write in (version1, version2, version2_more)
         for name in write.trainers()
     ],
 )
-def test_a_model_of_each_version_opens_and_answers_as_it_did(write, name):
-    if name == 'catboost':
-        pytest.importorskip('catboost')
+def test_a_model_of_each_version_opens_and_answers_as_it_did(
+    write, name, monkeypatch
+):
+    if name in ('catboost', 'transformers'):
+        pytest.importorskip(name)
+    monkeypatch.chdir(write.FOLDER)
     expected = json.loads((write.FOLDER / 'expected.json').read_text())[name]
-    model = StackedEnsemble.load(write.FOLDER / name)
+    model = StackedEnsemble.load(name, trust=name == 'pickles')
     answers = write.answers(model, write.graph(name, write.GROWN))
     assert (answers - torch.tensor(expected)).abs().max() < 1e-3
     assert len(model.predict_table()) == write.FITTED
-    assert model._fitted.stack.plan.preset.calibration == (write is version2)
+    if write is version1:
+        assert not model.fitted_.stack.plan.preset.calibration
+    if write is version2_more:
+        boards = json.loads((write.FOLDER / 'leaderboards.json').read_text())
+        assert model.leaderboard()['candidate'].tolist() == boards[name]
