@@ -19,7 +19,7 @@ import pandas as pd
 import bestow_pyg
 from benchmarks import graphs
 from benchmarks.output import RESULTS, write_table
-from bestow_pyg.data.datasets import generate_town
+from bestow_pyg.datasets import generate_town
 
 PLACE = ['Latitude', 'Longitude']
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bestow_pyg import learners, nn, transforms
-    from bestow_pyg.data.tables import read_tables
     from bestow_pyg.nn import EnergyPropagation
     from bestow_pyg.stacking.ensemble import StackedEnsemble
     from bestow_pyg.stacking.presets import Preset
+    from bestow_pyg.tables import read_tables
 
 __all__ = [
     'EnergyPropagation',
@@ -25,7 +25,7 @@ _HOMES = {
     'EnergyPropagation': 'nn',
     'Preset': 'stacking.presets',
     'StackedEnsemble': 'stacking.ensemble',
-    'read_tables': 'data.tables',
+    'read_tables': 'tables',
 }
 
 

@@ -6,7 +6,7 @@ They are in datasets.zip, at https://github.com/nd7141/bgnn.
 import argparse
 
 from bestow_pyg import StackedEnsemble
-from bestow_pyg.data.datasets import read_bgnn
+from bestow_pyg.datasets import read_bgnn
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument('folder', help='such as datasets/county')

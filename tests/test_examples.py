@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from benchmarks import ogb_files
-from bestow_pyg.data.datasets import generate_town
+from bestow_pyg.datasets import generate_town
 from tests import miniatures, toys
 
 EXAMPLES = Path(__file__).parents[1] / 'examples'

@@ -13,9 +13,9 @@ from torch_geometric.data import Data
 
 from bestow_pyg.cli import outputs, runs, terminal
 from bestow_pyg.cli.scores import Scores
-from bestow_pyg.data.datasets import generate_town
-from bestow_pyg.data.tables import read_tables
+from bestow_pyg.datasets import generate_town
 from bestow_pyg.stacking.ensemble import StackedEnsemble
+from bestow_pyg.tables import read_tables
 
 _TABLES = ('homes.csv', 'neighbours.csv')
 _BAR_WIDTH = 28

@@ -8,8 +8,8 @@ from torch_geometric.data import Data
 
 from bestow_pyg.cli import diagnostics, plots
 from bestow_pyg.cli.scores import Scores, figure
-from bestow_pyg.data.tables.notes import WARNING
 from bestow_pyg.stacking.ensemble import StackedEnsemble
+from bestow_pyg.tables.notes import WARNING
 
 
 def render_report(

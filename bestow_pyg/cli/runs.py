@@ -10,12 +10,12 @@ from torch_geometric.data import Data
 
 from bestow_pyg.cli import outputs, terminal
 from bestow_pyg.cli.scores import Scores
-from bestow_pyg.data.tables import read_tables
-from bestow_pyg.data.tables.notes import WARNING
 from bestow_pyg.extras import import_extra
 from bestow_pyg.learners import Transformer
 from bestow_pyg.stacking.ensemble import StackedEnsemble
 from bestow_pyg.stacking.presets import Preset
+from bestow_pyg.tables import read_tables
+from bestow_pyg.tables.notes import WARNING
 
 
 @terminal.plain_warnings()

@@ -10,8 +10,8 @@ from rich.text import Text
 from torch_geometric.data import Data
 
 from bestow_pyg.cli.scores import Scores, figure
-from bestow_pyg.data.tables import TableWarning
-from bestow_pyg.data.tables.notes import WARNING, listing
+from bestow_pyg.tables import TableWarning
+from bestow_pyg.tables.notes import WARNING, listing
 
 # Without markup, so that a user's [brackets] and :colons: stay as typed.
 results = Console(markup=False, emoji=False, highlight=False)

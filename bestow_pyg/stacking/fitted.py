@@ -65,7 +65,7 @@ class Fitted:
         given, features = data, Features.of(data)
         num_rows = features.num_nodes
         if self.table_options:
-            from bestow_pyg.data.tables import apply_links
+            from bestow_pyg.tables import apply_links
 
             data = apply_links(data, self.table_options)
             features = Features.of(data)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from bestow_pyg.data.columns import ColumnType
-from bestow_pyg.data.tables.headers import find_column, fold, match_column
-from bestow_pyg.data.tables.ids import choose_id_column
-from bestow_pyg.data.tables.notes import Notes, listing, option, quote
-from bestow_pyg.data.tables.options import Options
-from bestow_pyg.data.tables.parsing import Parser
-from bestow_pyg.data.tables.sheets import Sheet
+from bestow_pyg.tables.headers import find_column, fold, match_column
+from bestow_pyg.tables.ids import choose_id_column
+from bestow_pyg.tables.notes import Notes, listing, option, quote
+from bestow_pyg.tables.options import Options
+from bestow_pyg.tables.parsing import Parser
+from bestow_pyg.tables.sheets import Sheet
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import torch
 from benchmarks import graphs
 from benchmarks.tables import export_european
 from bestow_pyg import read_tables
-from bestow_pyg.data.tables import TableWarning
+from bestow_pyg.tables import TableWarning
 
 pytestmark = pytest.mark.filterwarnings(
-    'error::bestow_pyg.data.tables.TableWarning'
+    'error::bestow_pyg.tables.TableWarning'
 )
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from benchmarks import graphs
-from bestow_pyg.data.datasets import generate_town, read_bgnn
+from bestow_pyg.datasets import generate_town, read_bgnn
 
 
 def test_bgnn_folder(tmp_path):

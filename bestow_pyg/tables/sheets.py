@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bestow_pyg.data.limits import MAX_COLUMNS
-from bestow_pyg.data.tables.cells import spell_value
+from bestow_pyg.tables.cells import spell_value
 
 COMMENT_MARKS = ('#', '%')
 

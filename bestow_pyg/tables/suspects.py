@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from bestow_pyg.data.columns import ColumnType
-from bestow_pyg.data.tables.cells import matches, spell
-from bestow_pyg.data.tables.ids import is_id_name
-from bestow_pyg.data.tables.labels import Target
-from bestow_pyg.data.tables.notes import Notes, listing, option, quote
+from bestow_pyg.tables.cells import matches, spell
+from bestow_pyg.tables.ids import is_id_name
+from bestow_pyg.tables.labels import Target
+from bestow_pyg.tables.notes import Notes, listing, option, quote
 
 # In fewer rows than this, any pattern may be chance.
 _ENOUGH_ROWS = 10

@@ -8,18 +8,18 @@ import pandas as pd
 
 from bestow_pyg.data.columns import ColumnType
 from bestow_pyg.data.limits import MAX_CLASSES
-from bestow_pyg.data.tables.cells import (
+from bestow_pyg.tables.cells import (
     TEXT,
     is_filled,
     is_gap,
     matches,
     spell,
 )
-from bestow_pyg.data.tables.headers import find_column, match_column
-from bestow_pyg.data.tables.ids import choose_id_column, locate, read_ids
-from bestow_pyg.data.tables.notes import Notes, count, listing, option, quote
-from bestow_pyg.data.tables.parsing import Parser
-from bestow_pyg.data.tables.sheets import Sheet
+from bestow_pyg.tables.headers import find_column, match_column
+from bestow_pyg.tables.ids import choose_id_column, locate, read_ids
+from bestow_pyg.tables.notes import Notes, count, listing, option, quote
+from bestow_pyg.tables.parsing import Parser
+from bestow_pyg.tables.sheets import Sheet
 
 TASKS = ('regression', 'binary', 'multiclass')
 _MOST_NUMERIC_CLASSES = 20

@@ -10,9 +10,9 @@ from difflib import get_close_matches
 import numpy as np
 import pandas as pd
 
-from bestow_pyg.data.tables.cells import is_filled, spell, spell_value
-from bestow_pyg.data.tables.notes import Notes, count, listing, option, quote
-from bestow_pyg.data.tables.sheets import COMMENT_MARKS, Sheet, first_rows
+from bestow_pyg.tables.cells import is_filled, spell, spell_value
+from bestow_pyg.tables.notes import Notes, count, listing, option, quote
+from bestow_pyg.tables.sheets import COMMENT_MARKS, Sheet, first_rows
 
 
 def fold(name: object) -> str:

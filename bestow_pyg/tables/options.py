@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from bestow_pyg.data.columns import COLUMN_TYPES, ColumnType
-from bestow_pyg.data.tables.labels import TASKS
-from bestow_pyg.data.tables.notes import listing
+from bestow_pyg.tables.labels import TASKS
+from bestow_pyg.tables.notes import listing
 
 
 @dataclass(frozen=True)

@@ -11,27 +11,27 @@ import torch
 from torch_geometric.data import Data
 
 from bestow_pyg.data.columns import ColumnType
-from bestow_pyg.data.tables import edges as edge_tables
-from bestow_pyg.data.tables.files import Source, load
-from bestow_pyg.data.tables.headers import (
+from bestow_pyg.tables import edges as edge_tables
+from bestow_pyg.tables.files import Source, load
+from bestow_pyg.tables.headers import (
     find_column,
     match_column,
     with_header,
 )
-from bestow_pyg.data.tables.ids import read_ids, without_totals
-from bestow_pyg.data.tables.labels import (
+from bestow_pyg.tables.ids import read_ids, without_totals
+from bestow_pyg.tables.labels import (
     Target,
     read_split_column,
     read_split_table,
     read_target,
 )
-from bestow_pyg.data.tables.links import add_links
-from bestow_pyg.data.tables.nodes import align, read_features, resolve
-from bestow_pyg.data.tables.notes import Notes, count, listing, quote
-from bestow_pyg.data.tables.options import Options, as_name, as_names
-from bestow_pyg.data.tables.parsing import Conventions, Parser
-from bestow_pyg.data.tables.sheets import Sheet
-from bestow_pyg.data.tables.suspects import warn_of_spellings, warn_of_suspects
+from bestow_pyg.tables.links import add_links
+from bestow_pyg.tables.nodes import align, read_features, resolve
+from bestow_pyg.tables.notes import Notes, count, listing, quote
+from bestow_pyg.tables.options import Options, as_name, as_names
+from bestow_pyg.tables.parsing import Conventions, Parser
+from bestow_pyg.tables.sheets import Sheet
+from bestow_pyg.tables.suspects import warn_of_spellings, warn_of_suspects
 
 
 def read_tables(

@@ -13,9 +13,9 @@ import pandas as pd
 from bs4.dammit import UnicodeDammit
 
 from bestow_pyg.data.limits import MAX_CELL_LENGTH
-from bestow_pyg.data.tables.cells import TEXT
-from bestow_pyg.data.tables.notes import Notes, option, quote
-from bestow_pyg.data.tables.sheets import COMMENT_MARKS, Sheet, check_width
+from bestow_pyg.tables.cells import TEXT
+from bestow_pyg.tables.notes import Notes, option, quote
+from bestow_pyg.tables.sheets import COMMENT_MARKS, Sheet, check_width
 
 # In order of preference: commas also turn up inside numbers and sentences.
 _SEPARATORS = ('\t', ';', '|', ',', ' ')

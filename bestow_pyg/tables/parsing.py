@@ -9,23 +9,23 @@ from pandas.api.types import infer_dtype
 
 from bestow_pyg.data.columns import ColumnType, infer_column_type
 from bestow_pyg.data.limits import MAX_CELL_LENGTH
-from bestow_pyg.data.tables import dates
-from bestow_pyg.data.tables.cells import (
+from bestow_pyg.tables import dates
+from bestow_pyg.tables.cells import (
     is_filled,
     is_gap,
     matches,
     spell,
     spell_categories,
 )
-from bestow_pyg.data.tables.notes import (
+from bestow_pyg.tables.notes import (
     Notes,
     count,
     option,
     quote,
     type_option,
 )
-from bestow_pyg.data.tables.numbers import Numbers, read_numbers
-from bestow_pyg.data.tables.sheets import Sheet
+from bestow_pyg.tables.numbers import Numbers, read_numbers
+from bestow_pyg.tables.sheets import Sheet
 
 # With this share of numbers or dates in a column, the rest are mistakes.
 _MOST = 0.75

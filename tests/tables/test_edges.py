@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from bestow_pyg import read_tables
-from bestow_pyg.data.tables import TableWarning
+from bestow_pyg.tables import TableWarning
 
 NODES = 'id,a\n10,1\n20,2\n30,3\n40,4\n'
 EDGES = {

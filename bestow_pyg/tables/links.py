@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from torch_geometric.data import Data
 
-from bestow_pyg.data.tables.cells import is_filled, spell_categories
-from bestow_pyg.data.tables.headers import fold, match_column
-from bestow_pyg.data.tables.notes import Notes, count, listing, quote
+from bestow_pyg.tables.cells import is_filled, spell_categories
+from bestow_pyg.tables.headers import fold, match_column
+from bestow_pyg.tables.notes import Notes, count, listing, quote
 
 NUM_NEAREST = 10
 _LINKS = ('link_nearest', 'link_by')

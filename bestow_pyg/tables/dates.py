@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bestow_pyg.data.tables.cells import matches
+from bestow_pyg.tables.cells import matches
 
 _TIME = (
     r'(?:,?[ T]\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?'

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bestow_pyg.data.tables.cells import SHEET_ERRORS, TEXT, is_filled, spell
-from bestow_pyg.data.tables.headers import cut, find_column, fold, match_column
-from bestow_pyg.data.tables.ids import locate
-from bestow_pyg.data.tables.notes import Notes, count, listing, option, quote
-from bestow_pyg.data.tables.parsing import Parser
-from bestow_pyg.data.tables.sheets import COMMENT_MARKS, Sheet, first_rows
+from bestow_pyg.tables.cells import SHEET_ERRORS, TEXT, is_filled, spell
+from bestow_pyg.tables.headers import cut, find_column, fold, match_column
+from bestow_pyg.tables.ids import locate
+from bestow_pyg.tables.notes import Notes, count, listing, option, quote
+from bestow_pyg.tables.parsing import Parser
+from bestow_pyg.tables.sheets import COMMENT_MARKS, Sheet, first_rows
 
 _END_NAMES = (
     ('source', 'target'),

@@ -5,7 +5,7 @@ import torch
 from sklearn.metrics.pairwise import euclidean_distances, haversine_distances
 
 from bestow_pyg import read_tables
-from bestow_pyg.data.tables import TableWarning, apply_links
+from bestow_pyg.tables import TableWarning, apply_links
 
 ORDERS = 'id,device,y\na,7,1\nb,8,0\nc,7,\nd,,1\ne,,0\n'
 

@@ -7,7 +7,7 @@ import pytest
 
 from bestow_pyg import read_tables
 from bestow_pyg.data import limits
-from bestow_pyg.data.tables import delimited, files
+from bestow_pyg.tables import delimited, files
 
 CLEAN = 'id,city,area,price\na,Köln,1200.5,3.5\nb,Nîmes,-80,\nc,Köln,,7\n'
 EUROPEAN = (

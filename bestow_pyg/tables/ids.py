@@ -9,11 +9,11 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from bestow_pyg.data.tables.cells import is_filled, matches, spell
-from bestow_pyg.data.tables.headers import fold
-from bestow_pyg.data.tables.notes import Notes, option, quote
-from bestow_pyg.data.tables.numbers import read_numbers
-from bestow_pyg.data.tables.sheets import Sheet
+from bestow_pyg.tables.cells import is_filled, matches, spell
+from bestow_pyg.tables.headers import fold
+from bestow_pyg.tables.notes import Notes, option, quote
+from bestow_pyg.tables.numbers import read_numbers
+from bestow_pyg.tables.sheets import Sheet
 
 _ID_NAMES = ('id', 'nodeid', 'node')
 _ID_WORD = re.compile(r'(?i:(^|[\W_])(id|uuid)($|[\W_]))|[a-z]I[dD]$')

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from bestow_pyg import read_tables
-from bestow_pyg.data.tables import TableWarning
+from bestow_pyg.tables import TableWarning
 
 
 def table(cells, separator=','):

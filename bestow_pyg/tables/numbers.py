@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bestow_pyg.data.tables.cells import is_filled, is_gap, matches, spell
+from bestow_pyg.tables.cells import is_filled, is_gap, matches, spell
 
 _BARE = r'(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)?'
 _CURRENCY = '[$€£¥₹₩₽₺]'

@@ -13,10 +13,10 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet
 
-from bestow_pyg.data.tables.delimited import decode, split_text
-from bestow_pyg.data.tables.notes import Notes, listing, quote
-from bestow_pyg.data.tables.sheets import Sheet, check_width
 from bestow_pyg.extras import import_extra
+from bestow_pyg.tables.delimited import decode, split_text
+from bestow_pyg.tables.notes import Notes, listing, quote
+from bestow_pyg.tables.sheets import Sheet, check_width
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
