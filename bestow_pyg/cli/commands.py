@@ -43,9 +43,10 @@ def fit(
     edges: flags.Edges = None,
     *,
     target: Annotated[
-        str,
+        list[str],
         typer.Option(
-            metavar='NAME', help='The column to predict where it is empty.'
+            metavar='NAME',
+            help='The column to predict where it is empty. Repeatable.',
         ),
     ],
     out: Annotated[

@@ -68,6 +68,21 @@ def spell_categories(column: pd.Series) -> pd.Series:
     return cells.mask(lower.isin(SHEET_ERRORS), '')
 
 
+def own_values(column: pd.Series, is_written: bool) -> list[object]:
+    """The column's values in their own types.
+
+    A text file has no types, so there whole numbers and truth values count.
+    """
+    if not is_written:
+        return column.tolist()
+    cells = spell(column)
+    if matches(cells, r'0|-?[1-9]\d{0,18}').all():
+        return [*map(int, cells)]
+    if matches(cells, 'True|False').all():
+        return [cell == 'True' for cell in cells]
+    return cells.tolist()
+
+
 def matches(cells: pd.Series, pattern: str) -> np.ndarray:
     """Which cells match ``pattern`` from end to end."""
     found = pc.match_substring_regex(pa.array(cells.array), f'^(?:{pattern})$')

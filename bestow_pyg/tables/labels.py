@@ -1,27 +1,33 @@
-"""The target, and which of its rows are for training."""
+"""The targets, and which of their rows are for training."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import torch
+from torch_geometric.data import Data
 
 from bestow_pyg.data.columns import ColumnType
 from bestow_pyg.data.limits import MAX_CLASSES
+from bestow_pyg.tables import odd_labels
 from bestow_pyg.tables.cells import (
     TEXT,
     is_filled,
     is_gap,
     matches,
+    own_values,
     spell,
+    spell_categories,
 )
 from bestow_pyg.tables.headers import find_column, match_column
 from bestow_pyg.tables.ids import choose_id_column, locate, read_ids
 from bestow_pyg.tables.notes import Notes, count, listing, option, quote
 from bestow_pyg.tables.parsing import Parser
 from bestow_pyg.tables.sheets import Sheet
+from bestow_pyg.tables.spellings import TRUTH_VALUES, match_spellings
 
-TASKS = ('regression', 'binary', 'multiclass')
+TASKS = ('regression', 'binary', 'multiclass', 'multilabel')
 _MOST_NUMERIC_CLASSES = 20
 _PARTS = {
     'train': ('train', 'training'),
@@ -32,15 +38,127 @@ _PARTS = {
 
 @dataclass(frozen=True)
 class Target:
-    """Values with NaN gaps, or places in ``class_names`` with -1 gaps."""
+    """Values with NaN gaps, or places in ``class_names`` with -1 gaps.
+
+    Attributes:
+        y: ``[N]``, or ``[N, T]`` for several targets.
+        names: The target columns.
+        class_values: Each class as the source holds it, such as an integer.
+    """
 
     y: np.ndarray
     task: str
+    names: list[str]
     class_names: list[str] | None = None
+    class_values: list[object] | None = None
 
     @property
     def is_labelled(self) -> np.ndarray:
-        return ~np.isnan(self.y) if self.class_names is None else self.y >= 0
+        """The rows that have any label."""
+        if self.class_names is not None:
+            return self.y >= 0
+        return ~np.isnan(self.y).reshape(len(self.y), -1).all(axis=1)
+
+    def describe(self) -> str:
+        """A note on what is predicted, and how much of it is known."""
+        if self.y.ndim > 1:
+            kind = 'quantities' if self.task == 'regression' else 'yes or no'
+            what = f'targets {listing(self.names)} are {kind} ({self.task})'
+        elif self.class_names is None:
+            what = f'target {listing(self.names)} is a quantity (regression)'
+        else:
+            classes = f'{self.task}: {listing(self.class_names)}'
+            what = f'target {listing(self.names)} is a class ({classes})'
+        known = self.is_labelled
+        return (
+            f'The {what}, known in {count(known.sum(), "row")} and empty in '
+            f'{(~known).sum():,}.'
+        )
+
+    def store(self, data: Data, keep_types: bool = False) -> None:
+        """Sets ``y``, ``task``, ``target_names`` and any ``class_names``."""
+        data.y, data.task = torch.from_numpy(self.y), self.task
+        data.target_names = self.names
+        if self.class_names is not None:
+            data.class_names = (
+                self.class_values if keep_types else self.class_names
+            )
+
+
+def read_targets(
+    parser: Parser,
+    names: Sequence[str],
+    task: str | None = None,
+    types: Mapping[str, ColumnType] | None = None,
+    known_classes: Sequence[str] = (),
+    unlabelled: Sequence[str] | None = None,
+    ids: pd.Index | None = None,
+) -> Target:
+    """One target of any task, or several that are all yes/no or all values.
+
+    Args:
+        types: The column types that the user declared.
+        known_classes: The classes of an earlier fit, which keep their places.
+        unlabelled: The marks for "no label". With ``None``, a label that
+            looks like one gets a warning.
+        ids: The rows' ids, for messages.
+    """
+    types = types or {}
+
+    def read_one(name: str, task: str | None) -> Target:
+        return read_target(
+            parser, name, task, types.get(name), known_classes, unlabelled, ids
+        )
+
+    if len(names) == 1 and task != 'multilabel':
+        return read_one(names[0], task)
+    if task in ('binary', 'multiclass') or len(names) == 1:
+        raise ValueError(
+            f'The task {task!r} does not fit {count(len(names), "target")} '
+            f"({listing(names)}). Several targets are 'multilabel' or "
+            f"'regression'; one is 'binary', 'multiclass' or 'regression'."
+        )
+    if task != 'regression':
+        flags = {n: _read_flags(parser, n, unlabelled or ()) for n in names}
+        if _are_all_flags(flags, task):
+            y = np.column_stack([f for f in flags.values() if f is not None])
+            return Target(y, 'multilabel', list(names))
+    y = np.column_stack([read_one(name, 'regression').y for name in names])
+    return Target(y, 'regression', list(names))
+
+
+def _read_flags(
+    parser: Parser, name: str, unlabelled: Sequence[str]
+) -> np.ndarray | None:
+    """The column as 1, 0 and NaN, or ``None`` if it is not all yes and no."""
+    column = parser.sheet.cells[name]
+    cells = spell_categories(column).str.lower()
+    filled = ~(is_gap(cells) | _is_marked(column, unlabelled))
+    flags = cells.map(TRUTH_VALUES).to_numpy(float, na_value=np.nan)
+    if np.isnan(flags[filled]).any():
+        return None
+    return np.where(filled, flags, np.nan)
+
+
+def _are_all_flags(
+    flags: dict[str, np.ndarray | None], task: str | None
+) -> bool:
+    others = [name for name, values in flags.items() if values is None]
+    yes_no = [
+        name
+        for name, values in flags.items()
+        if values is not None and not np.isnan(values).all()
+    ]
+    if others and (yes_no or task):
+        unlike = f', unlike {listing(yes_no, 3)}' if yes_no else ''
+        raise ValueError(
+            f'Several targets must be all yes/no or all quantities, but '
+            f'there is more than yes and no in {listing(others, 3)}{unlike}. '
+            f'Fit one model for each kind, name any mark for "no label" with '
+            f'{option("unlabelled", "MARK")}, or read 0 and 1 as quantities '
+            f'with {option("task", "regression")}.'
+        )
+    return not others
 
 
 def read_target(
@@ -49,36 +167,101 @@ def read_target(
     task: str | None,
     declared: ColumnType | None,
     known_classes: Sequence[str] = (),
+    unlabelled: Sequence[str] | None = None,
+    ids: pd.Index | None = None,
 ) -> Target:
-    if task == 'regression' or (task is None and declared != 'category'):
-        kind = 'number' if task else declared or parser.infer(name)
-        if kind == 'date':
-            raise ValueError(
-                f'The target {quote(name)} holds dates. Turn them into '
-                f'numbers, such as days since a start.'
-            )
-        if kind == 'number':
-            values = parser.parse(name, kind, strict=declared is None)
-            many = values.nunique() > _MOST_NUMERIC_CLASSES
-            if task or declared or many or (values % 1 > 0).any():
-                return Target(values.to_numpy(copy=True), 'regression')
+    """One target. The arguments are those of :func:`read_targets`."""
+    if unlabelled:
+        column = parser.sheet.cells[name]
+        if column.dtype.kind in 'iub':
+            column = column.convert_dtypes()
+        cells = parser.sheet.cells.copy(deep=False)
+        cells[name] = column.mask(_is_marked(column, unlabelled))
+        parser = parser.on(replace(parser.sheet, cells=cells))
+    values = _read_values(parser, name, task, declared)
+    if values is None:
+        target = _read_classes(parser, name, task, known_classes)
+        names = target.class_names or []
+        marks = odd_labels.marks_among_classes(names)
+        marks = [mark for mark in marks if mark not in known_classes]
+    else:
+        target = Target(values, 'regression', [name])
+        marks = odd_labels.marks_among_values(values)
+    if marks and unlabelled is None:
+        parser.notes.warn(
+            f'{listing(marks)} in {quote(name)} is read as a '
+            f'{"class" if values is None else "value"}, but looks like a mark '
+            f'for "no label". If it is, pass '
+            f'{option("unlabelled", quote(marks[0]))}; if not, pass an empty '
+            f'one.'
+        )
+    elif values is not None:
+        _warn_of_outliers(parser, name, values, ids)
+    return target
+
+
+def _is_marked(column: pd.Series, marks: Sequence[str]) -> np.ndarray:
+    wanted = spell_categories(pd.Series(marks, dtype=TEXT)).str.lower()
+    return spell_categories(column).str.lower().isin(wanted).to_numpy(bool)
+
+
+def _read_values(
+    parser: Parser, name: str, task: str | None, declared: ColumnType | None
+) -> np.ndarray | None:
+    """The labels as quantities, or ``None`` if they are classes."""
+    if task != 'regression' and (task or declared == 'category'):
+        return None
+    kind = 'number' if task else declared or parser.infer(name)
+    if kind == 'date':
+        raise ValueError(
+            f'The target {quote(name)} holds dates. Turn them into '
+            f'numbers, such as days since a start.'
+        )
+    if kind != 'number':
+        return None
+    values = parser.parse(name, kind, strict=declared is None)
+    many = values.nunique() > _MOST_NUMERIC_CLASSES
+    if task or declared or many or (values % 1 > 0).any():
+        return values.to_numpy(copy=True)
+    return None
+
+
+def _read_classes(
+    parser: Parser, name: str, task: str | None, known: Sequence[str]
+) -> Target:
     labels = spell(parser.parse(name, 'category', strict=True))
     gaps = is_gap(labels)
     numeric = matches(labels, r'-?\d+(\.\d+)?')
     if (gaps | numeric | labels.isin(['True', 'False']).to_numpy(bool)).all():
-        labels = labels.mask(gaps & ~labels.isin(known_classes), '')
-    found = set(labels.unique()) - {'', *known_classes}
+        labels = labels.mask(gaps & ~labels.isin(known), '')
+    if known:
+        labels = labels.replace(match_spellings(labels.unique(), known))
+    found = set(labels.unique()) - {'', *known}
     key = float if numeric[is_filled(labels)].all() else str
-    names = [*known_classes, *sorted(sorted(found), key=key)]
-    if not known_classes:
-        _check_classes(name, names, task, parser.notes)
+    names = [*known, *sorted(sorted(found), key=key)]
+    if not known:
+        _check_classes(name, names, task)
     task = task or ('binary' if len(names) == 2 else 'multiclass')
-    return Target(pd.Index(names).get_indexer(labels), task, names)
+    y = pd.Index(names).get_indexer(labels)
+    return Target(
+        y, task, [name], names, _class_values(parser.sheet, name, y, names)
+    )
 
 
-def _check_classes(
-    name: str, names: list[str], task: str | None, notes: Notes
-) -> None:
+def _class_values(
+    sheet: Sheet, name: str, y: np.ndarray, names: list[str]
+) -> list[object]:
+    values = own_values(pd.Series(names, dtype=TEXT), is_written=True)
+    if sheet.has_types:
+        classes, rows = np.unique(y, return_index=True)
+        held = own_values(sheet.cells[name].iloc[rows], is_written=False)
+        for place, value in zip(classes, held, strict=True):
+            if place >= 0:
+                values[place] = value
+    return values
+
+
+def _check_classes(name: str, names: list[str], task: str | None) -> None:
     found = f'The target {quote(name)} has {count(len(names), "value")}'
     if len(names) > MAX_CLASSES:
         raise ValueError(
@@ -89,14 +272,28 @@ def _check_classes(
     if task == 'binary' and len(names) > 2:
         raise ValueError(
             f'{found} ({listing(names)}), but a binary task has two. Mend '
-            f'them, or pass {option("task", "multiclass")}.'
+            f'them, name a mark for "no label" with '
+            f'{option("unlabelled", "MARK")}, or pass '
+            f'{option("task", "multiclass")}.'
         )
-    spelled = pd.Series(names, dtype=TEXT)
-    if (doubtful := is_gap(spelled) & (spelled.str.lower() != 'none')).any():
-        notes.warn(
-            f'{listing(spelled[doubtful])} in {quote(name)} is read as a '
-            f'class. Empty those cells if they are the rows to predict.'
-        )
+
+
+def _warn_of_outliers(
+    parser: Parser, name: str, values: np.ndarray, ids: pd.Index | None
+) -> None:
+    rows = odd_labels.find_outliers(values)
+    if not len(rows):
+        return
+    sheet, others = parser.sheet, np.delete(values, rows)
+    whose = '' if ids is None else f' (id {listing(ids[rows], 5)})'
+    numbers = ', '.join(map(str, sheet.cells.index[rows[:5]]))
+    parser.notes.warn(
+        f'{sheet.name}, row {numbers}{whose}: {quote(name)} is '
+        f'{values[rows[0]]:g}, while the other labels run from '
+        f'{np.nanmin(others):g} to {np.nanmax(others):g}. That would bend the '
+        f'fit. Mend or empty it; if it is right, consider '
+        f'{option("metric", "mae")}.'
+    )
 
 
 def read_split_table(

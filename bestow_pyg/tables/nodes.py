@@ -8,7 +8,7 @@ from bestow_pyg.data.columns import ColumnType
 from bestow_pyg.tables.headers import find_column, fold, match_column
 from bestow_pyg.tables.ids import choose_id_column
 from bestow_pyg.tables.notes import Notes, listing, option, quote
-from bestow_pyg.tables.options import Options
+from bestow_pyg.tables.options import Options, as_target
 from bestow_pyg.tables.parsing import Parser
 from bestow_pyg.tables.sheets import Sheet
 
@@ -33,17 +33,15 @@ def resolve(sheet: Sheet, options: Options, needs_ids: bool) -> Options:
         )
         return list(dict.fromkeys(found))
 
-    target = options.target and find_column(
-        sheet, options.target, 'to predict'
-    )
+    targets = find(options.targets, 'to predict')
     nearest = find(options.link_nearest, 'to link by')
     link_by = find(options.link_by, 'to link by')
     if options.id_column is None:
-        taken = [*filter(None, [target]), *nearest, *link_by]
+        taken = [*targets, *nearest, *link_by]
         id_column = choose_id_column(sheet, taken, needs_ids)
     else:
         id_column = find_column(sheet, options.id_column, 'for the ids')
-    if target and target in (id_column, *nearest, *link_by):
+    for target in {id_column, *nearest, *link_by}.intersection(targets):
         job = 'the ids' if target == id_column else 'what rows are linked by'
         raise ValueError(
             f'{quote(target)} cannot be both the target and {job}. Name '
@@ -51,7 +49,7 @@ def resolve(sheet: Sheet, options: Options, needs_ids: bool) -> Options:
         )
     return replace(
         options,
-        target=target,
+        target=as_target(targets),
         id_column=id_column,
         link_nearest=nearest,
         link_by=link_by,
@@ -65,13 +63,14 @@ def resolve(sheet: Sheet, options: Options, needs_ids: bool) -> Options:
 
 def _split(sheet: Sheet, name: str) -> list[str]:
     """``'lat,lon'`` as two names, unless a column is called that."""
-    return [name] if name in sheet.cells else name.split(',')
+    is_column = match_column(sheet.cells, name) is not None
+    return [name] if is_column else name.split(',')
 
 
 def align(sheet: Sheet, saved: Options, given: Options, notes: Notes) -> Sheet:
     """A later file's columns, under the names that the fit knew them by."""
     needed = [*saved.column_types, *saved.link_nearest, *saved.link_by]
-    optional = [*filter(None, [saved.target, saved.id_column])]
+    optional = [*saved.targets, *filter(None, [saved.id_column])]
     names, present = {}, set(sheet.cells)
     spare = present - {*needed, *optional}
     for name in dict.fromkeys([*needed, *optional]):
@@ -84,7 +83,7 @@ def align(sheet: Sheet, saved: Options, given: Options, notes: Notes) -> Sheet:
             f'model was fitted on. Its columns are {listing(sheet.cells)}. '
             f'Add what is missing; the cells may be empty.'
         )
-    expected = {*map(fold, [*saved.drop, given.id_column, given.target])}
+    expected = {*map(fold, [*saved.drop, given.id_column, *given.targets])}
     if extra := [
         name
         for name in sheet.cells

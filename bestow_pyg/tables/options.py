@@ -13,7 +13,7 @@ from bestow_pyg.tables.notes import listing
 class Options:
     """The arguments of ``read_tables``; as a dict, ``table_options``."""
 
-    target: str | None = None
+    target: str | list[str] | None = None
     task: str | None = None
     class_names: list[str] = field(default_factory=list)
     id_column: str | None = None
@@ -27,6 +27,12 @@ class Options:
     separator: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    unlabelled: list[str] | None = None
+    keep_types: bool = False
+
+    @property
+    def targets(self) -> list[str]:
+        return as_names(self.target)
 
     def __post_init__(self) -> None:
         _check('task', self.task, TASKS)
@@ -57,10 +63,15 @@ def as_name(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def as_names(value: str | Iterable[object] | None) -> list[str]:
-    if isinstance(value, str):
-        return [value]
-    return [] if value is None else [*map(str, value)]
+def as_names(value: object) -> list[str]:
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [*map(str, value)]
+    return [] if value is None else [str(value)]
+
+
+def as_target(names: list[str]) -> str | list[str] | None:
+    """One target is kept as its name, and several as a list."""
+    return names if len(names) > 1 else next(iter(names), None)
 
 
 def _check(name: str, value: str | None, choices: tuple[str, ...]) -> None:

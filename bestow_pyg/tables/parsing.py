@@ -1,5 +1,6 @@
 """From a sheet's cells to typed columns."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -59,6 +60,12 @@ class Parser:
         self.given, self.usual = given, usual
         self._marks: dict[str, str] = {}
         self._orders: set[str] = set()
+
+    def on(self, sheet: Sheet) -> 'Parser':
+        """A parser of this file's edited cells. The two share findings."""
+        parser = copy.copy(self)
+        parser.sheet = sheet
+        return parser
 
     @property
     def found(self) -> Conventions:

@@ -23,12 +23,12 @@ from bestow_pyg.tables.labels import (
     Target,
     read_split_column,
     read_split_table,
-    read_target,
+    read_targets,
 )
 from bestow_pyg.tables.links import add_links
 from bestow_pyg.tables.nodes import align, read_features, resolve
 from bestow_pyg.tables.notes import Notes, count, listing, quote
-from bestow_pyg.tables.options import Options, as_name, as_names
+from bestow_pyg.tables.options import Options, as_name, as_names, as_target
 from bestow_pyg.tables.parsing import Conventions, Parser
 from bestow_pyg.tables.sheets import Sheet
 from bestow_pyg.tables.suspects import warn_of_spellings, warn_of_suspects
@@ -38,7 +38,7 @@ def read_tables(
     nodes: Source,
     edges: Source | None = None,
     *,
-    target: str | None = None,
+    target: str | Iterable[str] | None = None,
     task: str | None = None,
     id_column: str | None = None,
     edge_columns: Iterable[str | int] | None = None,
@@ -54,6 +54,7 @@ def read_tables(
     date_order: str | None = None,
     separator: str | None = None,
     encoding: str | None = None,
+    unlabelled: Iterable[object] | None = None,
 ) -> Data:
     """Reads a table of nodes, and perhaps one of edges, as a graph.
 
@@ -64,6 +65,7 @@ def read_tables(
         nodes: One row for each node.
         edges: One row for each edge, with the ids of its two ends.
         target: The column to predict. Its empty cells are the unknowns.
+            Several columns must be all yes/no or all quantities.
         task: ``'regression'``, ``'binary'`` or ``'multiclass'``. By default,
             numbers with fractions or with over 20 values are regression.
         id_column: By default the column named like ``id``, else the first.
@@ -84,6 +86,8 @@ def read_tables(
         date_order: ``'dmy'`` or ``'mdy'``, likewise.
         separator: What separates the cells of a text file, likewise.
         encoding: For text that is not UTF-8, UTF-16 or cp1252.
+        unlabelled: What the target holds where it has no label, such as
+            ``['unknown', -1]``. An empty list says that nothing does.
 
     Returns:
         A ``Data`` with ``table``, ``column_types``, ``node_id``,
@@ -96,7 +100,7 @@ def read_tables(
             names the cell, and the option that settles it.
     """
     given = Options(
-        target=as_name(target),
+        target=as_target(as_names(target)),
         task=task,
         id_column=as_name(id_column),
         column_types={str(k): v for k, v in (column_types or {}).items()},
@@ -109,6 +113,7 @@ def read_tables(
         separator=separator,
         decimal=decimal,
         date_order=date_order,
+        unlabelled=None if unlabelled is None else as_names(unlabelled),
     )
     saved = None if like is None else Options.from_dict(dict(like))
     notes = Notes()
@@ -116,7 +121,7 @@ def read_tables(
         load, notes=notes, encoding=encoding, separator=separator
     )
     known = saved or given
-    anchors = [given.target, known.target, known.id_column, 'id']
+    anchors = [*given.targets, *known.targets, known.id_column, 'id']
     sheet = with_header(open_table(nodes, 'node'), anchors, notes)
 
     options = given
@@ -137,18 +142,18 @@ def read_tables(
         parts = read_split_column(sheet, split_column)
 
     parser = _parser(sheet, given, saved, notes)
-    jobs = {options.id_column, options.target, split_column, *options.drop}
+    jobs = {options.id_column, *options.targets, split_column, *options.drop}
     columns = saved.column_types if saved else sheet.cells
     names = [name for name in columns if name not in jobs]
     features = read_features(parser, names, options, keep_empty=bool(saved))
     data.table, data.column_types = features.table, features.types
-    labels = _add_target(data, parser, options, parts, required=not saved)
+    labels = _add_target(data, parser, options, ids, parts, required=not saved)
     if not saved:
         warn_of_suspects(features.table, features.types, ids, labels, notes)
     options = replace(
         options,
         task=labels.task if labels else options.task,
-        class_names=getattr(data, 'class_names', options.class_names),
+        class_names=(labels and labels.class_names) or options.class_names,
         column_types=features.types,
         drop=[*options.drop, *filter(None, [split_column])],
         separator=sheet.separator,
@@ -175,12 +180,15 @@ def _inherit(
             'The model was fitted with an edge table, but none is given, so '
             'the predictions will be worse.'
         )
-    target = saved.target if saved.target in sheet.cells else None
+    has_targets = all(name in sheet.cells for name in saved.targets)
+    target = saved.target if has_targets else None
+    unlabelled = given.unlabelled
     return replace(
         given,
         target=given.target or target,
         task=given.task or saved.task,
         class_names=saved.class_names,
+        unlabelled=saved.unlabelled if unlabelled is None else unlabelled,
         id_column=given.id_column or saved.id_column,
         column_types=saved.column_types,
         link_nearest=given.link_nearest or saved.link_nearest,
@@ -212,41 +220,41 @@ def _add_target(
     data: Data,
     parser: Parser,
     options: Options,
+    ids: pd.Index,
     parts: dict[str, np.ndarray] | None,
     required: bool,
 ) -> Target | None:
-    name, notes = options.target, parser.notes
-    if name is None:
+    names, notes = options.targets, parser.notes
+    if not names:
         for part, mask in (parts or {}).items():
             data[f'{part}_mask'] = torch.tensor(mask)
         return None
-    declared = options.column_types.get(name)
-    target = read_target(
-        parser, name, options.task, declared, options.class_names
+    target = read_targets(
+        parser,
+        names,
+        options.task,
+        options.column_types,
+        options.class_names,
+        options.unlabelled,
+        ids,
     )
     labelled = target.is_labelled
     if required and not labelled.any():
         raise ValueError(
-            f'{parser.sheet.name}: the target {quote(name)} is empty in every '
-            f'row. Fill it in for the rows to learn from.'
+            f'{parser.sheet.name}: the target {listing(names)} is empty in '
+            f'every row. Fill it in for the rows to learn from.'
         )
-    data.y, data.task = torch.from_numpy(target.y), target.task
-    kind = 'a quantity (regression)'
+    target.store(data, options.keep_types)
     if target.class_names is not None:
-        data.class_names = target.class_names
-        kind = f'a class ({target.task}: {listing(target.class_names)})'
-        warn_of_spellings(name, target.class_names, notes)
-    notes.append(
-        f'The target {quote(name)} is {kind}, known in '
-        f'{count(labelled.sum(), "row")} and empty in {(~labelled).sum():,}.'
-    )
+        warn_of_spellings(names[0], target.class_names, notes)
+    notes.append(target.describe())
     masks = {p: m & labelled for p, m in (parts or {}).items()}
     for part, mask in (masks or {'train': labelled}).items():
         if part == 'train' or mask.any():
             data[f'{part}_mask'] = torch.from_numpy(mask)
     if masks and required and not masks['train'].any():
         raise ValueError(
-            f'The split marks no row with a known {quote(name)} as train. '
+            f'The split marks no row with a known {listing(names)} as train. '
             f'Mark the rows to learn from.'
         )
     if masks:

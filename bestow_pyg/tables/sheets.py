@@ -19,6 +19,11 @@ class Sheet:
     has_names: bool = False
     separator: str | None = None
 
+    @property
+    def has_types(self) -> bool:
+        """Whether the cells came with types, as a text file's do not."""
+        return self.separator is None
+
 
 def check_width(name: str, width: int) -> None:
     if width > MAX_COLUMNS:

@@ -1,5 +1,7 @@
 """Warnings about columns that would mislead the model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -49,6 +51,9 @@ def warn_of_spellings(name: str, values: list[str], notes: Notes) -> None:
 
 
 def _copies(column: pd.Series, kind: ColumnType, target: Target) -> bool:
+    if target.y.ndim > 1:
+        each = (replace(target, y=y) for y in target.y.T)
+        return any(_copies(column, kind, one) for one in each)
     both = target.is_labelled & column.notna().to_numpy()
     x, y = column[both], pd.Series(target.y[both], index=column.index[both])
     if len(x) < _ENOUGH_ROWS or x.nunique() < 2 or y.nunique() < 2:
