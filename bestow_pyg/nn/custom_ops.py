@@ -1,4 +1,4 @@
-"""The steps as torch operators, which ``torch.compile`` takes whole."""
+"""The steps as custom operators, so ``torch.compile`` has no graph break."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,9 +24,9 @@ def _operator(
 ) -> Operator:
     edges = Edges(edge_index[0], edge_index[1], weight)
     if cache := GraphCache.find(cache_key):
-        adjacency = cache.recall(edge_index, weight, x) or cache.admit(
-            edge_index, weight, edges, x, steps[-1]
-        )
+        adjacency = cache.lookup(
+            edge_index, weight, x
+        ) or cache.store_or_check(edge_index, weight, edges, x, steps[-1])
     else:
         adjacency = Adjacency.from_edges(edges, len(x))
     p, q, r, s = scales

@@ -114,7 +114,7 @@ class EnergyPropagation(MessagePassing):
             torch.nn.init.constant_(self.lam_logit, math.log(odds))
 
     def _apply(self, *args: Any, **kwargs: Any) -> 'EnergyPropagation':
-        self._cache = GraphCache()  # The graph moves or is cast with us.
+        self._cache = GraphCache()  # The device or dtype may change.
         return super()._apply(*args, **kwargs)
 
     @property
@@ -209,8 +209,8 @@ class EnergyPropagation(MessagePassing):
         graph = self._graph(x, edge_index, edge_weight, self.num_steps)
         laplacian = self._laplacian(graph)
         scales = laplacian.plus_identity(0, lam)
-        (rough,) = self._run(graph, lambda: scales, y, [1])
-        terms = (fidelity * (y - x).square() + y * rough).sum(1)
+        (smoothness,) = self._run(graph, lambda: scales, y, [1])
+        terms = (fidelity * (y - x).square() + y * smoothness).sum(1)
         return (laplacian.right / laplacian.left * terms).sum().to(dtype)
 
     def message(self, x_j: Tensor, edge_weight: OptTensor) -> Tensor:
@@ -283,7 +283,7 @@ class EnergyPropagation(MessagePassing):
         return [states[step] for step in steps]
 
     def _sends_messages(self) -> bool:
-        """Whether someone needs each edge's message, which kernels skip."""
+        """Whether a hook, a subclass or an explainer needs the messages."""
         overridden = any(
             getattr(type(self), name) is not getattr(EnergyPropagation, name)
             for name in ('message', 'aggregate', 'update')

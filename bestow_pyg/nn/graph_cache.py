@@ -1,4 +1,4 @@
-"""The graph that a layer keeps between calls, and the proof that it may."""
+"""Keeps a layer's graph between calls, and checks that it is unchanged."""
 
 import weakref
 from itertools import count
@@ -38,13 +38,13 @@ class GraphCache:
     def find(key: int) -> 'GraphCache | None':
         return _caches.get(key)
 
-    def recall(
+    def lookup(
         self, edge_index: Adj, edge_weight: OptTensor, x: Tensor
     ) -> Adjacency | None:
         """The matrix, if these very tensors were checked and are unchanged."""
         if self.adjacency is None or self.adjacency.num_nodes != len(x):
             return None
-        tensors = _watchable(edge_index, edge_weight)
+        tensors = _versioned_tensors(edge_index, edge_weight)
         unchanged = len(tensors) == len(self._seen) > 0 and all(
             seen() is tensor and version == tensor._version
             for tensor, (seen, version) in zip(
@@ -53,7 +53,7 @@ class GraphCache:
         )
         return self.adjacency if unchanged else None
 
-    def admit(
+    def store_or_check(
         self,
         edge_index: Adj,
         edge_weight: OptTensor,
@@ -74,12 +74,14 @@ class GraphCache:
                 f'cached=False for batches and for learned weights, or call '
                 f'reset_parameters() to change graphs'
             )
-        tensors = _watchable(edge_index, edge_weight)
+        tensors = _versioned_tensors(edge_index, edge_weight)
         self._seen = [(weakref.ref(t), t._version) for t in tensors]
         return self.adjacency
 
 
-def _watchable(edge_index: Any, edge_weight: OptTensor) -> list[Tensor]:
+def _versioned_tensors(
+    edge_index: Any, edge_weight: OptTensor
+) -> list[Tensor]:
     """The graph's tensors, or none if one could change unnoticed."""
     parts = [edge_index] if isinstance(edge_index, Tensor) else []
     if hasattr(edge_index, 'csr'):

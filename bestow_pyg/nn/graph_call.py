@@ -16,7 +16,7 @@ from bestow_pyg.sparse.energy import Laplacian, Normalization, Scales
 
 
 class Graph:
-    """The caller's edges, and the matrix built from them or recalled.
+    """The caller's edges, and their matrix, newly built or from the cache.
 
     Attributes:
         adjacency: ``None`` while compiling, when a custom operator builds it.
@@ -47,7 +47,7 @@ class Graph:
         if torch.compiler.is_compiling():
             return
         if cache is not None:
-            self.adjacency = cache.recall(adj, weight, x)
+            self.adjacency = cache.lookup(adj, weight, x)
         if self.adjacency is None:
             edges = self.edges()
             if edges.weight is not None and edges.weight.requires_grad:
@@ -55,7 +55,7 @@ class Graph:
             self.adjacency = (
                 Adjacency.from_edges(edges, len(x))
                 if cache is None
-                else cache.admit(adj, weight, edges, x, num_steps)
+                else cache.store_or_check(adj, weight, edges, x, num_steps)
             )
         self.adjacency.check_rows(x)
 
@@ -88,9 +88,10 @@ class Graph:
         steps: list[int],
         settings: tuple | None,
     ) -> Sequence[Tensor]:
-        """Y after each of ``steps`` of the step whose scales ``build`` gives.
+        """Y after each of ``steps``. ``build`` returns the step's scales.
 
-        A cache keeps the step for as long as ``settings`` stay the same.
+        The cache reuses the operator while ``settings`` stay the same.
+        ``None`` builds it anew.
         """
         cache = self.cache
         if self.adjacency is None:

@@ -20,8 +20,8 @@ from bestow_pyg.sparse.locality import local_order
 
 # Renumbering costs about as much as it saves in this many steps of one
 # column, and saves nothing while a panel of columns fits in the cache.
-_REPAYING_WORK = 400
-_MIN_LOCALIZED_NODES = 30_000
+_MIN_RENUMBERED_WORK = 400
+_MIN_RENUMBERED_NODES = 30_000
 
 
 class Renumbered(NamedTuple):
@@ -80,7 +80,7 @@ class Adjacency:
         directed: bool,
         device: torch.device | str,
     ) -> 'Adjacency':
-        """One entry a linked pair, whatever the order of the edges.
+        """The graph with each linked pair stored once, in sorted rows.
 
         Repeated weighted edges add, and unweighted ones count once. Unless
         ``directed``, both directions take their maximum. Edges of weight 0
@@ -195,14 +195,16 @@ class Adjacency:
         return self._derived['transposed']
 
     def localized(self, work: int) -> 'Adjacency':
-        """The same graph, made faster to step over if that will be repaid.
+        """The same graph with a renumbered copy, if that will save time.
+
+        In the copy, neighbours lie near each other in memory.
 
         Args:
-            work: The steps to come, times their columns.
+            work: The number of steps to come, times the number of columns.
         """
         size = min(self.num_nodes, self.num_entries)
-        repays = work >= _REPAYING_WORK and size >= _MIN_LOCALIZED_NODES
-        if not repays or self.renumbered is not None:
+        too_small = work < _MIN_RENUMBERED_WORK or size < _MIN_RENUMBERED_NODES
+        if too_small or self.renumbered is not None:
             return self
         return self._with_order(local_order(self.rowptr, self.col))
 

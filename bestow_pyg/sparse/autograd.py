@@ -1,4 +1,4 @@
-"""Gradients through an operator's steps, by the same kernels transposed."""
+"""Gradients of an operator's steps, by running it on the transposed graph."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -57,48 +57,49 @@ def gradients(
     grads: Sequence[Tensor],
     wanted: Sequence[bool],
 ) -> list[OptTensor]:
-    """The gradients of x, and of those wanted of weight, p, q, r and s.
+    """The gradients of x, weight, p, q, r and s; ``None`` where not wanted.
 
     Args:
         operator: The step that was taken.
-        edges: The edges in the caller's order, if the weights are wanted.
-        x: The input, if anything is wanted.
+        edges: The edges in the caller's order, if the weights need a gradient.
+        x: The input, if any of ``wanted`` is true.
         steps: The step counts that were returned.
         grads: The gradient of each of those outputs.
-        wanted: Five flags.
+        wanted: Whether each of weight, p, q, r and s needs a gradient.
     """
     reverse = None if edges is None else edges.reversed()
     if not any(wanted) and len(steps) == 1 and _is_uniform(operator.s):
-        # A uniform s commutes with the step, so the transposed run is it.
+        # A uniform s commutes with the step, so running the transposed
+        # operator on the output's gradient gives that of x.
         (grad_x,) = run_steps(operator.transposed, reverse, grads[0], steps)
         return [grad_x, *[None] * len(wanted)]
 
     dtype = sum_dtype(grads[0])
     p, q, r, s = (as_column(scale, dtype) for scale in operator.scales)
-    spread = replace(operator, p=1.0, r=0.0, s=0.0)
-    collect = replace(operator.transposed, p=1.0, r=0.0, s=0.0)
+    forward_product = replace(operator, p=1.0, r=0.0, s=0.0)
+    backward_product = replace(operator.transposed, p=1.0, r=0.0, s=0.0)
     if x is not None:
         x = x.to(dtype)
         states = run_steps(operator, edges, x, range(max(steps[-1], 1)))
-    arriving = dict(zip(steps, grads, strict=True))
+    output_grads = dict(zip(steps, grads, strict=True))
     grad = grad_x = torch.zeros_like(grads[0], dtype=dtype)
     totals: list[Any] = [0.0] * len(wanted)
     for step in range(steps[-1], 0, -1):
-        if step in arriving:
-            grad = grad + arriving[step]
-        (back,) = run_steps(collect, reverse, grad, [1])
+        if step in output_grads:
+            grad = grad + output_grads[step]
+        (back,) = run_steps(backward_product, reverse, grad, [1])
         if x is not None:
             y = states[step - 1]
             if edges is not None and wanted[0]:
                 totals[0] += _edge_products(edges, q * y, p * grad)
-            (sums,) = run_steps(spread, edges, y, [1])
+            (sums,) = run_steps(forward_product, edges, y, [1])
             pairs = ((grad, sums), (back, y), (grad, y), (grad, x))
             for index, (left, right) in enumerate(pairs, start=1):
                 if wanted[index]:
                     totals[index] += (left * right).sum(1)
         grad_x = grad_x + s * grad
         grad = q * back + r * grad
-    grad_x = grad_x + grad + arriving.get(0, 0.0)
+    grad_x = grad_x + grad + output_grads.get(0, 0.0)
     inputs: Any = (edges and edges.weight, *operator.scales)
     return [grad_x.to(grads[0].dtype)] + [
         _shaped_like(total, like) if is_wanted else None

@@ -3,22 +3,20 @@
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from bestow_pyg.extras import import_extra
 from bestow_pyg.sparse.adjacency import Adjacency
+from bestow_pyg.sparse.energy import Laplacian
 from bestow_pyg.sparse.numba_backend import NumbaStepper
+from bestow_pyg.sparse.step import AffineStep
 from bestow_pyg.sparse.stepper import Stepper
 from bestow_pyg.sparse.torch_backend import TorchStepper
-
-if TYPE_CHECKING:
-    from bestow_pyg.sparse.operator import Operator
 
 Backend = Literal['auto', 'torch', 'numba', 'triton']
 
@@ -50,9 +48,9 @@ def triton_wins(device: torch.device, dtype: torch.dtype) -> bool:
     if find_spec('triton') is None:
         return False
     try:
-        operator, x = _trial(device, dtype)
-        expected, to_beat = _timed(replace(operator, backend='torch'), x)
-        result, seconds = _timed(replace(operator, backend='triton'), x)
+        step, x = _trial(device, dtype)
+        expected, torch_seconds = _timed('torch', step, x)
+        result, seconds = _timed('triton', step, x)
         tolerance = max(8 * torch.finfo(dtype).eps, 1e-4)
         torch.testing.assert_close(
             result, expected, rtol=tolerance, atol=tolerance
@@ -64,15 +62,13 @@ def triton_wins(device: torch.device, dtype: torch.dtype) -> bool:
             stacklevel=2,
         )
         return False
-    return seconds < to_beat
+    return seconds < torch_seconds
 
 
 def _trial(
     device: torch.device, dtype: torch.dtype
-) -> tuple['Operator', Tensor]:
+) -> tuple[AffineStep, Tensor]:
     """A weighted graph with hubs, and an input of a width that is padded."""
-    from bestow_pyg.sparse.operator import Operator
-
     generator = torch.Generator(device).manual_seed(0)
 
     def uniform(*shape: int) -> Tensor:
@@ -83,16 +79,20 @@ def _trial(
     adjacency = Adjacency.simple(
         ids.long(), weight, _TRIAL_NODES, directed=False, device=device
     )
-    operator = Operator.energy(adjacency, lam=0.9, normalization='sym')
-    return operator, uniform(_TRIAL_NODES, 47).to(dtype)
+    degree = adjacency.row_sums
+    laplacian = Laplacian.of(degree, degree, 0.0, 'sym')
+    step = AffineStep(adjacency, *laplacian.step(0.9, 0.1, None))
+    return step, uniform(_TRIAL_NODES, 47).to(dtype)
 
 
-def _timed(operator: 'Operator', x: Tensor) -> tuple[Tensor, float]:
-    """The result, and the best time of runs of which the first compiles."""
-    seconds = []
+def _timed(
+    backend: Backend, step: AffineStep, x: Tensor
+) -> tuple[Tensor, float]:
+    """The result, and the best of three times, as the first run compiles."""
+    stepper, seconds = choose_stepper(backend, x), []
     for _ in range(3):
         start = time.perf_counter()
-        result = operator.run(x, 3)
+        result = next(stepper(step, x).iterate(x, [3]))
         result[0, 0].item()  # Waits for the device.
         seconds.append(time.perf_counter() - start)
     return result, min(seconds)

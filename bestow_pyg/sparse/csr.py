@@ -21,7 +21,7 @@ def has_kernels(tensor: Tensor) -> bool:
 
 
 def compress(edges: Edges, num_nodes: int) -> Arrays:
-    """One row a target, with its edges in their given order."""
+    """Groups the edges by target. Each row keeps their given order."""
     source, target, weight = edges
     if not has_kernels(target):
         target, order = target.sort(stable=True)

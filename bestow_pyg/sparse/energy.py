@@ -30,7 +30,7 @@ class Laplacian(NamedTuple):
         loops: Scale,
         normalization: Normalization,
     ) -> 'Laplacian':
-        """From each node's summed weights, and its added self-loop."""
+        """The Laplacian, given each node's summed weights and added loop."""
         degree = incoming + loops
         if normalization is None:
             return cls(incoming, 1.0, 1.0, degree)

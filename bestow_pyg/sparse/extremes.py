@@ -24,7 +24,9 @@ def neighbour_extremes(
     if csr.has_kernels(x):
         rowptr = adjacency.rowptr.numpy()
         arrays = (t.numpy() for t in (adjacency.col, x, low, high))
-        run_ranges(_widen, split_rows(rowptr, x.size(1)), rowptr, *arrays)
+        run_ranges(
+            _update_extremes, split_rows(rowptr, x.size(1)), rowptr, *arrays
+        )
     else:
         source, target, _ = adjacency.edges()
         for chunk in chunks(len(source), x.size(1)):
@@ -42,7 +44,7 @@ def neighbour_extremes(
 
 
 @kernel
-def _widen(
+def _update_extremes(
     start: int,
     stop: int,
     rowptr: np.ndarray,

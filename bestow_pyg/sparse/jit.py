@@ -30,17 +30,24 @@ _ROW_COST = 4
 def kernel(function: Callable) -> Any:
     """Compiles ``function`` on first use. It may not allocate arrays."""
     compiled = numba.njit(
-        function, nogil=True, error_model='numpy', _nrt=False
+        function,
+        nogil=True,
+        error_model='numpy',
+        _nrt=False,
+        no_cfunc_wrapper=True,  # Unused, and slow to compile.
     )
     with suppress(RuntimeError):  # Raised where no folder is writable.
         compiled.enable_caching()
-        _save_in_turn(compiled._cache)
+        _lock_saves(compiled._cache)
     return compiled
 
 
-def _save_in_turn(disk_cache: Any) -> None:
-    """Numba numbers a kernel's files without a lock, so two processes that
-    compile different widths at once could each load the other's later."""
+def _lock_saves(disk_cache: Any) -> None:
+    """Makes processes write to numba's disk cache one at a time.
+
+    Numba numbers a kernel's files without a lock, so two processes that
+    compile different widths at once could each load the other's later.
+    """
     save = disk_cache.save_overload
 
     def locked_save(*args: Any) -> None:
@@ -62,7 +69,7 @@ if hasattr(os, 'register_at_fork'):
 
 
 def split_rows(rowptr: np.ndarray, width: int) -> list[int]:
-    """The bounds of ranges of rows that are all of equal cost."""
+    """Splits the rows into ranges of equal cost, and returns their bounds."""
     num_rows = len(rowptr) - 1
     total = int(rowptr[-1]) + _ROW_COST * num_rows
     work = total * max(width, 8)

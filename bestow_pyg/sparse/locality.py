@@ -8,30 +8,30 @@ from bestow_pyg.sparse import csr
 from bestow_pyg.sparse.jit import kernel
 
 _ROUNDS = 4
-_MAX_VOTERS = 32
+_MAX_SAMPLED = 32
 
 
 def local_order(rowptr: Tensor, col: Tensor) -> Tensor:
-    """The nodes as int32, by the communities that label propagation finds."""
-    find = _labels_in_turn if csr.has_kernels(col) else _labels_at_once
+    """The node ids as int32, sorted by community (label propagation's)."""
+    find = _sequential_labels if csr.has_kernels(col) else _synchronous_labels
     # Rows of equal length side by side let the CPU predict each loop's end.
     key = find(rowptr, col).long() << 32 | rowptr.diff()
     return key.argsort(stable=True).int()
 
 
-def _labels_at_once(rowptr: Tensor, col: Tensor) -> Tensor:
-    """All nodes vote together, which suits a GPU and takes more rounds."""
+def _synchronous_labels(rowptr: Tensor, col: Tensor) -> Tensor:
+    """Updates all nodes at once, which suits a GPU and takes more rounds."""
     degree = rowptr.diff()[:, None].long()
-    seats = torch.arange(_MAX_VOTERS // 2, device=col.device)
-    entries = rowptr[:-1, None] + seats * degree // len(seats)
-    voters = col[entries.clamp_(max=len(col) - 1)]
+    slots = torch.arange(_MAX_SAMPLED // 2, device=col.device)
+    entries = rowptr[:-1, None] + slots * degree // len(slots)
+    sampled = col[entries.clamp_(max=len(col) - 1)]
     label = torch.arange(len(degree), dtype=col.dtype, device=col.device)
     for _ in range(3 * _ROUNDS):
-        label = label[voters].mode(dim=1).values
+        label = label[sampled].mode(dim=1).values
     return label
 
 
-def _labels_in_turn(rowptr: Tensor, col: Tensor) -> Tensor:
+def _sequential_labels(rowptr: Tensor, col: Tensor) -> Tensor:
     label = np.arange(len(rowptr) - 1, dtype=np.int32)
     votes = np.zeros(len(label), np.uint8)
     for _ in range(_ROUNDS):
@@ -46,7 +46,7 @@ def _adopt_labels(
     """Gives each node in turn the commonest label among its neighbours."""
     for node in range(len(label)):
         first, end = rowptr[node], rowptr[node + 1]
-        stride = (end - first) // _MAX_VOTERS + 1
+        stride = (end - first) // _MAX_SAMPLED + 1
         best, most = label[node], 0
         for entry in range(first, end, stride):
             candidate = label[col[entry]]

@@ -1,13 +1,14 @@
 """The fused CPU step.
 
-Columns go in panels, each a contiguous matrix of one of a few widths, so that
-a row's sum stays in registers and few kernels are ever compiled. A panel
-holds Z = diag(q) Y, in which the step needs no scale for each neighbour:
+The columns are split into panels. Each is a contiguous matrix, padded to one
+of a few widths, so that a row's sum stays in registers and few kernels are
+ever compiled. A panel holds Z = diag(q) Y in place of Y, which saves a
+multiplication for each neighbour:
 
     Z <- diag(q p) A Z + diag(r) Z + diag(s) diag(q) X
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,10 +16,8 @@ from torch import Tensor
 
 from bestow_pyg.sparse import simd
 from bestow_pyg.sparse.jit import kernel, run_ranges, split_rows
+from bestow_pyg.sparse.step import AffineStep
 from bestow_pyg.sparse.stepper import Panel, Stepper, sum_dtype
-
-if TYPE_CHECKING:
-    from bestow_pyg.sparse.operator import Operator
 
 WIDTHS = (1, 4, 8, 16, 32, 40, 48, 64)
 _LOOKAHEAD = 40
@@ -52,8 +51,8 @@ def _step(
             for entry in range(first, block_end):
                 if len(lanes) > 1:
                     ahead = min(entry + np.uint64(_LOOKAHEAD), last)
-                    simd.prefetch(y, col[ahead], lanes)
-                neighbour = simd.load(y, col[entry], lanes)
+                    simd.prefetch(y, (col[ahead],), lanes)
+                neighbour = simd.load(y, (col[entry],), lanes)
                 if weight is None:
                     block = simd.add_scaled(block, 1, neighbour)
                 else:
@@ -61,9 +60,9 @@ def _step(
             total = simd.add_scaled(total, 1, block)
             first = block_end
         new = simd.add_scaled(simd.zeros(y, lanes), p[row], total)
-        new = simd.add_scaled(new, r[row], simd.load(y, row, lanes))
-        new = simd.add_scaled(new, s[row], simd.load(x, row, lanes))
-        simd.store(out, row, new)
+        new = simd.add_scaled(new, r[row], simd.load(y, (row,), lanes))
+        new = simd.add_scaled(new, s[row], simd.load(x, (row,), lanes))
+        simd.store(out, (row,), new)
 
 
 @kernel
@@ -82,24 +81,24 @@ def _copy_rows(
     for row in range(start, stop):
         ahead = rows[min(row + 8, stop - 1)]
         for column in range(source_column, source_column + count, 16):
-            simd.prefetch(source, ahead * source.shape[1] + column, (0,))
-        taken, factor = source[rows[row], source_column:], scale[row]
-        given = out[row, out_column:]
+            simd.prefetch(source, (ahead, column), (0,))
+        source_row, factor = source[rows[row], source_column:], scale[row]
+        out_row = out[row, out_column:]
         for column in range(np.uint64(count)):
-            given[column] = factor * taken[column]
+            out_row[column] = factor * source_row[column]
 
 
 class _Plan(NamedTuple):
-    """An operator's arrays as the kernels read them."""
+    """A step's arrays as the kernels read them."""
 
-    step: tuple
+    arrays: tuple
     packing: tuple[np.ndarray, np.ndarray]
     unpacking: tuple[np.ndarray, np.ndarray]
 
 
-def _plan(operator: 'Operator', dtype: torch.dtype) -> _Plan:
-    adjacency = operator.adjacency
-    p, q, r, s = (vector.numpy() for vector in operator.vectors(dtype))
+def _plan(step: AffineStep, dtype: torch.dtype) -> _Plan:
+    adjacency = step.adjacency
+    p, q, r, s = (vector.numpy() for vector in step.vectors(dtype))
     order = rank = np.arange(len(p), dtype=np.int32)
     if adjacency.renumbered is not None:
         order, rank = (ids.numpy() for ids in adjacency.renumbered[1:])
@@ -114,17 +113,17 @@ def _plan(operator: 'Operator', dtype: torch.dtype) -> _Plan:
         extreme = np.where(moderate, 1, q)[col]
         weight = extreme if weight is None else extreme * weight
         q = np.where(moderate, q, 1)
-    step = (rowptr, col, weight, q * p, r, s)
-    return _Plan(step, (order, q), (rank, 1 / q.take(rank)))
+    arrays = (rowptr, col, weight, q * p, r, s)
+    return _Plan(arrays, (order, q), (rank, 1 / q.take(rank)))
 
 
 class NumbaStepper(Stepper):
     panel_width = WIDTHS[-1]
 
-    def __init__(self, operator: 'Operator', x: Tensor) -> None:
+    def __init__(self, step: AffineStep, x: Tensor) -> None:
         self.dtype = sum_dtype(x)
-        self.plan = operator.derived(_plan, self.dtype)
-        self.rows = split_rows(self.plan.step[0], x.size(1))
+        self.plan = step.derived(_plan, self.dtype)
+        self.rows = split_rows(self.plan.arrays[0], x.size(1))
         count, size = len(self.rows) - 1, x.size(0)
         self.even_rows = [size * part // count for part in range(count + 1)]
         # Fresh memory costs a page fault, so buffers are used again.
@@ -142,7 +141,7 @@ class NumbaStepper(Stepper):
     def step(self, panel: Panel) -> None:
         width = panel.x.shape[1]
         out = self._buffer(width)
-        arrays = (*self.plan.step, panel.x, panel.y, out)
+        arrays = (*self.plan.arrays, panel.x, panel.y, out)
         run_ranges(_step, self.rows, *arrays, (0,) * width)
         if panel.y is not panel.x:
             self.spare.append(panel.y)

@@ -1,34 +1,23 @@
-"""The affine step that every kind of propagation is an instance of."""
+"""Runs an affine step. Every kind of propagation here is such a step."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
-import torch
 from torch import Tensor
 
 from bestow_pyg.sparse.adjacency import Adjacency
 from bestow_pyg.sparse.backends import Backend, choose_stepper
-from bestow_pyg.sparse.energy import Laplacian, Normalization, Scale, Scales
+from bestow_pyg.sparse.energy import Laplacian, Normalization
+from bestow_pyg.sparse.step import AffineStep
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Operator:
-    """The step Y <- diag(p) A diag(q) Y + diag(r) Y + diag(s) X.
+class Operator(AffineStep):
+    """An :class:`AffineStep` that runs itself. It records no gradients."""
 
-    Each of ``p``, ``q``, ``r`` and ``s`` is a number, or a tensor with one
-    number a node. Nothing here records gradients.
-    """
-
-    adjacency: Adjacency
-    p: Scale
-    q: Scale
-    r: Scale
-    s: Scale
     backend: Backend = 'auto'
-    _derived: dict = field(default_factory=dict, init=False)
 
     @classmethod
     def energy(
@@ -49,10 +38,6 @@ class Operator:
         fidelity = 1 - lam if fidelity is None else fidelity
         return cls(adjacency, *laplacian.step(lam, fidelity, step_size))
 
-    @property
-    def scales(self) -> Scales:
-        return self.p, self.q, self.r, self.s
-
     @cached_property
     def transposed(self) -> 'Operator':
         """The step whose map of Y is the transpose of this one's."""
@@ -60,23 +45,6 @@ class Operator:
         return Operator(
             adjacency, self.q, self.p, self.r, self.s, self.backend
         )
-
-    def vectors(self, dtype: torch.dtype) -> list[Tensor]:
-        """The four scales, each of shape ``[N]``."""
-        shape = (self.adjacency.num_nodes,)
-        device = self.adjacency.device
-        return [
-            scale.detach().to(device, dtype).expand(shape).contiguous()
-            if isinstance(scale, Tensor)
-            else torch.full(shape, scale, dtype=dtype, device=device)
-            for scale in self.scales
-        ]
-
-    def derived(self, build: Callable, *args: Any) -> Any:
-        """``build(self, *args)``, kept for the next run."""
-        if (build, args) not in self._derived:
-            self._derived[build, args] = build(self, *args)
-        return self._derived[build, args]
 
     def run(self, x: Tensor, num_steps: int) -> Tensor:
         """Y after ``num_steps`` from Y = X, in the dtype of ``x``."""

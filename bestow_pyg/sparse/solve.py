@@ -16,10 +16,10 @@ from bestow_pyg.sparse.operator import Operator
 
 @dataclass(frozen=True)
 class System:
-    """K, with what it takes to invert it.
+    """The matrix K, and the settings of its iterative solver.
 
     Attributes:
-        operator: Its step is Y <- K Y.
+        operator: The operator whose step is Y <- K Y.
         preconditioner: Scales for which Y <- Y + scale (B - K Y) converges.
         metric: Positive node scales that make K symmetric wherever A is.
         tol: The residual to reach in each column, as a share of that of B.

@@ -1,4 +1,4 @@
-"""What a back end provides, and the loop over columns that all share."""
+"""The interface of a back end, and the loop over columns that all share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ class Stepper(ABC):
         return x.new_empty(x.shape)
 
     def release(self, panel: Panel) -> None:
-        """Takes back a panel that has made its last step."""
+        """Frees the buffers of a panel that has made its last step."""
         panel.x = panel.y = None
 
     def iterate(self, x: Tensor, steps: Sequence[int]) -> Iterator[Tensor]:

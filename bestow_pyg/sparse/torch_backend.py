@@ -1,10 +1,9 @@
 """The step as torch's sparse CSR product: cuSPARSE on CUDA."""
 
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor
 
+from bestow_pyg.sparse.step import AffineStep
 from bestow_pyg.sparse.stepper import (
     Panel,
     Stepper,
@@ -12,15 +11,12 @@ from bestow_pyg.sparse.stepper import (
     sum_dtype,
 )
 
-if TYPE_CHECKING:
-    from bestow_pyg.sparse.operator import Operator
-
 
 class TorchStepper(Stepper):
-    def __init__(self, operator: 'Operator', x: Tensor) -> None:
+    def __init__(self, step: AffineStep, x: Tensor) -> None:
         self.dtype = sum_dtype(x)
-        self.matrix = operator.adjacency.to_torch(self.dtype)
-        self.scales = [v[:, None] for v in operator.vectors(self.dtype)]
+        self.matrix = step.adjacency.to_torch(self.dtype)
+        self.scales = [v[:, None] for v in step.vectors(self.dtype)]
         self.panel_width = affordable_width(x, limit=256, buffers=4)
 
     def pack(self, x: Tensor, columns: slice) -> Panel:

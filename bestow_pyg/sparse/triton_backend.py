@@ -5,7 +5,7 @@ launch then sees only short rows. Nothing is atomic, so results repeat exactly.
 """
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -16,6 +16,7 @@ from torch_geometric.typing import OptTensor
 from bestow_pyg.sparse import triton_kernels
 from bestow_pyg.sparse.adjacency import Adjacency
 from bestow_pyg.sparse.edges import expand_pointer
+from bestow_pyg.sparse.step import AffineStep
 from bestow_pyg.sparse.stepper import (
     Panel,
     Stepper,
@@ -23,16 +24,22 @@ from bestow_pyg.sparse.stepper import (
     sum_dtype,
 )
 
-if TYPE_CHECKING:
-    from bestow_pyg.sparse.operator import Operator
-
 _MIN_SEGMENT = 128
 # Rows are sorted by length only this far, which keeps neighbours near.
 _WINDOW = 1024
 
 
 class Schedule(NamedTuple):
-    """Who sums what. Ranges are [2, count] tables of starts and lengths."""
+    """The division of the rows among the kernels' programs.
+
+    All but ``rows`` are [2, count] tables of starts and lengths.
+
+    Attributes:
+        rows: The rows, in the order that programs take them.
+        entries: Each of those rows' entries; none for a hub.
+        parts: Each hub's partial sums; none for any other row.
+        segments: The entries that make up each partial sum.
+    """
 
     rows: Tensor
     entries: Tensor
@@ -76,16 +83,16 @@ class _Plan(NamedTuple):
     finish: tuple[Tensor, Tensor, Tensor]
 
 
-def _plan(operator: 'Operator', dtype: torch.dtype) -> _Plan:
-    adjacency = operator.adjacency
-    p, q, r, s = operator.vectors(dtype)
+def _plan(step: AffineStep, dtype: torch.dtype) -> _Plan:
+    adjacency = step.adjacency
+    p, q, r, s = step.vectors(dtype)
     if adjacency.renumbered is not None:
         adjacency, order, _ = adjacency.renumbered
         p, q, r, s = (vector[order] for vector in (p, q, r, s))
     if adjacency not in _schedules:
         _schedules[adjacency] = make_schedule(adjacency.rowptr)
     weight = None if adjacency.weight is None else adjacency.weight.to(dtype)
-    if isinstance(operator.q, Tensor) and operator.q.dim() > 0:
+    if isinstance(step.q, Tensor) and step.q.dim() > 0:
         gather, finish = (adjacency.col, weight, q), (p, r, s)
         return _Plan(_schedules[adjacency], gather, finish)
     gather_plain = (adjacency.col, weight, None)
@@ -95,14 +102,14 @@ def _plan(operator: 'Operator', dtype: torch.dtype) -> _Plan:
 class TritonStepper(Stepper):
     """Keeps Y in the input's type, so half inputs move half the bytes."""
 
-    def __init__(self, operator: 'Operator', x: Tensor) -> None:
+    def __init__(self, step: AffineStep, x: Tensor) -> None:
         if not (x.is_cuda or triton.knobs.runtime.interpret):
             raise ValueError(
                 f"backend='triton' runs on CUDA, but the input is on "
                 f"{x.device}. Use backend='auto'"
             )
-        self.plan = operator.derived(_plan, sum_dtype(x))
-        self.renumbered = operator.adjacency.renumbered
+        self.plan = step.derived(_plan, sum_dtype(x))
+        self.renumbered = step.adjacency.renumbered
         self.panel_width = affordable_width(x, limit=128, buffers=4)
 
     def pack(self, x: Tensor, columns: slice) -> Panel:

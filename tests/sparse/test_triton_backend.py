@@ -1,15 +1,14 @@
 """The GPU kernel: on CUDA, in Triton's interpreter, and compiled."""
 
+import multiprocessing
 import os
-import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-from bestow_pyg import EnergyPropagation
+from bestow_pyg import EnergyPropagation, sparse
 from bestow_pyg.sparse import Adjacency, Operator, adjacency, backends
 
 triton = pytest.importorskip('triton')
@@ -71,7 +70,7 @@ class TestKernel:
         assert_close(found, expected)
 
     def test_both_passes_on_renumbered_nodes(self, monkeypatch):
-        monkeypatch.setattr(adjacency, '_MIN_LOCALIZED_NODES', 0)
+        monkeypatch.setattr(adjacency, '_MIN_RENUMBERED_NODES', 0)
         x, graph = values(8).requires_grad_(), graph_with_hubs(DEVICE)
         conv = EnergyPropagation(2, cached=True, backend='triton')
         with torch.device('meta'):
@@ -89,17 +88,30 @@ class TestKernel:
         assert mean[1].item() == 60_000
 
 
-def test_in_the_interpreter():
-    """Triton reads the switch on import, so this takes a new process."""
-    command = [sys.executable, '-m', 'pytest', '-q', f'{__file__}::TestKernel']
-    done = subprocess.run(
-        [*command, '-p', 'no:cacheprovider'],
-        env={**os.environ, 'TRITON_INTERPRET': '1'},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert 'skipped' not in done.stdout
+def run_interpreted():
+    """Triton reads the switch on import, so this imports it again."""
+    os.environ['TRITON_INTERPRET'] = '1'
+    torch.set_num_threads(1)  # OpenMP's threads do not survive a fork.
+    for name in list(sys.modules):
+        if 'triton' in name and not name.startswith(('torch', 'triton._C')):
+            del sys.modules[name]
+    del sparse.triton_backend, sparse.triton_kernels
+    options = ['-q', '-p', 'no:cacheprovider', '-p', 'no:unraisableexception']
+    sys.exit(pytest.main([*options, f'{__file__}::TestKernel']))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason='they ran on CUDA')
+@pytest.mark.filterwarnings('ignore:.*fork')
+def test_in_the_interpreter(capfd):
+    """A fork spares the seconds that importing torch and PyG would take."""
+    child = multiprocessing.get_context('fork').Process(target=run_interpreted)
+    child.start()
+    child.join(120)
+    child.kill()
+    output = ''.join(capfd.readouterr())
+    assert child.exitcode == 0, output
+    assert 'passed' in output
+    assert 'skipped' not in output
 
 
 def test_no_program_gets_a_long_row():
@@ -159,10 +171,10 @@ def test_auto_takes_a_kernel_that_is_right_and_faster(
 ):
     timed, calls = backends._timed, []
 
-    def stand_in(operator, x):
-        calls.append(operator.backend)
-        result, _ = timed(replace(operator, backend='torch'), x)
-        if operator.backend == 'torch':
+    def stand_in(backend, step, x):
+        calls.append(backend)
+        result, _ = timed('torch', step, x)
+        if backend == 'torch':
             return result, 1.0
         if outcome == 'broken':
             raise RuntimeError('no compiler')

@@ -1,4 +1,4 @@
-"""The graph as the localized convolutions see it."""
+"""Each node's neighbourhood, in the layout of the localized convolutions."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,7 @@ class Contexts:
 
     ptr: Tensor
     source: Tensor
-    size: Tensor  # Of each source's context in the whole graph.
+    size: Tensor  # The size of each source's context in the whole graph.
 
     @classmethod
     def of(cls, edge_index: 'Adj | Contexts', num_nodes: int) -> 'Contexts':

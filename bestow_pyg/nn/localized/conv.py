@@ -24,8 +24,8 @@ SMALL = 0.01
 
 
 class LocalizedConv(Module):
-    r"""What the operators from `"Node-wise Localization of Graph Neural
-    Networks" <https://arxiv.org/abs/2110.14322>`_ share. The message from
+    r"""The base of the operators from `"Node-wise Localization of Graph
+    Neural Networks" <https://arxiv.org/abs/2110.14322>`_. The message from
     :math:`u` to :math:`v` is
 
     .. math::

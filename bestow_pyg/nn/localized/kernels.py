@@ -1,8 +1,8 @@
 """The CPU kernels of the localized convolutions, each with its gradient.
 
-Gradients that are sums arrive as zeros. Along an axis of length 2, index 0 is
-the scaling and index 1 the shift. Unsigned indices spare numba's check for
-negative ones.
+The caller zeroes each gradient array that a kernel adds to. Along an axis of
+length 2, index 0 is the scaling and index 1 the shift. Unsigned indices spare
+numba's check for negative ones.
 """
 
 # mypy: allow-untyped-defs
@@ -10,8 +10,8 @@ negative ones.
 import numpy as np
 from numba import uint64
 
-from bestow_pyg.nn.localized.simd import add, fill, load, slope, store, total
 from bestow_pyg.sparse.jit import kernel
+from bestow_pyg.sparse.simd import add, load, slope, store, total, zeros
 
 STEP = 8
 LANES = (0,) * STEP
@@ -40,7 +40,7 @@ def keep_entries(ptr, col, value, keep, new_ptr, new_col, new_value):
 def multiply(ptr, col, value, dense, out):
     for row in range(len(out)):
         for i in range(0, out.shape[1], STEP):
-            block = fill(0, LANES)
+            block = zeros(out, LANES)
             for k in _span(ptr, row):
                 block = block + load(dense, (col[k], i), LANES) * value[k]
             store(out, (row, i), block)
@@ -66,10 +66,13 @@ def _edge_factor(by_target, by_source, v, u, side, i):
 
 @kernel
 def modulate(ptr, source, message, by_target, by_source, out):
-    """The edge level. Returns the sums of squares of ``a - 1`` and ``b``."""
+    """Writes each message, scaled by ``a`` and shifted by ``b``, to ``out``.
+
+    Returns the sums of squares of ``a - 1`` and ``b``.
+    """
     scale_squares = shift_squares = 0.0
     for v in range(len(by_target)):
-        scales = shifts = fill(0, LANES)
+        scales = shifts = zeros(out, LANES)
         for e in range(ptr[v], ptr[v + 1]):
             u = source[uint64(e)]
             for i in range(0, out.shape[1], STEP):
@@ -91,22 +94,22 @@ def modulate_backward(
 ):  # fmt: skip
     for v in range(len(by_target)):
         for side in range(2):
-            pull = TWO * d_squares[side]
+            decay = TWO * d_squares[side]
             for i in range(0, d_out.shape[1], STEP):
-                steps = fill(0, LANES)
+                d_sum = zeros(d_out, LANES)
                 for e in range(ptr[v], ptr[v + 1]):
                     u = source[uint64(e)]
                     factor, gain = _edge_factor(
                         by_target, by_source, v, u, side, i
                     )
-                    step = load(d_out, (e, i), LANES)
+                    d_edge = load(d_out, (e, i), LANES)
                     if side == 0:
-                        store(d_message, (e, i), step * (factor + ONE))
-                        step = step * load(message, (e, i), LANES)
-                    step = (step + factor * pull) * gain
-                    steps = steps + step
-                    add(d_source, (u, side, i), step)
-                store(d_target, (v, side, i), steps)
+                        store(d_message, (e, i), d_edge * (factor + ONE))
+                        d_edge = d_edge * load(message, (e, i), LANES)
+                    d_edge = (d_edge + factor * decay) * gain
+                    d_sum = d_sum + d_edge
+                    add(d_source, (u, side, i), d_edge)
+                store(d_target, (v, side, i), d_sum)
 
 
 @kernel
@@ -126,7 +129,7 @@ def local_product(
     ptr, source, x_ptr, x_col, x_value, weight, code, up, out,
     width, rank, local, last_seen, columns,
 ):  # fmt: skip
-    """The node level on sparse features.
+    """Multiplies each source's sparse features by its target's weights.
 
     One target at a time, it works out in ``local`` the rows of its weights
     that the context's features touch. Returns the sums of squares of
@@ -152,7 +155,7 @@ def local_product(
                 row = load(weight, (j, h), width)
                 store(local, (j,), row * (ONE + scale) + shift)
             for e in range(ptr[v], ptr[v + 1]):
-                message = fill(0, width)
+                message = zeros(weight, width)
                 for k in _span(x_ptr, source[e]):
                     row = load(local, (x_col[k],), width)
                     message = message + row * x_value[k]
@@ -168,7 +171,7 @@ def local_product_backward(
     d_squares, d_weight, d_code, d_up,
     width, rank, d_local, last_seen, columns,
 ):  # fmt: skip
-    pull_scale, pull_shift = TWO * d_squares[0], TWO * d_squares[1]
+    scale_decay, shift_decay = TWO * d_squares[0], TWO * d_squares[1]
     for v in range(len(code)):
         used = _list_columns(v, ptr, source, x_ptr, x_col, last_seen, columns)
         for h in range(weight.shape[1]):
@@ -178,11 +181,11 @@ def local_product_backward(
                     add(d_local, (x_col[k],), d_message * x_value[k])
             code_scale = load(code, (v, h, 0), rank)
             code_shift = load(code, (v, h, 1), rank)
-            d_code_scale = d_code_shift = fill(0, rank)
+            d_code_scale = d_code_shift = zeros(code, rank)
             for n in range(used):
                 j = columns[n]
                 d_row = load(d_local, (j,), width)
-                store(d_local, (j,), fill(0, width))
+                store(d_local, (j,), zeros(weight, width))
                 up_scale = load(up, (j, h, 0), rank)
                 up_shift = load(up, (j, h, 1), rank)
                 scale = total(code_scale * up_scale)
@@ -191,8 +194,8 @@ def local_product_backward(
                 shift_gain = slope(shift, SLOPE)
                 scale, shift = scale * scale_gain, shift * shift_gain
                 d_scale = total(d_row * load(weight, (j, h), width))
-                d_scale = (d_scale + pull_scale * scale) * scale_gain
-                d_shift = (total(d_row) + pull_shift * shift) * shift_gain
+                d_scale = (d_scale + scale_decay * scale) * scale_gain
+                d_shift = (total(d_row) + shift_decay * shift) * shift_gain
                 d_code_scale = d_code_scale + up_scale * d_scale
                 d_code_shift = d_code_shift + up_shift * d_shift
                 add(d_weight, (j, h), d_row * (ONE + scale))

@@ -84,7 +84,7 @@ class NodeLevel(Module):
 def _sparse_product(
     x: SparseRows, contexts: Contexts, weight: Tensor, code: Tensor, up: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Visits each pair of an edge and a non-zero of its source."""
+    """The node level on sparse features, by torch's operators alone."""
     ptr, entries = select_rows(x.ptr, contexts.source)
     target = contexts.target.repeat_interleave(ptr.diff())
     used, slot = (target * x.width + x.col[entries]).unique(

@@ -20,7 +20,7 @@ from bestow_pyg.nn.localized.rows import Features, SparseRows, dropout
 
 @dataclass(frozen=True)
 class ReceptiveField:
-    """All that two layers read to answer for some nodes."""
+    """The features and edges within two hops of some nodes."""
 
     x: Features
     first: Contexts
@@ -117,9 +117,9 @@ class LocalizedGNN(torch.nn.Module):
         edge_index: Adj | Contexts,
         nodes: Tensor | None = None,
     ) -> ReceptiveField:
-        """What :meth:`run` needs for ``nodes``: a mask, or distinct ids.
+        """The input of :meth:`run` for ``nodes``: a mask, or distinct ids.
 
-        Built once, it spares each epoch all that is over two hops away.
+        Build it once, and each epoch skips the nodes over two hops away.
         """
         x = self.first.prepare(x)
         graph = Contexts.of(edge_index, x.shape[0])

@@ -11,7 +11,7 @@ from bestow_pyg.nn.localized import fused
 
 @dataclass(frozen=True)
 class SparseRows:
-    """A CSR matrix whose product has a gradient as cheap as itself."""
+    """A CSR matrix whose backward product costs no more than the forward."""
 
     ptr: Tensor
     col: Tensor
