@@ -1,14 +1,27 @@
-"""A graph written as the raw files that each public loader downloads."""
+"""Miniatures of the presets, and of the files that public loaders read."""
 
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 import torch
 
+from bestow_pyg import Preset
+
 OGB_SPLITS = {'arxiv': 'time', 'products': 'sales_ranking'}
+
+
+def shrink_presets(monkeypatch, **changes):
+    """Gives each named preset two folds, for tests of a script."""
+    named = Preset.named
+
+    def shrunk(name):
+        return replace(named(name), num_folds=2, **changes)
+
+    monkeypatch.setattr(Preset, 'named', shrunk)
 
 
 def write_ogb(data, root, name):

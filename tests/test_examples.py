@@ -67,6 +67,7 @@ def test_it_learns(command, downloads, monkeypatch, capsys):
     if script == 'ogbn.py':
         ogb_files.import_ogb()
     monkeypatch.delattr(socket, 'getaddrinfo')
+    miniatures.shrink_presets(monkeypatch)
     monkeypatch.chdir(downloads)
     monkeypatch.setattr(sys, 'argv', [script, *options])
     with torch.random.fork_rng([]):

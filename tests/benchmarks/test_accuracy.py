@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from benchmarks import accuracy, accuracy_report
+from benchmarks.peers import correct_smooth
 from benchmarks.stopwatch import Stopwatch
 
 
@@ -14,7 +15,9 @@ def run(folder, *methods):
     return pd.read_csv(folder / 'accuracy_tiny.csv')
 
 
-def test_peers_learn_and_runs_add_up(tmp_path):
+def test_peers_learn_and_runs_add_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(correct_smooth, 'SCALES', (0.0, 1.0))
+    monkeypatch.setattr(correct_smooth, 'CORRECT_WEIGHTS', (0.8,))
     first = run(tmp_path, 'lightgbm', 'sage')
     runs = run(tmp_path, 'sage', 'gcn', 'gat')
     pd.testing.assert_frame_equal(runs[:4], first)

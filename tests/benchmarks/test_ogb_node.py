@@ -34,7 +34,8 @@ def test_the_evaluator_gives_the_share_that_is_right():
     assert ogb_files.accuracy('products', y, prediction) == 0.75
 
 
-def test_raw_text_reaches_the_stack(tmp_path):
+def test_raw_text_reaches_the_stack(tmp_path, monkeypatch):
+    miniatures.shrink_presets(monkeypatch, learners=('linear', 'text'))
     blank = GRAPH.clone()
     blank.x, blank.edge_index = GRAPH.x[:, 1:], GRAPH.edge_index[:, :3]
     folder = miniatures.write_ogb(blank, tmp_path, 'arxiv')
@@ -50,7 +51,8 @@ def test_raw_text_reaches_the_stack(tmp_path):
     assert ogb_node.main([*options, '--text', str(path)])['test'][0] > 0.9
 
 
-def test_tiny_run_writes_a_table_and_a_plot(tmp_path, device):
+def test_tiny_run_writes_a_table_and_a_plot(tmp_path, device, monkeypatch):
+    miniatures.shrink_presets(monkeypatch)
     options = ['--tiny', '--device', str(device), '--out', str(tmp_path)]
     table = ogb_node.main(options)
     assert list(table['method']) == ['default', 'paper', 'MLP + C&S']

@@ -2,11 +2,13 @@ import pandas as pd
 import pytest
 
 from benchmarks import text
+from benchmarks.peers import correct_smooth
 
 pytest.importorskip('transformers')
 
 
-def test_each_method_runs_once_and_is_tabled(tmp_path):
+def test_each_method_runs_once_and_is_tabled(tmp_path, monkeypatch):
+    monkeypatch.setattr(correct_smooth, 'SCALES', (1.0,))
     argv = ['--tiny', '--out', str(tmp_path)]
     text.main([*argv, '--methods', 'embedding', 'sage'])
     text.main(argv)
