@@ -35,5 +35,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: setup.cfg constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[dev,catboost,dask,excel,gpu,ogb,text]'
+	$(INSTALL) --editable '.[dev,catboost,dask,excel,gpu,ogb,sql,text]'
 	touch $@ .venv/installed

@@ -8,14 +8,22 @@ if TYPE_CHECKING:
     from bestow_pyg.nn import EnergyPropagation
     from bestow_pyg.stacking.ensemble import StackedEnsemble
     from bestow_pyg.stacking.presets import Preset
-    from bestow_pyg.tables import read_tables
+    from bestow_pyg.tables import (
+        Table,
+        make_labels,
+        read_database,
+        read_tables,
+    )
 
 __all__ = [
     'EnergyPropagation',
     'Preset',
     'StackedEnsemble',
+    'Table',
     'learners',
+    'make_labels',
     'nn',
+    'read_database',
     'read_tables',
     'transforms',
 ]
@@ -25,6 +33,9 @@ _HOMES = {
     'EnergyPropagation': 'nn',
     'Preset': 'stacking.presets',
     'StackedEnsemble': 'stacking.ensemble',
+    'Table': 'tables',
+    'make_labels': 'tables',
+    'read_database': 'tables',
     'read_tables': 'tables',
 }
 

@@ -1,0 +1,70 @@
+"""Frames of any library, as pandas frames of typed columns."""
+
+from typing import Any
+
+import narwhals
+import pandas as pd
+import pyarrow as pa
+from pandas.api.types import infer_dtype
+
+from bestow_pyg.tables.cells import TEXT
+
+_NULLABLE = {
+    pa.from_numpy_dtype(dtype.numpy_dtype): dtype
+    for dtype in map(
+        pd.api.types.pandas_dtype,
+        [f'{u}Int{bits}' for u in ('', 'U') for bits in (8, 16, 32, 64)],
+    )
+}
+_DAYS = pd.ArrowDtype(pa.date32())
+
+
+def as_pandas(source: Any) -> pd.DataFrame | None:
+    """``source`` as a pandas frame, or ``None`` if it is no frame."""
+    if isinstance(source, pd.DataFrame):
+        # What a filter or a sort leaves in the index is not a column.
+        is_rows = source.index.name is None and source.index.dtype.kind in 'iu'
+        return source.reset_index(drop=True) if is_rows else source
+    frame = narwhals.from_native(source, pass_through=True)
+    if isinstance(frame, narwhals.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, narwhals.DataFrame):
+        return None
+    table = frame.to_arrow()
+    # Only a column with gaps needs a nullable type.
+    gappy = {column.type for column in table.columns if column.null_count}
+    dtypes = {kind: _NULLABLE[kind] for kind in gappy if kind in _NULLABLE}
+    return table.to_pandas(types_mapper={**dtypes, pa.date32(): _DAYS}.get)
+
+
+def with_native_types(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame, with Python objects of one type stored as that type."""
+    frame = frame.copy(deep=False)
+    for position, (_, column) in enumerate(frame.items()):
+        if column.dtype == object or column.dtype.kind == 'm':
+            frame.isetitem(position, _native(column))
+    return frame
+
+
+def _native(column: pd.Series) -> pd.Series:
+    kind = infer_dtype(column)
+    try:
+        if kind == 'string':
+            return column.astype(TEXT)
+        if kind in ('timedelta', 'timedelta64'):
+            return pd.to_timedelta(column).dt.total_seconds()
+        if kind == 'decimal' and (column.dropna() % 1 == 0).all():
+            column, kind = column.map(int, na_action='ignore'), 'integer'
+        if kind in ('decimal', 'floating', 'mixed-integer-float'):
+            return column.astype('Float64').astype(float)
+        if kind in ('integer', 'boolean'):
+            gaps = column.isna().any()
+            dtypes = ('Int64', int) if kind == 'integer' else ('boolean', bool)
+            return column.astype(dtypes[0] if gaps else dtypes[1])
+        if kind == 'datetime':
+            zoned = {value.tzinfo is not None for value in column.dropna()}
+            if len(zoned) == 1:
+                return pd.to_datetime(column, utc=zoned.pop())
+    except (ArithmeticError, ValueError, TypeError):
+        pass  # Values past the type's range stay as they came.
+    return column

@@ -1,0 +1,222 @@
+"""Keys and foreign keys, proposed from names and values."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from bestow_pyg.tables.database import names
+from bestow_pyg.tables.database.keys import Ids, match
+from bestow_pyg.tables.database.layout import Link
+from bestow_pyg.tables.database.opened import OpenTable
+from bestow_pyg.tables.headers import fold
+
+PROPOSED = 'proposed'
+_SAMPLE_SIZE = 2_000
+# Small whole numbers fall inside any short key by chance.
+_LONG_KEY = 50
+
+
+def propose_keys(
+    tables: Mapping[str, OpenTable], reserved: Mapping[str, Collection[str]]
+) -> None:
+    """Decides each undecided key, from the columns not ``reserved``."""
+    for name, table in tables.items():
+        if table.layout.key is None:
+            others = [other for other in tables.values() if other is not table]
+            taken = {*reserved[name], *table.layout.link_columns}
+            free = [column for column in table.columns if column not in taken]
+            key = _named_key(table, free, others)
+            key = key or _unique_column(table, free, others)
+            table.decide(PROPOSED, key=[key] if key else [])
+
+
+def propose_links(
+    tables: Mapping[str, OpenTable], reserved: Mapping[str, Collection[str]]
+) -> None:
+    """Decides each table's undecided links: by name, then by values alone."""
+    parents = [t for t in tables.values() if len(t.layout.key or ()) == 1]
+    free = {
+        name: [c for c in table.columns if c not in reserved[name]]
+        for name, table in tables.items()
+        if table.layout.links is None
+    }
+    found = {
+        name: {c: _by_name(tables[name], c, parents) for c in columns}
+        for name, columns in free.items()
+    }
+    named = {parent for links in found.values() for parent in links.values()}
+    for table in tables.values():
+        named.update(link.parent for link in table.layout.links or ())
+    for name, by_column in found.items():
+        table, links = tables[name], []
+        for column, parent in by_column.items():
+            if parent is None and [column] != table.layout.key:
+                parent = _by_values(table, column, parents, named)
+            if parent is not None:
+                links.append(Link([column], parent))
+        links += _composite_links(table, free[name], tables)
+        table.decide(PROPOSED, links=links)
+
+
+def _named_key(
+    table: OpenTable, free: list[str], others: list[OpenTable]
+) -> str | None:
+    """A column named as this table's id. A few repeats are then errors."""
+    by_name = {fold(column): column for column in free}
+    for name in ('id', 'uuid', *names.key_names(table.name)):
+        if (column := by_name.get(name)) is None:
+            continue
+        ids, rows = table.ids(column), len(table)
+        is_id = names.is_id(column) or name.endswith('id')
+        if not is_id and not _is_shared(column, others) and column != free[0]:
+            continue
+        fewest = min(0.9 * rows, max(rows - 1, 1)) if is_id else rows
+        if len(ids.values) >= fewest and not _is_measured(ids):
+            return column
+    return None
+
+
+def _unique_column(
+    table: OpenTable, free: list[str], others: list[OpenTable]
+) -> str | None:
+    """A column of distinct codes that is first, or that others also have."""
+    foreign = {n for other in others for n in names.key_names(other.name)}
+    for column in free:
+        is_first = column == table.columns[0]
+        is_shared = _is_shared(column, others)
+        if (
+            not (is_first or is_shared)
+            or not foreign.isdisjoint(names.endings(column))
+            or names.is_edge_end(column)
+            or not table.sheet.cells[column].head(_SAMPLE_SIZE).is_unique
+        ):
+            continue
+        ids = table.ids(column)
+        if not ids.is_unique or ids.kind == 'dates' or _is_measured(ids):
+            continue
+        if is_first and (names.is_id(column) or is_shared):
+            return column
+        is_code = ids.kind == 'text' and not any(
+            ' ' in value for value in ids.values[:_SAMPLE_SIZE]
+        )
+        if is_code and (is_first or not names.is_generic(column)):
+            return column
+    return None
+
+
+def _is_shared(column: str, others: list[OpenTable]) -> bool:
+    return any(fold(column) in map(fold, other.columns) for other in others)
+
+
+def _is_measured(ids: Ids) -> bool:
+    return ids.values.dtype.kind == 'f' and len(ids.values) > 0
+
+
+def _key_of(table: OpenTable) -> str:
+    assert table.layout.key
+    return table.layout.key[0]
+
+
+def _by_name(
+    table: OpenTable, column: str, parents: list[OpenTable]
+) -> str | None:
+    """The table that the column is named after, if the values allow it."""
+    for dropped, ending in enumerate(names.endings(column)):
+        is_id = names.is_id(column) or ending.endswith('id')
+        for_table = [p for p in parents if ending in names.key_names(p.name)]
+        for_key = [
+            parent
+            for parent in parents
+            if ending == fold(_key_of(parent))
+            and not names.is_generic(_key_of(parent))
+        ]
+        # Of tables that share a key, the one with most rows is the parent.
+        for parent in for_table or sorted(for_key, key=len, reverse=True):
+            if parent is table and [column] == table.layout.key:
+                return None
+            # Values that do not match such a name are reported later.
+            if is_id and not dropped:
+                return parent.name
+            if _share_found(table, column, parent) >= (0.5 if is_id else 0.9):
+                is_count = table.ids(column).kind == 'numbers' and not is_id
+                if not is_count or _may_be_id(ending, dropped, parent):
+                    return parent.name
+    return None
+
+
+def _may_be_id(ending: str, dropped: int, parent: OpenTable) -> bool:
+    """``customer`` may hold an id; ``orders`` and ``n_orders`` are counts."""
+    if ending == fold(_key_of(parent)):
+        return not dropped
+    is_plural = ending == fold(parent.name) and ending.endswith('s')
+    return not dropped and not is_plural
+
+
+def _by_values(
+    table: OpenTable,
+    column: str,
+    parents: list[OpenTable],
+    named: Collection[str | None],
+) -> str | None:
+    """The table whose key holds the column's values by more than chance."""
+    is_own = names.is_same_table(column)
+    is_hinted = is_own or names.is_id(column) or names.is_edge_end(column)
+    cells = table.sheet.cells[column]
+    if names.is_generic(column) or not (is_hinted or cells.dtype.kind == 'O'):
+        return None
+    fits = {}
+    for parent in parents:
+        key = parent.ids(_key_of(parent))
+        if key.kind == 'text':
+            if _might_hold(key, table, column) and (
+                _share_found(table, column, parent) >= 0.8
+            ):
+                fits[parent.name] = 1 / len(parent)
+        elif key.kind == 'numbers' and is_hinted and len(parent):
+            ids = table.ids(column)
+            if ids.kind != 'numbers' or ids.values.empty:
+                continue
+            low, high = ids.values.min(), ids.values.max()
+            span = ((key.values >= low) & (key.values <= high)).mean()
+            if parent is table and is_own:
+                span = 2
+            elif (
+                parent is table
+                or span < (0.9 if parent.name in named else 0.5)
+                or (parent.name in named and len(parent) < _LONG_KEY)
+            ):
+                continue
+            if _share_found(table, column, parent) >= 0.95:
+                fits[parent.name] = span
+    return max(fits, key=fits.__getitem__, default=None)
+
+
+def _might_hold(key: Ids, table: OpenTable, column: str) -> bool:
+    """A quick look at the first cells, which spares most columns a search."""
+    first = table.sheet.cells[column].dropna().head(_SAMPLE_SIZE)
+    return bool(key.values.isin(first.astype(str).str.strip()).any())
+
+
+def _share_found(table: OpenTable, column: str, parent: OpenTable) -> float:
+    """The share of the column's distinct values that are in the key."""
+    ids = table.ids(column)
+    step = max(1, len(ids.values) // _SAMPLE_SIZE)
+    sample = replace(ids, values=ids.values[::step])
+    found = match(parent.ids(_key_of(parent)), sample) >= 0
+    return float(np.mean(found)) if len(found) else 0.0
+
+
+def _composite_links(
+    table: OpenTable, free: list[str], tables: Mapping[str, OpenTable]
+) -> list[Link]:
+    """Links to each known key of several columns that this table also has."""
+    by_name = {fold(column): column for column in free}
+    own = {*map(fold, table.layout.key or ())}
+    return [
+        Link([by_name[fold(part)] for part in key], parent.name)
+        for parent in tables.values()
+        if len(key := parent.layout.key or []) > 1
+        and own != {*map(fold, key)}
+        and all(fold(part) in by_name for part in key)
+    ]

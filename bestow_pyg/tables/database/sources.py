@@ -1,0 +1,167 @@
+"""Which tables a source holds."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bestow_pyg.extras import import_extra
+from bestow_pyg.tables.database import sql
+from bestow_pyg.tables.database.layout import Layout
+from bestow_pyg.tables.database.table import Table
+from bestow_pyg.tables.notes import Notes, listing, quote
+
+_WORKBOOK = re.compile(r'\.(xls[xmb]?|ods)$', re.I)
+_TABLE = re.compile(r'\.((csv|tsv|tab|txt)(\.gz)?|parquet|pq)$', re.I)
+_PROSE = re.compile(r'(readme|licen[cs]e|changelog)\b.*\.txt$', re.I)
+_URL = re.compile(r'[\w+:]{2,}://')
+_CREDENTIALS = re.compile(r'(password|pwd)\s*=|:.*@', re.I)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A table as its source gives it; ``catalogue`` is a database's own."""
+
+    table: Table
+    catalogue: Layout = field(default_factory=Layout)
+    is_from_sql: bool = False
+
+
+def list_tables(
+    source: Any, is_wanted: Callable[[str], bool], notes: Notes
+) -> dict[str, Entry]:
+    """The wanted tables of ``source``. Files are not opened yet."""
+    unwanted = []
+
+    def wants(name: str) -> bool:
+        if not (wanted := is_wanted(name)):
+            unwanted.append(name)
+        return wanted
+
+    if _is_database(source):
+        entries = {
+            name: Entry(Table(frame), catalogue, is_from_sql=True)
+            for name, frame, catalogue in sql.read(source, wants, notes)
+        }
+    else:
+        entries = {
+            str(name): Entry(item if isinstance(item, Table) else Table(item))
+            for name, item in _named_sources(source, notes).items()
+            if wants(str(name))
+        }
+    if unwanted:
+        notes.append(f'Tables that are not used: {listing(unwanted)}.')
+    if not entries and not unwanted:
+        raise ValueError(
+            'The source holds no tables. Expected CSV, TSV, Parquet or Excel '
+            'files in a folder, or tables in a database or a dict.'
+        )
+    return entries
+
+
+def refuse_credentials(source: object, subject: str) -> None:
+    """Raises, without quoting it, if a supposed path may hold a password."""
+    if not isinstance(source, str | os.PathLike) or os.path.exists(source):
+        return
+    if _URL.match(text := os.fspath(source)) or _CREDENTIALS.search(text):
+        raise ValueError(
+            f'{subject} looks like the address of a database. Pass a whole '
+            f'database as the first argument of read_database, as a string '
+            f'such as postgresql://USER:PASSWORD@HOST/NAME.'
+        )
+
+
+def _is_database(source: Any) -> bool:
+    if isinstance(source, str) and _URL.match(source):
+        return True
+    if isinstance(source, str | os.PathLike):
+        refuse_credentials(source, 'The source is no file or folder, and')
+        if not (path := Path(source).expanduser()).is_file():
+            return False
+        with path.open('rb') as file:
+            return file.read(16) == b'SQLite format 3\0'
+    sqlalchemy = sys.modules.get('sqlalchemy')
+    return sqlalchemy is not None and isinstance(
+        source, sqlalchemy.Engine | sqlalchemy.URL
+    )
+
+
+def _named_sources(source: Any, notes: Notes) -> Mapping[Any, Any]:
+    if isinstance(source, Mapping):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(
+            f'tables must be a dict of Tables, frames or paths by name, a '
+            f'folder, a workbook, a SQLite file, or a SQLAlchemy URL or '
+            f'engine, but it is a {type(source).__name__}.'
+        )
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f'There is no file or folder {str(path)!r}.')
+    if path.is_dir():
+        return _from_folder(path, notes)
+    if _WORKBOOK.search(path.name):
+        return _from_workbook(path, notes)
+    if not _TABLE.search(path.name):
+        raise ValueError(
+            f'{path.name} is not a SQLite database, a workbook, or a CSV, TSV '
+            f"or Parquet file. If it is one table, pass {{'NAME': path}}."
+        )
+    return {_TABLE.sub('', path.name): path}
+
+
+def _from_folder(folder: Path, notes: Notes) -> dict[str, Path | str]:
+    found: dict[str, Path | str] = {}
+    others = []
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(('.', '~$')):
+            continue
+        tables: Mapping[str, Path | str] = {_TABLE.sub('', path.name): path}
+        if _WORKBOOK.search(path.name):
+            tables = _from_workbook(path, notes)
+            if len(tables) == 1:
+                tables = {path.stem: next(iter(tables.values()))}
+        elif not _is_table(path):
+            others.append(path.name)
+            continue
+        for name, source in tables.items():
+            if name in found:
+                raise ValueError(
+                    f'{Path(found[name]).name} and {Path(source).name} would '
+                    f'both be the table {quote(name)}. Move or rename one.'
+                )
+            found[name] = source
+    if others:
+        notes.append(f'Not read, as they are not tables: {listing(others)}.')
+    return found
+
+
+def _is_table(path: Path) -> bool:
+    if path.is_dir():
+        return any(path.rglob('*.parquet'))
+    return bool(_TABLE.search(path.name)) and not _PROSE.match(path.name)
+
+
+def _from_workbook(path: Path, notes: Notes) -> dict[str, str]:
+    calamine = import_extra('python_calamine', 'excel')
+    try:
+        with path.open('rb') as file:
+            book = calamine.load_workbook(file)
+            titles = [
+                sheet.name
+                for sheet in book.sheets_metadata
+                if sheet.visible == calamine.SheetVisibleEnum.Visible
+                and book.get_sheet_by_name(sheet.name).height
+            ]
+    except calamine.CalamineError as error:
+        raise ValueError(
+            f'{path.name} is not a readable workbook ({error}). Save it again.'
+        ) from error
+    if others := [name for name in book.sheet_names if name not in titles]:
+        notes.append(
+            f'{path.name}: not read, being hidden or empty: {listing(others)}.'
+        )
+    return {title: f'{path}#{title}' for title in titles}
