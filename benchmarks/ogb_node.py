@@ -7,11 +7,9 @@ It downloads nothing. Validation labels choose among models, and are no input.
 """
 
 import argparse
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 import pandas as pd
 import psutil
@@ -24,20 +22,15 @@ from benchmarks.peers import ogb_mlp
 from benchmarks.propagation import peak_memory
 from benchmarks.stopwatch import Stopwatch
 from bestow_pyg import Preset, StackedEnsemble
-from bestow_pyg.data import blocks, folds
-from bestow_pyg.stacking import size_rules
-from bestow_pyg.stacking.deadline import Deadline
+from bestow_pyg.data.sizes import SIZES, override_sizes
+from bestow_pyg.stacking.runtime.deadline import Deadline
 
 METHODS = {'default': 'default', 'paper': 'paper', 'mlp': 'MLP + C&S'}
 PHASES = ['preparing', 'layers', 'selection', 'prediction']
 PAPER_LAM = {'arxiv': 0.95, 'products': 0.97}
 PAPER_STEPS = (0, 1, 3, 5, 7, 9)
 TINY_NODES = 300
-_SIZE_RULES = (
-    (size_rules, '_MAX_TREE_CELLS'),
-    (blocks, '_LARGE_CELLS'),
-    (folds, '_CHUNK_CELLS'),
-)
+_SCALED_SIZES = 'max_tree_cells', 'large_cells', 'propagated_cells'
 
 
 def make_preset(method: str, graph: str) -> Preset:
@@ -47,14 +40,11 @@ def make_preset(method: str, graph: str) -> Preset:
     return preset
 
 
-@contextmanager
-def scaled_size_rules(scale: float) -> Iterator[None]:
+def scaled_size_rules(scale: float) -> AbstractContextManager[None]:
     """Gives a scaled graph the full one's plan, so that the two compare."""
-    with ExitStack() as patches:
-        for module, name in _SIZE_RULES:
-            scaled = round(getattr(module, name) * scale)
-            patches.enter_context(patch.object(module, name, scaled))
-        yield
+    return override_sizes(
+        **{name: round(getattr(SIZES, name) * scale) for name in _SCALED_SIZES}
+    )
 
 
 def predict(
@@ -68,7 +58,7 @@ def predict(
     model.fit(data)
     if model.failures_:
         raise RuntimeError(f'Part of the stack failed: {model.failures_}')
-    return model.predict(), model.fitted_.record.phase_seconds
+    return model.predict(), model.fitted_.summary.phase_seconds
 
 
 def measure(method: str, graph: str, data: Data, device: torch.device) -> dict:

@@ -26,8 +26,10 @@ from benchmarks.peers.task import Task
 from benchmarks.stopwatch import Stopwatch
 from bestow_pyg import Preset, StackedEnsemble
 from bestow_pyg.data.blocks import Block
+from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.learners import Transformer
-from bestow_pyg.learners.base import Workshop
+from bestow_pyg.learners.base import Resources
+from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 
 MODEL = 'sentence-transformers/all-MiniLM-L6-v2'
 METHODS = ('tf-idf', 'embedding', 'frozen', 'fine-tuned', 'sage')
@@ -78,14 +80,16 @@ def without_graph(model: StackedEnsemble, data: Data) -> np.ndarray:
     """The fit's own blend of the learners that never saw an edge."""
     fitted = model.fitted_
     stack = replace(fitted.stack, blends=[fitted.stack.blend_for(frozenset())])
-    visit = replace(fitted, stack=stack).visit(data, None, None, CPU, None)
-    return visit.rerun(visit.blocks, visit.graph, None).prediction.numpy()
+    graph = MatchedGraph.of(
+        replace(fitted, stack=stack), Dataset.of(data), Resources(CPU)
+    )
+    return graph.rerun(graph.blocks, graph.graph, None).values.numpy()
 
 
 def embed(data: Data, args: argparse.Namespace) -> np.ndarray:
     block = Block('text', 'text', data.table['abstract'].to_numpy(object))
     encoder = Transformer(args.model).pinned()
-    (made,) = encoder.features([block], Workshop(CPU, args.cache))
+    (made,) = encoder.features([block], Resources(CPU, args.cache))
     return made.values.numpy()
 
 

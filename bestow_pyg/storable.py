@@ -1,17 +1,34 @@
-"""The dataclasses that a saved model may hold."""
+"""The registry of dataclasses that a saved model may hold."""
 
-from typing import TypeVar
+from collections.abc import Callable
+from typing import TypeVar, overload
 
 T = TypeVar('T', bound=type)
 
-STORABLE: dict[str, type] = {}
+CLASSES: dict[str, type] = {}
+TAGS: dict[type, str] = {}
 
 
-def storable(cls: T) -> T:
+@overload
+def storable(cls: str) -> Callable[[T], T]: ...
+
+
+@overload
+def storable(cls: T) -> T: ...
+
+
+def storable(cls: str | T) -> Callable[[T], T] | T:
     """Lets a dataclass be saved field by field, and loaded without pickle.
 
-    Its name and its fields' names become part of the saved format: a new
-    field needs a default, and a renamed one needs a migration.
+    ``@storable('tag')`` declares the name under which it is saved, so the
+    class may be renamed or moved. The tag and the fields are the saved format,
+    and a change to them needs a migration. Used bare, the class's own name
+    is the tag.
     """
-    STORABLE[cls.__name__] = cls
-    return cls
+
+    def register(stored: T) -> T:
+        tag = cls if isinstance(cls, str) else stored.__name__
+        CLASSES[tag], TAGS[stored] = stored, tag
+        return stored
+
+    return register if isinstance(cls, str) else register(cls)

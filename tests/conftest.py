@@ -1,7 +1,10 @@
+from contextlib import ExitStack
+
 import pytest
 import torch
 
 from benchmarks import graphs
+from bestow_pyg.data.sizes import override_sizes
 
 
 @pytest.fixture(params=['cpu', 'cuda'])
@@ -17,3 +20,10 @@ def real_graphs():
     if not graphs.ROOT.is_dir():
         pytest.skip('no real graphs: set BESTOW_DATA to their folder')
     return graphs.ROOT
+
+
+@pytest.fixture
+def sizes():
+    """A function that overrides size thresholds until the test ends."""
+    with ExitStack() as stack:
+        yield lambda **given: stack.enter_context(override_sizes(**given))

@@ -1,1 +1,1 @@
-"""From a user's data to one checked problem."""
+"""From a user's graph to one checked ``Problem``."""

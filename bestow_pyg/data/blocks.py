@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bestow_pyg.data.sizes import SIZES
+
 Kind = Literal['number', 'vector', 'category', 'sparse', 'text']
 Need = Literal['graph', 'labels', 'positions']
 Needs = frozenset[Need]
@@ -15,7 +17,29 @@ GRAPH: Needs = frozenset({'graph'})
 LABELS: Needs = frozenset({'graph', 'labels'})
 POSITIONS: Needs = frozenset({'graph', 'positions'})
 
-_LARGE_CELLS = 2**25
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a column of a block came from.
+
+    Attributes:
+        column: The user's column, or ``None`` for what is made from links,
+            labels or predictions.
+        table: The node type or relation that holds it, if there are several.
+        path: The relations that lead from the predicted row to that table.
+        summary: What was computed from it, first step first.
+    """
+
+    column: str | None = None
+    table: str | None = None
+    path: tuple[str, ...] = ()
+    summary: tuple[str, ...] = ()
+
+    def through(self, path: tuple[str, ...], summary: str) -> 'Origin':
+        """The origin of a summary of this column along ``path``."""
+        return replace(
+            self, path=(*path, *self.path), summary=(*self.summary, summary)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +55,10 @@ class Block:
     ======== ===============================================================
 
     Attributes:
+        name: A key, by which fitted models find it. It is never shown.
         needs: What went into it besides the node's own features: the graph,
             known labels, or positions in the fitted graph.
+        origins: One for each column, or one that all columns share.
     """
 
     name: str
@@ -40,6 +66,15 @@ class Block:
     values: Any
     needs: Needs = frozenset()
     levels: tuple[int, ...] = ()
+    origins: tuple[Origin, ...] = (Origin(),)
+
+    def origin(self, column: int) -> Origin:
+        return self.origins[column if len(self.origins) > 1 else 0]
+
+    @property
+    def is_svd(self) -> bool:
+        """Whether it holds a sparse block's components, strongest first."""
+        return self.origins[0].summary[-1:] == ('svd',)
 
     @property
     def is_dense(self) -> bool:
@@ -69,7 +104,7 @@ def join_texts(blocks: list[Block]) -> np.ndarray:
 
 
 def is_large_block(num_nodes: int, width: int) -> bool:
-    return num_nodes * width > _LARGE_CELLS
+    return num_nodes * width > SIZES.large_cells
 
 
 def storage_dtype(num_nodes: int, width: int) -> torch.dtype:
@@ -80,3 +115,17 @@ def storage_dtype(num_nodes: int, width: int) -> torch.dtype:
 
 def to_tensor(values: np.ndarray, device: torch.device) -> Tensor:
     return torch.tensor(values, dtype=torch.float32, device=device)
+
+
+def derived_block(
+    values: Tensor,
+    needs: Needs,
+    path: tuple[str, ...],
+    summary: str,
+    kind: Kind = 'vector',
+) -> Block:
+    """Columns made from links, labels or predictions along ``path``."""
+    origin = Origin(path=path, summary=(summary,))
+    return Block(
+        ': '.join([*path, summary]), kind, values, needs, (), (origin,)
+    )

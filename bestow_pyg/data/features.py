@@ -23,7 +23,7 @@ from bestow_pyg.data.tfidf import MAX_COMPONENTS
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Checked, but not yet encoded. ``x`` is dense, or SciPy CSR."""
+    """The nodes' own features: checked, but not yet encoded."""
 
     num_nodes: int
     x: Tensor | scipy.sparse.csr_array | None
@@ -61,12 +61,10 @@ class Features:
         return True
 
     def names(self) -> list[str]:
-        """The user's columns. A wide ``x`` counts as one."""
+        """The user's columns."""
         names = list(self.table.columns)
         if self.x is not None:
-            width = self.x.shape[1]
-            wide = width > 32
-            names += ['x'] if wide else [f'x[{i}]' for i in range(width)]
+            names += name_x_columns(self.x.shape[1])
         return names + ['text'] * (self.text is not None)
 
     def shuffled(self, name: str, order: Tensor) -> 'Features':
@@ -117,6 +115,11 @@ def count_nodes(data: Data) -> int:
     if not (num_nodes := next(iter(parts.values()), None) or data.num_nodes):
         raise ValueError('data has no nodes. Set data.x or data.num_nodes.')
     return num_nodes
+
+
+def name_x_columns(width: int) -> list[str]:
+    """A name for each column of ``x``, or one for all of a wide one."""
+    return ['x'] if width > 32 else [f'x[{i}]' for i in range(width)]
 
 
 def densify(x: Tensor | scipy.sparse.csr_array) -> Tensor:

@@ -1,23 +1,38 @@
-"""The graph that the trainer walks."""
+"""The graph over which the trainer propagates."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
 from bestow_pyg.sparse import Adjacency, Operator
 
 T = TypeVar('T')
 
 
+class EdgeList(NamedTuple):
+    """Edges in any form that PyG has, and their weights."""
+
+    adj: Any
+    weight: Tensor | None = None
+
+    @property
+    def num_entries(self) -> int:
+        """The edges as listed, without building anything."""
+        adj = self.adj
+        if not isinstance(adj, Tensor):
+            return adj.nnz() if hasattr(adj, 'nnz') else 0
+        return adj.numel() // 2 if adj.layout == torch.strided else adj._nnz()
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """``adjacency`` is undirected.
+    """The links between the nodes, ready for propagation.
 
     Attributes:
+        adjacency: Undirected.
         directions: The ways that signals travel, by name: ``adjacency``
             alone, or along the edges and against them.
     """
@@ -29,18 +44,17 @@ class Graph:
     @classmethod
     def of(
         cls,
-        data: Data,
+        edges: EdgeList,
         num_nodes: int,
         directed: bool,
         device: torch.device,
         work: int = 0,
     ) -> 'Graph':
         """``work`` is the steps to come times their columns."""
-        edges, weight = read_edges(data)
 
         def build(directed: bool) -> Adjacency:
             return Adjacency.simple(
-                edges, weight, num_nodes, directed=directed, device=device
+                *edges, num_nodes, directed=directed, device=device
             )
 
         both = build(False).localized(work)
@@ -66,25 +80,6 @@ class Graph:
     def afresh(self) -> 'Graph':
         """The same graph, for use with other features."""
         return Graph(self.adjacency, self.directions)
-
-
-def read_edges(data: Data) -> tuple[Any, Tensor | None]:
-    """The edges in whichever form ``data`` has them, and their weights."""
-    weight = getattr(data, 'edge_weight', None)
-    for name in ('edge_index', 'adj_t'):
-        if (edges := getattr(data, name, None)) is not None:
-            return edges, weight
-    return torch.empty(2, 0, dtype=torch.long, device='cpu'), None
-
-
-def count_entries(data: Data) -> int:
-    """The edges as listed, without building anything."""
-    edges = read_edges(data)[0]
-    if not isinstance(edges, Tensor):
-        return edges.nnz() if hasattr(edges, 'nnz') else 0
-    return (
-        edges.numel() // 2 if edges.layout == torch.strided else edges._nnz()
-    )
 
 
 def neighbour_sum(adjacency: Adjacency, x: Tensor) -> Tensor:

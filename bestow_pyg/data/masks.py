@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
 
 def read_mask(mask: Any, num_nodes: int, name: str) -> Tensor:
@@ -39,14 +38,6 @@ def read_mask(mask: Any, num_nodes: int, name: str) -> Tensor:
             f'the nodes are numbered 0 to {num_nodes - 1}.'
         )
     return no_nodes(num_nodes).index_fill_(0, index, True)
-
-
-def find_mask(
-    data: Data, given: Any, num_nodes: int, name: str
-) -> Tensor | None:
-    """The mask that was passed, else the one on ``data``, else ``None``."""
-    mask = getattr(data, name, None) if given is None else given
-    return None if mask is None else read_mask(mask, num_nodes, name)
 
 
 def check_disjoint(masks: dict[str, Tensor]) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from bestow_pyg.data.blocks import Block, Kind, Needs
 from bestow_pyg.data.folds import Folds
 from bestow_pyg.data.graph import Graph
+from bestow_pyg.data.link import Link
 from bestow_pyg.data.target import Target
 
 
@@ -48,6 +49,7 @@ class Problem:
     Attributes:
         labels: ``[N]`` values or class columns, 0 wherever not ``known``.
         known: The nodes whose labels may become inputs. Each is in a fold.
+        embedding: The nodes' spectral embedding, if the model uses one.
     """
 
     features: list[Block]
@@ -56,6 +58,7 @@ class Problem:
     labels: Tensor
     known: Tensor
     folds: Folds
+    embedding: Tensor | None = None
 
     @classmethod
     def of(
@@ -66,17 +69,23 @@ class Problem:
         labels: Tensor,
         known: Tensor,
         held_out: Tensor,
+        embedding: Tensor | None = None,
     ) -> 'Problem':
         """Drops every label outside ``known``, so that none can be read."""
         labels, known, held_out = (
             tensor.to(graph.device)
             for tensor in (labels * known, known, held_out)
         )
-        return cls(features, graph, target, labels, known, Folds(held_out))
+        folds = Folds(held_out)
+        return cls(features, graph, target, labels, known, folds, embedding)
 
     @property
     def nodes(self) -> Tensor:
         return torch.arange(self.graph.num_nodes, device=self.graph.device)
+
+    @property
+    def link(self) -> Link:
+        return self.target.link
 
     def visible(self, copies: slice = slice(None)) -> Tensor:
         """``[N, m]``: the labels that each copy may use."""
@@ -88,9 +97,9 @@ class Rows:
     """Some nodes' inputs, as a learner gets them.
 
     Attributes:
-        problem: The whole graph, for the learners that walk it.
-        guess: For those too, given values or two classes: each copy's
-            ``[N, M, C]`` prediction so far. In the first layer that is its
+        problem: The whole graph, for the learners that propagate over it.
+        guess: Each copy's ``[N, M, C]`` prediction so far, where the target
+            is a value or two classes. In the first layer that is its
             training mean, and above it the first layer's blend.
     """
 

@@ -6,14 +6,12 @@ from scipy.stats import rankdata
 
 from bestow_pyg.data.blocks import Block
 
-MAX_COMPARED_COLUMNS = 32
 
-
-def ranked_columns(features: list[Block]) -> list[np.ndarray]:
+def ranked_columns(features: list[Block], max_width: int) -> list[np.ndarray]:
     """The narrow blocks' columns, made normal, with gaps at the centre."""
     columns = []
     for block in features:
-        if block.kind == 'number' and block.width <= MAX_COMPARED_COLUMNS:
+        if block.kind == 'number' and block.width <= max_width:
             for column in block.values.T.cpu().numpy():
                 ranks = rankdata(column, nan_policy='omit')
                 shares = ranks / (np.isfinite(ranks).sum() + 1)

@@ -8,22 +8,27 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from bestow_pyg.data.blocks import Block, join_texts, to_tensor
+from bestow_pyg.data.blocks import Block, Kind, Origin, join_texts, to_tensor
 from bestow_pyg.data.columns import ColumnType
-from bestow_pyg.data.features import Features, densify, sparsify
+from bestow_pyg.data.features import (
+    Features,
+    densify,
+    name_x_columns,
+    sparsify,
+)
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.target import float32_offset
-from bestow_pyg.data.tfidf import MAX_COMPONENTS, Tfidf, count_terms, is_wordy
+from bestow_pyg.data.tfidf import MAX_COMPONENTS, Tfidf, Tokenizer
 from bestow_pyg.storable import storable
 
 MAX_LEVELS = 255
 _MAX_SAMPLED_TEXTS = 100_000
 
 
-@storable
+@storable('schema')
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """Nothing here depends on a label.
+    """The encoding of each feature. Nothing here depends on a label.
 
     Attributes:
         offsets: For each number column, what to take off before float32.
@@ -36,10 +41,11 @@ class Schema:
     levels: dict[str, list[str]]
     pooled: dict[str, list[str]]
     x_width: int
+    x_kind: Kind
     x_offsets: Tensor | None
     x_tfidf: Tfidf | None
     uses_text: bool
-    wordy: bool
+    tokenizer: Tokenizer
     text_tfidf: Tfidf | None
 
     @classmethod
@@ -62,12 +68,12 @@ class Schema:
             exact = x.cpu().double().numpy()
             x_offsets = as_tensor([float32_offset(c) for c in exact.T])
         uses_text = features.text is not None
-        wordy, text_tfidf = False, None
+        tokenizer, text_tfidf = Tokenizer(), None
         if columns := _text_blocks(features, types, uses_text):
             texts = join_texts(columns)
-            wordy = is_wordy(texts)
+            tokenizer = Tokenizer.fit(texts)
             sample = texts[:: len(texts) // _MAX_SAMPLED_TEXTS + 1]
-            text_tfidf = Tfidf.fit(count_terms(sample, wordy), min_rows=2)
+            text_tfidf = Tfidf.fit(tokenizer.count(sample), min_rows=2)
         x_width = 0 if x is None else x.shape[1]
         return cls(
             types,
@@ -75,10 +81,11 @@ class Schema:
             levels,
             pooled,
             x_width,
+            'vector' if x_width > MAX_COMPONENTS else 'number',
             x_offsets,
             x_tfidf,
             uses_text,
-            wordy,
+            tokenizer,
             text_tfidf,
         )
 
@@ -88,9 +95,12 @@ class Schema:
         if self.x_width:
             blocks += self._x_blocks(features.x, device)
         if self.text_tfidf:
-            blocks += _text_blocks(features, self.types, self.uses_text)
-            counts = count_terms(join_texts(blocks), self.wordy)
-            blocks += self.text_tfidf.blocks('tf-idf', counts, device)
+            texts = _text_blocks(features, self.types, self.uses_text)
+            counts = self.tokenizer.count(join_texts(texts))
+            names = ', '.join(str(text.origin(0).column) for text in texts)
+            origin = Origin(names, summary=('tf-idf',))
+            blocks += texts
+            blocks += self.text_tfidf.blocks('tf-idf', origin, counts, device)
         return blocks
 
     def _check(self, features: Features) -> None:
@@ -115,29 +125,41 @@ class Schema:
     def _table_blocks(
         self, table: pd.DataFrame, device: torch.device
     ) -> list[Block]:
-        numbers, codes, levels = [], [], []
+        numbers: dict[Origin, np.ndarray] = {}
+        codes, levels = {}, []
         for name, kind in self.types.items():
             if kind == 'number':
-                numbers.append(_numbers(table[name]) - self.offsets[name])
+                numbers[Origin(name)] = (
+                    _numbers(table[name]) - self.offsets[name]
+                )
             elif kind == 'date':
-                numbers += _date_parts(table[name])
+                for part, column in _date_parts(table[name]).items():
+                    numbers[Origin(name, summary=(part,))] = column
             elif kind == 'category':
                 own, pooled = self.levels[name], self.pooled[name]
                 code = pd.Index(own + pooled).get_indexer(
                     _spelled(table[name])
                 )
-                codes.append(
-                    np.where(code < 0, np.nan, code.clip(0, len(own)))
+                codes[Origin(name)] = np.where(
+                    code < 0, np.nan, code.clip(0, len(own))
                 )
                 levels.append(len(own) + bool(pooled))
         blocks = []
         if numbers:
-            values = to_tensor(np.column_stack(numbers), device)
-            blocks.append(Block('numbers', 'number', values))
-        if codes:
-            values = to_tensor(np.column_stack(codes), device)
+            values = to_tensor(np.column_stack([*numbers.values()]), device)
             blocks.append(
-                Block('categories', 'category', values, levels=tuple(levels))
+                Block('numbers', 'number', values, origins=tuple(numbers))
+            )
+        if codes:
+            values = to_tensor(np.column_stack([*codes.values()]), device)
+            blocks.append(
+                Block(
+                    'categories',
+                    'category',
+                    values,
+                    levels=tuple(levels),
+                    origins=tuple(codes),
+                )
             )
         return blocks
 
@@ -145,13 +167,13 @@ class Schema:
         self, x: Tensor | scipy.sparse.csr_array, device: torch.device
     ) -> list[Block]:
         if self.x_tfidf:
-            return self.x_tfidf.blocks('x', sparsify(x), device)
+            return self.x_tfidf.blocks('x', Origin('x'), sparsify(x), device)
         values = densify(x)
         if self.x_offsets is not None:
             values = values - self.x_offsets.to(values.device)
         values = values.to(device, torch.float32)
-        wide = self.x_width > MAX_COMPONENTS
-        return [Block('x', 'vector' if wide else 'number', values)]
+        origins = tuple(map(Origin, name_x_columns(self.x_width)))
+        return [Block('x', self.x_kind, values, origins=origins)]
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
@@ -162,12 +184,20 @@ def _numbers(column: pd.Series) -> np.ndarray:
     return values
 
 
-def _date_parts(column: pd.Series) -> list[np.ndarray]:
+def _date_parts(column: pd.Series) -> dict[str, np.ndarray]:
     dates = pd.to_datetime(column, errors='coerce', utc=True, format='ISO8601')
     _refuse(column, dates.isna().to_numpy(), 'dates')
     days = (dates - pd.Timestamp('2020', tz='UTC')) / pd.Timedelta(days=1)
-    parts = (days, dates.dt.month, dates.dt.day_of_week, dates.dt.hour)
-    return [part.to_numpy(np.float64, na_value=np.nan) for part in parts]
+    parts = {
+        'day': days,
+        'month': dates.dt.month,
+        'weekday': dates.dt.day_of_week,
+        'hour': dates.dt.hour,
+    }
+    return {
+        name: part.to_numpy(np.float64, na_value=np.nan)
+        for name, part in parts.items()
+    }
 
 
 def _refuse(column: pd.Series, unread: np.ndarray, expected: str) -> None:
@@ -195,13 +225,16 @@ def _spelled(column: pd.Series) -> pd.Series:
 def _text_blocks(
     features: Features, types: dict[str, ColumnType], uses_text: bool
 ) -> list[Block]:
-    columns = {'text': features.text} if uses_text else {}
+    columns = [('text', 'text', features.text)] if uses_text else []
     for name, kind in types.items():
         if kind == 'text':
-            columns[f'text of {name}'] = features.table[name]
+            columns.append((f'text of {name}', name, features.table[name]))
     return [
         Block(
-            name, 'text', _spelled(x).fillna('').str.strip().to_numpy(object)
+            key,
+            'text',
+            _spelled(column).fillna('').str.strip().to_numpy(object),
+            origins=(Origin(name),),
         )
-        for name, x in columns.items()
+        for key, name, column in columns
     ]

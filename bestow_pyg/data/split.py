@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
-from bestow_pyg.data.folds import deal, read_fold_mask, training_nodes
-from bestow_pyg.data.masks import check_disjoint, find_mask, no_nodes, nodes_of
-from bestow_pyg.data.target import Task
+from bestow_pyg.data.dataset import Dataset
+from bestow_pyg.data.folds import deal, read_fold_mask
+from bestow_pyg.data.labels import Task
+from bestow_pyg.data.masks import check_disjoint, no_nodes, nodes_of
 
 MIN_CHOOSING_NODES = 10
 _SET_ASIDE_PARTS = 5
@@ -19,7 +19,7 @@ _MAX_SET_ASIDE = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Boolean masks on the CPU.
+    """The role of each labelled node, as boolean masks on the CPU.
 
     Attributes:
         train: The nodes whose labels may become inputs.
@@ -105,22 +105,21 @@ def deal_in_turn(held_out: Tensor, mask: Tensor, num_folds: int) -> Tensor:
 
 
 def read_masks(
-    data: Data,
-    num_nodes: int,
+    dataset: Dataset,
     train_mask: Any,
     val_mask: Any,
     task: Task | None,
 ) -> tuple[Tensor, Tensor]:
     """The training and validation nodes, given or by default."""
-    val = find_mask(data, val_mask, num_nodes, 'val_mask')
+    val = dataset.mask('val_mask', val_mask)
     if val is None:
-        val = no_nodes(num_nodes)
+        val = no_nodes(dataset.num_nodes)
     # A mask that was passed is meant; one on data must not take test nodes.
     test = torch.zeros_like(val)
     if train_mask is None:
-        found = find_mask(data, None, num_nodes, 'test_mask')
+        found = dataset.mask('test_mask')
         test = test if found is None else found
-    train = training_nodes(data, train_mask, [val, test], task)
+    train = dataset.training_nodes(train_mask, [val, test], task)
     check_disjoint({'train_mask': train, 'val_mask': val})
     check_disjoint({'train_mask': train, 'test_mask': test})
     if val_mask is None:

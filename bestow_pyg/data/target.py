@@ -1,29 +1,26 @@
 """What is predicted: the task, its classes, and labels as the stack's own."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
-import torch
-from pandas.api.types import is_bool_dtype, is_float_dtype, is_numeric_dtype
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from torch import Tensor
-from torch_geometric.data import Data
 
+from bestow_pyg.data.labels import Labels, Task, infer_task
 from bestow_pyg.data.limits import MAX_CLASSES
+from bestow_pyg.data.link import Link
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.storable import storable
 
-Task = Literal['regression', 'binary', 'multiclass']
 
-_MANY_VALUES = 50
-_RARE_COUNT = 5
-
-
-@storable
+@storable('target')
 @dataclass(frozen=True, eq=False)
 class Target:
-    """Inside the stack a class is its column, and a value is float32.
+    """What is predicted, and the way between the user's terms and ours.
+
+    Inside the stack a class is its column, and a value is float32.
 
     Attributes:
         classes: The label of each column, as in ``data.y``.
@@ -40,11 +37,11 @@ class Target:
 
     @classmethod
     def infer(
-        cls, data: Data, mask: Tensor, task: Task | None, pos_label: Any
+        cls, given: Labels, mask: Tensor, task: Task | None, pos_label: Any
     ) -> 'Target':
         """The target that the labels under ``mask`` describe."""
-        labels = _labels_at(data, mask)
-        task = task or getattr(data, 'task', None) or _infer_task(labels)
+        labels = given.at(mask)
+        task = task or given.task or infer_task(labels)
         if task not in get_args(Task):
             raise ValueError(
                 f'Expected task to be one of {get_args(Task)}, got {task!r}.'
@@ -59,7 +56,7 @@ class Target:
             return cls(task, np.empty(0), offset=float32_offset(values))
         counts = _as_classes(labels).value_counts().sort_index()
         classes = np.array(counts.index.tolist())
-        names = _name_classes(data, classes)
+        names = _name_classes(given, classes)
         _check_class_count(task, names or classes.tolist())
         positive = _find_positive(pos_label, classes, names, counts.to_numpy())
         return cls(task, classes, names, positive)
@@ -74,38 +71,83 @@ class Target:
         """The columns of a prediction."""
         return max(self.num_classes, 1)
 
-    def encode(self, data: Data, mask: Tensor) -> Tensor:
+    @property
+    def link(self) -> Link:
+        return Link.of_width(self.width)
+
+    def describe(self) -> str:
+        if self.num_classes > 2:
+            return f'{self.task} ({self.num_classes} classes)'
+        if self.num_classes:
+            positive = (self.names or self.classes)[self.positive]
+            return f'{self.task} (the positive class is {positive})'
+        return self.task
+
+    def strata(self, labels: Tensor) -> Tensor | None:
+        """What the folds should hold in equal shares, if anything."""
+        return labels if self.num_classes else None
+
+    def is_unseen(self, labels: Tensor) -> Tensor:
+        """Which encoded labels are of a class that the fit never saw."""
+        return (labels == self.num_classes) & bool(self.num_classes)
+
+    def encode(self, given: Labels, mask: Tensor) -> Tensor:
         """``[N]`` labels, read only under ``mask`` and 0 elsewhere.
 
         A class that the fit never saw becomes ``num_classes``.
         """
-        labels = _labels_at(data, mask)
+        labels = given.at(mask)
         if self.task == 'regression':
             values = as_tensor(_as_values(labels) - self.offset).float()
         else:
-            known, given = self.classes, _as_classes(labels).to_numpy()
+            known, found = self.classes, _as_classes(labels).to_numpy()
             # Each table numbers its own classes, so names are what match.
-            if self.names and (names := _name_classes(data, given)):
-                known, given = np.array(self.names), np.array(names)
-            values = as_tensor(pd.Index(known).get_indexer(given))
+            if self.names and (names := _name_classes(given, found)):
+                known, found = np.array(self.names), np.array(names)
+            values = as_tensor(pd.Index(known).get_indexer(found))
             values[values < 0] = self.num_classes
         return values.new_zeros(len(mask)).masked_scatter_(mask, values)
 
-    def decode(self, answers: Tensor) -> Tensor:
-        """Values or class columns as in ``data.y``; text as its column."""
-        if self.task == 'regression':
-            return answers.double() + self.offset if self.offset else answers
+    def decode(self, values: Tensor) -> Tensor:
+        """Values of a regression, as in ``data.y``."""
+        return values.double() + self.offset if self.offset else values
+
+    def decide(self, predictions: Tensor, class_weights: np.ndarray) -> Tensor:
+        """Values or classes as in ``data.y``; a text class as its column."""
+        if not self.num_classes:
+            return self.decode(predictions[:, 0].clone())
+        columns = _likeliest(predictions, class_weights)
         if self.classes.dtype.kind == 'U':
-            return answers
-        return as_tensor(self.classes)[answers]
+            return columns
+        return as_tensor(self.classes)[columns]
+
+    def columns(
+        self, predictions: Tensor, class_weights: np.ndarray
+    ) -> dict[str, Any]:
+        """The columns of a table of answers, by name."""
+        if not self.num_classes:
+            return {
+                'prediction': self.decide(predictions, class_weights).numpy()
+            }
+        names = pd.Index(self.names or self.classes)
+        likeliest = _likeliest(predictions, class_weights).numpy()
+        return {'prediction': names[likeliest]} | {
+            f'probability_{name}': column.numpy()
+            for name, column in zip(names, predictions.T, strict=True)
+        }
+
+    def as_given(
+        self, labels: np.ndarray, predictions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Labels and predictions, with values in the user's own units."""
+        if self.num_classes:
+            return labels, predictions
+        offset = np.float64(self.offset)
+        return labels + offset, predictions[:, 0] + offset
 
 
-def spread_labels(labels: Tensor, num_classes: int) -> Tensor:
-    """``[n]`` labels in the shape of predictions: one column, or one-hot."""
-    if not num_classes:
-        return labels[:, None].float()
-    columns = torch.arange(num_classes, device=labels.device)
-    return (labels[:, None] == columns).float()
+def _likeliest(probabilities: Tensor, class_weights: np.ndarray) -> Tensor:
+    return (probabilities * as_tensor(class_weights).float()).argmax(1)
 
 
 def float32_offset(values: np.ndarray) -> float:
@@ -114,75 +156,6 @@ def float32_offset(values: np.ndarray) -> float:
     if not len(values) or abs(values.mean()) < 1e3 * values.std():
         return 0.0
     return float(values.mean())
-
-
-def read_labels(data: Data) -> pd.Series:
-    """``data.y`` as one label a node, with gaps as missing values."""
-    y = data.y
-    if y is None:
-        raise ValueError(
-            'data.y is missing. Set it to one label a node, or name the '
-            'target column in read_tables.'
-        )
-    if isinstance(y, Tensor):
-        y = y.detach().cpu()
-        y = (y.double() if y.is_floating_point() else y).numpy()
-    y = np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object)
-    if y.ndim not in (1, 2) or y.size != len(y):
-        raise ValueError(
-            f'data.y has shape {list(y.shape)}, but must hold one label a '
-            f'node. Fit one model a target, such as data.y[:, 0]; for '
-            f'one-hot labels, pass data.y.argmax(1).'
-        )
-    return pd.Series(y.reshape(-1)).infer_objects()
-
-
-def labelled_nodes(data: Data, task: Task | None) -> Tensor:
-    """The nodes that train where no mask says which."""
-    labels = read_labels(data)
-    present = labels.notna()
-    if (labels == -1).any() and (
-        task or _infer_task(labels[present])
-    ) != 'regression':
-        raise ValueError(
-            'data.y holds the class -1, which usually means "unlabelled". '
-            'Pass train_mask=data.y >= 0, or a mask that includes those '
-            'nodes if -1 is a real class.'
-        )
-    return as_tensor(present.to_numpy())
-
-
-def _labels_at(data: Data, mask: Tensor) -> pd.Series:
-    labels = read_labels(data)
-    if len(labels) != len(mask):
-        raise ValueError(
-            f'data.y has {len(labels)} labels, but the graph has {len(mask)} '
-            f'nodes. Give each node one, with NaN where it is unknown.'
-        )
-    labels = labels[mask.numpy()]
-    missing = labels.isna()
-    if getattr(data, 'class_names', None) is not None:
-        missing |= labels == -1
-    if missing.any():
-        raise ValueError(
-            f'{missing.sum()} nodes in the mask have a missing label, such as '
-            f'node {missing.idxmax()}. Leave them out of the mask.'
-        )
-    return labels.infer_objects()
-
-
-def _infer_task(labels: pd.Series) -> Task:
-    if is_float_dtype(labels) and not labels.isin([0, 1]).all():
-        return 'regression'
-    counts = labels.value_counts()
-    many_rare = len(counts) > _MANY_VALUES and counts.median() < _RARE_COUNT
-    if many_rare and is_numeric_dtype(labels):
-        raise ValueError(
-            f'data.y holds {len(counts)} distinct integers, most of them '
-            f'rare, so they may be amounts or classes. Pass '
-            f"task='regression' or task='multiclass'."
-        )
-    return 'binary' if len(counts) == 2 else 'multiclass'
 
 
 def _as_values(labels: pd.Series) -> np.ndarray:
@@ -223,10 +196,10 @@ def _check_class_count(task: Task, classes: list[Any]) -> None:
         )
 
 
-def _name_classes(data: Data, classes: np.ndarray) -> list[str] | None:
+def _name_classes(given: Labels, classes: np.ndarray) -> list[str] | None:
     if classes.dtype.kind in 'UO':
         return classes.tolist()
-    names = getattr(data, 'class_names', None)
+    names = given.class_names
     if names is None or classes.dtype.kind != 'i':
         return None
     if len(classes) and not 0 <= classes.min() <= classes.max() < len(names):

@@ -12,19 +12,18 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from bestow_pyg.data.blocks import Block, to_tensor
+from bestow_pyg.data.blocks import Block, Origin, to_tensor
 from bestow_pyg.data.columns import UNSPACED
 from bestow_pyg.storable import storable
 
 MAX_COMPONENTS = 256
 _MAX_TERMS = 50_000
 _MAX_SVD_ROWS = 50_000
-_MAX_CHARACTERS = 20_000
 _WORDS_IN_A_SENTENCE = 8
 _EMOJI = '\u2600-\u27bf\U0001f300-\U0001faff'
 
 
-@storable
+@storable('tfidf')
 @dataclass(frozen=True, eq=False)
 class Tfidf:
     """Weights for the commonest columns of a count matrix, and their SVD."""
@@ -51,45 +50,70 @@ class Tfidf:
         return cls(terms, weights, np.ascontiguousarray(components.T))
 
     def blocks(
-        self, name: str, counts: scipy.sparse.csr_array, device: torch.device
+        self,
+        name: str,
+        origin: Origin,
+        counts: scipy.sparse.csr_array,
+        device: torch.device,
     ) -> list[Block]:
         rows = _weigh(counts, self.terms, self.weights)
         summary = to_tensor(rows @ self.components, device)
         return [
-            Block(name, 'sparse', rows),
-            Block(f'{name} svd', 'vector', summary),
+            Block(name, 'sparse', rows, origins=(origin,)),
+            Block(
+                f'{name} svd',
+                'vector',
+                summary,
+                origins=(origin.through((), 'svd'),),
+            ),
         ]
 
 
-def is_wordy(texts: np.ndarray) -> bool:
-    """Whether whole words say enough: not in names or unspaced scripts."""
-    filled = texts[texts != '']
-    sample = filled[:: len(filled) // 2000 + 1]
-    words = [len(text[:_MAX_CHARACTERS].split()) for text in sample]
-    return bool(words and np.median(words) >= _WORDS_IN_A_SENTENCE)
+@storable('tokenizer')
+@dataclass(frozen=True)
+class Tokenizer:
+    """How texts become hashed counts of n-grams.
 
+    Attributes:
+        words: Whether the n-grams are of words, and not of characters.
+    """
 
-def count_terms(texts: np.ndarray, wordy: bool) -> scipy.sparse.csr_array:
-    """Damped counts of words and pairs, or else of up to four characters."""
-    hasher = HashingVectorizer(
-        preprocessor=_fold,
-        analyzer='word' if wordy else 'char_wb',
-        tokenizer=_word_pattern().findall if wordy else None,
-        token_pattern=None,
-        ngram_range=(1, 2) if wordy else (1, 4),
-        n_features=2**22,
-        alternate_sign=False,
-        norm=None,
-        dtype=np.float32,
-    )
-    counts = hasher.transform(texts)
-    counts.data = 1 + np.log(counts.data)
-    return scipy.sparse.csr_array(counts)
+    words: bool = False
+    longest_ngram: int = 4
+    num_buckets: int = 2**22
+    max_characters: int = 20_000
 
+    @classmethod
+    def fit(cls, texts: np.ndarray) -> 'Tokenizer':
+        """Whole words say too little in names and in unspaced scripts."""
+        filled = texts[texts != '']
+        sample = filled[:: len(filled) // 2000 + 1]
+        words = [len(text[: cls.max_characters].split()) for text in sample]
+        if words and np.median(words) >= _WORDS_IN_A_SENTENCE:
+            return cls(words=True, longest_ngram=2)
+        return cls()
 
-def _fold(text: str) -> str:
-    """One spelling for each case, width and way of writing an accent."""
-    return unicodedata.normalize('NFKC', text[:_MAX_CHARACTERS]).casefold()
+    def count(self, texts: np.ndarray) -> scipy.sparse.csr_array:
+        """The counts, damped by a logarithm."""
+        hasher = HashingVectorizer(
+            preprocessor=self._fold,
+            analyzer='word' if self.words else 'char_wb',
+            tokenizer=_word_pattern().findall if self.words else None,
+            token_pattern=None,
+            ngram_range=(1, self.longest_ngram),
+            n_features=self.num_buckets,
+            alternate_sign=False,
+            norm=None,
+            dtype=np.float32,
+        )
+        counts = hasher.transform(texts)
+        counts.data = 1 + np.log(counts.data)
+        return scipy.sparse.csr_array(counts)
+
+    def _fold(self, text: str) -> str:
+        """One spelling for each case, width and way of writing an accent."""
+        text = text[: self.max_characters]
+        return unicodedata.normalize('NFKC', text).casefold()
 
 
 @cache

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bestow_pyg.learners.attention import LabelAttention
-from bestow_pyg.learners.base import Learner, Lesson, Model
+from bestow_pyg.learners.base import Learner, Lesson, Model, TrainingSet
 from bestow_pyg.learners.catboost import CatBoost
 from bestow_pyg.learners.estimator import Estimator
 from bestow_pyg.learners.forests import ExtraTrees, RandomForest
@@ -42,6 +42,7 @@ __all__ = [
     'SparseLinear',
     'TermForest',
     'Text',
+    'TrainingSet',
     'Transformer',
 ]
 

@@ -11,14 +11,14 @@ from torch.nn import functional
 from bestow_pyg.data.blocks import LABELS, to_tensor
 from bestow_pyg.data.closest import Closest, find_closest
 from bestow_pyg.data.problem import Problem, Rows, Shape
-from bestow_pyg.data.ranks import MAX_COMPARED_COLUMNS, ranked_columns
-from bestow_pyg.data.target import spread_labels
-from bestow_pyg.learners.base import Lesson
+from bestow_pyg.data.ranks import ranked_columns
+from bestow_pyg.learners.base import TrainingSet
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.learners.network import BatchedNetwork, Copies, perceptron
 from bestow_pyg.storable import storable
 
 _CHUNK_ROWS = 512
+_MAX_COMPARED_COLUMNS = 32
 _NUM_HEADS = 4
 _PAIR_WIDTH = 32
 _MAX_SCORE = 10.0
@@ -41,7 +41,7 @@ class _View(NamedTuple):
     start: Tensor
 
 
-@storable
+@storable('learner.label_attention')
 @dataclass(frozen=True)
 class LabelAttention(BatchedNetwork):
     """Corrects the first layer's blend by attention over known labels.
@@ -76,12 +76,12 @@ class LabelAttention(BatchedNetwork):
             return 'a target of values or of two classes'
         return None
 
-    def fit(self, lesson: Lesson) -> 'LabelAttentionModel':
-        rows, aims, unit = lesson.rows, lesson.labels, 1.0
+    def fit(self, lesson: TrainingSet) -> 'LabelAttentionModel':
+        rows, labels, unit = lesson.rows, lesson.labels, 1.0
         if not lesson.num_classes:
             errors = lesson.targets - _guesses(rows, rows.index[:, None])[:, 0]
             unit = float(errors.double().square().mean().sqrt()) or 1.0
-            aims = aims / unit
+            labels = labels / unit
         viewer = Viewer(Encoder.fit(rows), unit, self.num_closest)
         view = _View(*map(torch.cat, zip(*viewer(rows), strict=True)))
         copies = Copies(
@@ -90,7 +90,7 @@ class LabelAttention(BatchedNetwork):
             lambda weights, batch, masks: _forward(
                 weights, _View(*(part[batch] for part in view)), masks
             ),
-            aims.expand(lesson.held_out.shape[1], -1),
+            labels.expand(lesson.held_out.shape[1], -1),
         )
         weights = copies.run(self._initial(copies, view))
         return LabelAttentionModel(viewer, weights)
@@ -112,12 +112,12 @@ class LabelAttention(BatchedNetwork):
         return cost * shape.num_copies * (rows + shape.num_nodes / 3)
 
     def bytes(self, shape: Shape) -> int:
-        columns = 2 * min(shape.width, MAX_COMPARED_COLUMNS) + 16
+        columns = 2 * min(shape.width, _MAX_COMPARED_COLUMNS) + 16
         pairs = 8 * shape.num_train * columns + 32 * shape.num_nodes
         return super().bytes(shape) + self.num_closest * pairs
 
 
-@storable
+@storable('model.label_attention')
 @dataclass(frozen=True, eq=False)
 class LabelAttentionModel:
     viewer: 'Viewer'
@@ -129,11 +129,10 @@ class LabelAttentionModel:
         for view in self.viewer(rows):
             shared = (x.expand(len(weights[0]), *x.shape) for x in view)
             parts.append(_forward(weights, _View(*shared)).transpose(0, 1))
-        out = torch.cat(parts)
-        return out.softmax(2) if out.shape[2] > 1 else out * self.viewer.unit
+        return rows.whole.link.activate(torch.cat(parts)) * self.viewer.unit
 
 
-@storable
+@storable('model.label_attention.inputs')
 @dataclass(frozen=True, eq=False)
 class Viewer:
     """Makes the network's inputs, with values counted in ``unit``."""
@@ -152,13 +151,13 @@ class Viewer:
             self.num_closest,
             torch.cat([ranks, codes], dim=1),
         )
-        labels = spread_labels(problem.labels, problem.target.num_classes)
+        labels = problem.link.targets(problem.labels)
         visible = problem.visible()
         for begin in range(0, len(rows), _CHUNK_ROWS):
             chunk = slice(begin, begin + _CHUNK_ROWS)
             part, near = rows.at(chunk), Closest(*(x[chunk] for x in closest))
-            speaks = problem.folds.shares[part.index, None] > 0
-            present = (visible[near.nodes] & speaks).any(2)
+            answering = problem.folds.shares[part.index, None] > 0
+            present = (visible[near.nodes] & answering).any(2)
             present &= near.overlap > 0
             mine = _guesses(part, part.index[:, None]) / self.unit
             theirs = _guesses(part, near.nodes) / self.unit
@@ -167,7 +166,7 @@ class Viewer:
             apart = (theirs - mine) / 2
             pairs = _compare(problem, part.index, near, ranks, codes)
             pairs += [0.4 * label, apart, apart.abs(), apart + error / 2]
-            start = (mine + 1e-3).log() if mine.shape[2] > 1 else mine
+            start = problem.link.scores(mine)
             yield _View(
                 self.encoder(part),
                 torch.cat([*pairs, error], 2),
@@ -177,7 +176,7 @@ class Viewer:
 
 
 def _guesses(rows: Rows, nodes: Tensor) -> Tensor:
-    """At each row's ``[n, k]`` nodes, by the copies that speak for the row."""
+    """At each row's ``[n, k]`` nodes, by the copies that answer the row."""
     assert rows.guess is not None
     shares = rows.whole.folds.shares[rows.index]
     return torch.einsum('nkmc,nm->nkc', rows.guess[nodes].float(), shares)
@@ -188,10 +187,10 @@ def _traits(problem: Problem) -> tuple[Tensor, Tensor]:
     empty = problem.graph.adjacency.degree.new_empty(len(problem.known), 0)
     ranks = [
         to_tensor(column, empty.device)
-        for column in ranked_columns(problem.features)
+        for column in ranked_columns(problem.features, _MAX_COMPARED_COLUMNS)
     ]
     codes = [
-        block.values[:, :MAX_COMPARED_COLUMNS].nan_to_num(-1)
+        block.values[:, :_MAX_COMPARED_COLUMNS].nan_to_num(-1)
         for block in problem.features
         if block.kind == 'category'
     ]
@@ -240,7 +239,7 @@ def _forward(
     # The 1 is the choice of trusting nobody.
     trust = trust / (1 + trust.sum(3, keepdim=True))
     errors = trust @ view.pairs[..., -view.start.shape[2] :]
-    heard = (trust @ hidden).flatten(2), errors.flatten(2), trust.sum(3)
-    joined = torch.cat([own, *heard], dim=2)
+    attended = (trust @ hidden).flatten(2), errors.flatten(2), trust.sum(3)
+    joined = torch.cat([own, *attended], dim=2)
     correction = perceptron(head, joined, masks) + joined @ shortcut
     return view.start + errors.mean(2) + correction

@@ -1,7 +1,5 @@
 """The protocol that every learner follows."""
 
-import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,41 +11,14 @@ import torch
 from torch import Tensor
 
 from bestow_pyg.data.blocks import Block, Needs
+from bestow_pyg.data.link import Link
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.data.target import spread_labels
+from bestow_pyg.learners.timer import Timer
 from bestow_pyg.storable import storable
 
 
-class Timer:
-    """Tells a learner when to stop and keep what it has.
-
-    ``seconds`` count from its making, and ``cancelled`` stops it at once.
-    """
-
-    def __init__(
-        self,
-        seconds: float = float('inf'),
-        cancelled: threading.Event | None = None,
-    ) -> None:
-        self.seconds = seconds
-        self.cancelled = cancelled or threading.Event()
-        self._start = time.monotonic()
-
-    def remaining(self) -> float:
-        return self.seconds - (time.monotonic() - self._start)
-
-    def expired(self) -> bool:
-        return self.cancelled.is_set() or self.remaining() <= 0
-
-    def restarted(self) -> 'Timer':
-        return Timer(self.seconds, self.cancelled)
-
-    def __reduce__(self) -> tuple:
-        return Timer, (self.seconds,)
-
-
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingSet:
     """What one call of :meth:`Learner.fit` learns from.
 
     Attributes:
@@ -69,18 +40,24 @@ class Lesson:
     report: Callable[[float], None] = lambda done: None
 
     @property
-    def targets(self) -> Tensor:
-        """``[n, C]``: the labels in the shape of a prediction."""
-        return spread_labels(self.labels, self.num_classes)
+    def link(self) -> Link:
+        return Link.of_width(max(self.num_classes, 1))
 
     @property
-    def taught(self) -> np.ndarray:
+    def targets(self) -> Tensor:
+        """``[n, C]``: the labels in the shape of a prediction."""
+        return self.link.targets(self.labels)
+
+    @property
+    def train_mask(self) -> np.ndarray:
         """The rows that the only copy learns from, as a mask."""
         return ~self.held_out[:, 0].cpu().numpy()
 
+    taught = train_mask
+
 
 @dataclass(frozen=True, eq=False)
-class Workshop:
+class Resources:
     """Where, and by when, :meth:`Learner.features` does its work.
 
     Attributes:
@@ -91,6 +68,10 @@ class Workshop:
     cache: Path | None = None
     timer: Timer = field(default_factory=Timer)
     report: Callable[[float], None] = lambda done: None
+
+
+# The names that these had when first released.
+Lesson, Workshop = TrainingSet, Resources
 
 
 class Model(Protocol):
@@ -123,7 +104,7 @@ class Learner(ABC):
     pretrained: ClassVar[bool] = False
 
     @abstractmethod
-    def fit(self, lesson: Lesson) -> Model: ...
+    def fit(self, lesson: TrainingSet) -> Model: ...
 
     def label(self) -> str:
         """Its name on the leaderboard."""
@@ -140,7 +121,7 @@ class Learner(ABC):
         """Itself, tied to the version of its stored model that is at hand."""
         return self
 
-    def features(self, blocks: list[Block], shop: Workshop) -> list[Block]:
+    def features(self, blocks: list[Block], shop: Resources) -> list[Block]:
         """Further blocks for every learner, made without labels.
 
         It is asked again for the same ones, so it should remember them.
@@ -157,7 +138,7 @@ class Learner(ABC):
         return 12 * shape.num_train * (shape.width + shape.outputs)
 
 
-@storable
+@storable('model.constant')
 @dataclass(frozen=True, eq=False)
 class Constant:
     """The same ``[m, C]`` answer for every node."""
@@ -168,13 +149,13 @@ class Constant:
         return self.answer.expand(len(rows), -1, -1)
 
 
-def mean_of_taught(targets: Tensor, held_out: Tensor) -> Tensor:
+def training_mean(targets: Tensor, held_out: Tensor) -> Tensor:
     """``[m, C]``: the mean of ``[n, C]`` targets that each copy may see.
 
     A copy that may see none takes the mean of all, which is better than 0.
     """
-    taught = (~held_out | held_out.all(0)).float()
-    return taught.T @ targets / taught.sum(0).clamp(min=1)[:, None]
+    train = (~held_out | held_out.all(0)).float()
+    return train.T @ targets / train.sum(0).clamp(min=1)[:, None]
 
 
 def as_prediction(values: np.ndarray) -> Tensor:

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.extras import import_extra
-from bestow_pyg.learners.base import Learner, Lesson, as_prediction
+from bestow_pyg.learners.base import Learner, TrainingSet, as_prediction
 from bestow_pyg.learners.lightgbm import ROUNDS_WITHOUT_STOPPING
 from bestow_pyg.storable import storable
 
 
-@storable
+@storable('learner.catboost')
 @dataclass(frozen=True)
 class CatBoost(Learner):
     """CatBoost with native categories. Needs the extra ``catboost``.
@@ -39,15 +39,15 @@ class CatBoost(Learner):
     def check(self) -> None:
         import_extra('catboost', 'catboost')
 
-    def fit(self, lesson: Lesson) -> 'CatBoostModel':
+    def fit(self, lesson: TrainingSet) -> 'CatBoostModel':
         catboost = import_extra('catboost', 'catboost')
-        y, taught = lesson.labels.numpy(), lesson.taught
-        seen, judged = None, ~taught
+        y, train = lesson.labels.numpy(), lesson.train_mask
+        seen, valid = None, ~train
         if lesson.num_classes:
-            seen = np.unique(y[taught])
-            judged &= np.isin(y, seen)
+            seen = np.unique(y[train])
+            valid &= np.isin(y, seen)
             y = np.searchsorted(seen, y)
-        stops = self.patience is not None and judged.any()
+        stops = self.patience is not None and valid.any()
         most = self.num_rounds if stops else ROUNDS_WITHOUT_STOPPING
         settings = {
             'loss_function': 'RMSE' if seen is None else 'MultiClass',
@@ -65,10 +65,10 @@ class CatBoost(Learner):
             after_iteration=lambda _: not lesson.timer.expired()
         )
         model.fit(
-            x[taught],
-            y[taught],
+            x[train],
+            y[train],
             cat_features=categories,
-            eval_set=(x[judged], y[judged]) if stops else None,
+            eval_set=(x[valid], y[valid]) if stops else None,
             early_stopping_rounds=self.patience if stops else None,
             callbacks=[watch],
             verbose=False,
@@ -82,7 +82,7 @@ class CatBoost(Learner):
         return 3 * super().seconds(shape)
 
 
-@storable
+@storable('model.catboost')
 @dataclass(frozen=True, eq=False)
 class CatBoostModel:
     blob: bytes

@@ -16,7 +16,7 @@ _SKEWED = 1.0
 _CLIP = 4.0
 
 
-@storable
+@storable('encoder.one_hot')
 @dataclass(frozen=True, eq=False)
 class OneHot:
     """One column for each (column, code) pair that training saw twice."""
@@ -39,7 +39,7 @@ class OneHot:
         return [(x == self.codes.to(x.device)).float()]
 
 
-@storable
+@storable('encoder.numbers')
 @dataclass(frozen=True, eq=False)
 class Numbers:
     """Fills gaps with the centre and flags them; may scale and rank too.
@@ -100,7 +100,7 @@ class Numbers:
         return [torch.special.ndtri(rank).T]
 
 
-@storable
+@storable('encoder')
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """Turns rows into one finite float32 matrix, on the blocks' device."""

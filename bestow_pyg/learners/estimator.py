@@ -10,12 +10,12 @@ from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from torch import Tensor
 
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.learners.base import Learner, Lesson, as_prediction
+from bestow_pyg.learners.base import Learner, TrainingSet, as_prediction
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.storable import storable
 
 
-@storable
+@storable('learner.estimator')
 @dataclass(frozen=True)
 class Estimator(Learner):
     """Wraps an object with ``fit`` and ``predict`` or ``predict_proba``.
@@ -37,7 +37,7 @@ class Estimator(Learner):
             return 'a class to predict'
         return None
 
-    def fit(self, lesson: Lesson) -> 'EstimatorModel':
+    def fit(self, lesson: TrainingSet) -> 'EstimatorModel':
         estimator = clone(self.estimator, safe=False)
         if hasattr(estimator, 'get_params'):
             unseeded = {
@@ -47,8 +47,8 @@ class Estimator(Learner):
             }
             estimator.set_params(**unseeded)
         encoder = Encoder.fit(lesson.rows, scaled=False)
-        x = encoder(lesson.rows).numpy()[lesson.taught]
-        y = lesson.labels.numpy()[lesson.taught]
+        x = encoder(lesson.rows).numpy()[lesson.train_mask]
+        y = lesson.labels.numpy()[lesson.train_mask]
         seen = None
         if lesson.num_classes:
             # Some estimators refuse the gap that a rare class leaves.
@@ -62,7 +62,7 @@ class Estimator(Learner):
         return EstimatorModel(encoder, estimator, seen, lesson.num_classes)
 
 
-@storable
+@storable('model.estimator')
 @dataclass(frozen=True, eq=False)
 class EstimatorModel:
     encoder: Encoder

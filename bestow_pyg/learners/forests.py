@@ -8,14 +8,14 @@ import numpy as np
 from torch import Tensor
 
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.learners.base import Learner, Lesson, as_prediction
+from bestow_pyg.learners.base import Learner, TrainingSet, as_prediction
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.storable import storable
 
 _TREES_A_ROUND = 10
 
 
-@storable
+@storable('learner.random_forest')
 @dataclass(frozen=True)
 class RandomForest(Learner):
     """scikit-learn's random forest, on values or on one-hot classes.
@@ -37,12 +37,12 @@ class RandomForest(Learner):
             return None
         return f'a training set of at most {self.max_labels} nodes'
 
-    def fit(self, lesson: Lesson) -> 'ForestModel':
+    def fit(self, lesson: TrainingSet) -> 'ForestModel':
         from sklearn import ensemble
 
         encoder = Encoder.fit(lesson.rows, scaled=False)
-        x = encoder(lesson.rows).numpy()[lesson.taught]
-        y = lesson.targets.numpy()[lesson.taught]
+        x = encoder(lesson.rows).numpy()[lesson.train_mask]
+        y = lesson.targets.numpy()[lesson.train_mask]
         forest = getattr(ensemble, self.forest)(
             min_samples_leaf=self.min_leaf
             or int(np.clip(len(x) // 500, 1, 5)),
@@ -77,7 +77,7 @@ class RandomForest(Learner):
         return super().bytes(shape) + kept + nodes * (64 + 8 * shape.outputs)
 
 
-@storable
+@storable('learner.extra_trees')
 @dataclass(frozen=True)
 class ExtraTrees(RandomForest):
     """scikit-learn's extremely randomised trees."""
@@ -86,7 +86,7 @@ class ExtraTrees(RandomForest):
     forest: ClassVar = 'ExtraTreesRegressor'
 
 
-@storable
+@storable('model.forest')
 @dataclass(frozen=True, eq=False)
 class ForestModel:
     """``nodes`` holds each node's column and children, tree after tree."""

@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn import Module, functional
+from torch.nn import Module
 
 from bestow_pyg.data.blocks import GRAPH, Block
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.learners.base import Learner, Lesson, Timer
+from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.learners.seeding import seeded
+from bestow_pyg.learners.timer import Timer
 from bestow_pyg.storable import storable
 
 # Answers for some nodes, and what to add to the loss.
@@ -60,7 +61,7 @@ class Network(Learner):
         blocks = [b for b in rows.dense_blocks if b.name not in summaries]
         return replace(rows, blocks=blocks)
 
-    def fit(self, lesson: Lesson) -> 'GNNModel':
+    def fit(self, lesson: TrainingSet) -> 'GNNModel':
         rows, timer = lesson.rows, lesson.timer
         encoder = Encoder.fit(self.dense(rows))
         x, edge_index = self.inputs(rows, encoder), _edge_index(rows)
@@ -76,19 +77,16 @@ class Network(Learner):
 
     @torch.enable_grad()
     def _train(
-        self, lesson: Lesson, x: Any, edge_index: Tensor, held_out: Tensor
+        self, lesson: TrainingSet, x: Any, edge_index: Tensor, held_out: Tensor
     ) -> 'GNNCopy':
-        y, centre, scale = lesson.labels, 0.0, 1.0
-        if not lesson.num_classes:
-            centre = float(y[~held_out].mean())
-            scale = float(y[~held_out].std(correction=0)) or 1.0
-            y = (y - centre) / scale
+        link = lesson.link
+        y, centre, scale = link.standardised(lesson.labels, ~held_out)
         network = self.build(x, lesson.num_classes).to(edge_index.device)
-        taught, held = (
+        train, held = (
             self.bind(network, x, edge_index, lesson.rows.index[mask])
             for mask in (~held_out, held_out)
         )
-        _evaluate(network, taught)  # Gives lazy layers their weights.
+        _evaluate(network, train)  # Gives lazy layers their weights.
         optimizer = torch.optim.Adam(
             self.parameter_groups(network), self.learning_rate, fused=True
         )
@@ -98,12 +96,14 @@ class Network(Learner):
             if lesson.timer.expired():
                 break
             network.train()
-            out, penalty = taught()
+            out, penalty = train()
             optimizer.zero_grad()
-            (_loss(out, y[~held_out]) + penalty).backward()
+            (link.loss(out, y[~held_out]).mean() + penalty).backward()
             optimizer.step()
             if patience is not None and epoch % _CHECK_EVERY == 0:
-                loss = float(_loss(_evaluate(network, held), y[held_out]))
+                loss = float(
+                    link.loss(_evaluate(network, held), y[held_out]).mean()
+                )
                 if loss < best_loss:
                     best, best_loss, best_epoch = _state(network), loss, epoch
                 if epoch - best_epoch >= patience:
@@ -119,7 +119,7 @@ class Network(Learner):
         return 2000 * edges + 40 * shape.num_nodes * shape.width
 
 
-@storable
+@storable('learner.gnn')
 @dataclass(frozen=True)
 class GNN(Network):
     """Any PyG module that is called as ``module(x, edge_index)``.
@@ -170,7 +170,7 @@ class _Checked(Module):
         return out
 
 
-@storable
+@storable('model.gnn.copy')
 @dataclass(frozen=True, eq=False)
 class GNNCopy:
     state: dict[str, Tensor]
@@ -178,7 +178,7 @@ class GNNCopy:
     scale: float
 
 
-@storable
+@storable('model.gnn')
 @dataclass(frozen=True, eq=False)
 class GNNModel:
     settings: Network
@@ -197,8 +197,7 @@ class GNNModel:
                 network.load_state_dict(copy.state)
                 out = _evaluate(network, forward)
                 answers.append(out * copy.scale + copy.centre)
-        out = torch.stack(answers, dim=1)
-        return out.softmax(2) if self.num_classes else out
+        return rows.whole.link.activate(torch.stack(answers, dim=1))
 
 
 def _edge_index(rows: Rows) -> Tensor:
@@ -210,12 +209,6 @@ def _edge_index(rows: Rows) -> Tensor:
 def _evaluate(network: Module, forward: Forward) -> Tensor:
     network.eval()
     return forward()[0]
-
-
-def _loss(out: Tensor, y: Tensor) -> Tensor:
-    if y.is_floating_point():
-        return functional.mse_loss(out[:, 0], y)
-    return functional.cross_entropy(out, y)
 
 
 def _state(network: Module) -> dict[str, Tensor]:

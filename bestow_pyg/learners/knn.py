@@ -7,12 +7,12 @@ import numpy as np
 from torch import Tensor
 
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.learners.base import Learner, Lesson, as_prediction
+from bestow_pyg.learners.base import Learner, TrainingSet, as_prediction
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.storable import storable
 
 
-@storable
+@storable('learner.knn')
 @dataclass(frozen=True)
 class KNN(Learner):
     """The mean label of the nearest training rows, on scaled columns."""
@@ -21,10 +21,10 @@ class KNN(Learner):
 
     name: ClassVar = 'knn'
 
-    def fit(self, lesson: Lesson) -> 'KNNModel':
+    def fit(self, lesson: TrainingSet) -> 'KNNModel':
         encoder = Encoder.fit(lesson.rows)
-        x = encoder(lesson.rows).numpy()[lesson.taught]
-        targets = lesson.targets.numpy()[lesson.taught]
+        x = encoder(lesson.rows).numpy()[lesson.train_mask]
+        targets = lesson.targets.numpy()[lesson.train_mask]
         return KNNModel(encoder, x, targets, min(self.num_neighbours, len(x)))
 
     def seconds(self, shape: Shape) -> float:
@@ -32,7 +32,7 @@ class KNN(Learner):
         return 1e-10 * pairs * (shape.width + 30)
 
 
-@storable
+@storable('model.knn')
 @dataclass(frozen=True, eq=False)
 class KNNModel:
     encoder: Encoder

@@ -11,20 +11,18 @@ from bestow_pyg.data.blocks import LABELS
 from bestow_pyg.data.graph import Graph, lazy_walk
 from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Problem, Rows, Shape
-from bestow_pyg.learners.base import Learner, Lesson, mean_of_taught
+from bestow_pyg.data.sizes import SIZES
+from bestow_pyg.learners.base import Learner, TrainingSet, training_mean
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.sparse import Operator
 from bestow_pyg.storable import storable
 
-MAX_LABELS = 2500
 _STEPS = (1, 2, 4, 8)
 _NUM_KERNELS = 12
-_CHUNK_CELLS = 2**21
-_NUM_PROBES = 4096
 _LEAST_NOISE = 1e-3
 
 
-@storable
+@storable('learner.kriging')
 @dataclass(frozen=True)
 class Kriging(Learner):
     """Predicts values from the known ones, by a weighted sum of kernels.
@@ -47,7 +45,7 @@ class Kriging(Learner):
     def lacks(self, shape: Shape) -> str | None:
         return 'a target of values' if shape.num_classes else None
 
-    def fit(self, lesson: Lesson) -> 'KrigingModel':
+    def fit(self, lesson: TrainingSet) -> 'KrigingModel':
         problem, nodes = lesson.rows.whole, _sample(lesson.rows.index)
         encoder = Encoder.fit(Rows(problem.features, lesson.rows.index))
         chunks = _Kernels(problem, encoder).between(nodes, nodes)
@@ -73,16 +71,16 @@ class Kriging(Learner):
         return KrigingModel(encoder, weights.cpu(), noise)
 
     def seconds(self, shape: Shape) -> float:
-        labels = min(shape.num_train, MAX_LABELS)
+        labels = min(shape.num_train, SIZES.max_kriged_labels)
         walking = 2e-8 * labels * (shape.num_entries + 5 * shape.num_nodes)
         return walking + 5e-11 * labels**3 * self.num_rounds
 
     def bytes(self, shape: Shape) -> int:
-        cells = min(shape.num_train, MAX_LABELS) ** 2
+        cells = min(shape.num_train, SIZES.max_kriged_labels) ** 2
         return 8 * _NUM_KERNELS * cells + 16 * shape.num_nodes * shape.width
 
 
-@storable
+@storable('model.kriging')
 @dataclass(frozen=True, eq=False)
 class KrigingModel:
     encoder: Encoder
@@ -104,12 +102,12 @@ class KrigingModel:
 
         among = torch.cat([part for _, part in covariances(known)], dim=1)
         y, held_out = problem.labels[known], problem.folds.held_out[known]
-        priors = mean_of_taught(y[:, None], held_out).T
+        priors = training_mean(y[:, None], held_out).T
         pulls = (y[:, None] - priors) * ~held_out
-        for copy, taught in enumerate(~held_out.T):
-            factor = _factor(among[taught][:, taught], self.noise)
-            errors = pulls[taught, copy, None].double()
-            pulls[taught, copy] = errors.cholesky_solve(factor)[:, 0].float()
+        for copy, train in enumerate(~held_out.T):
+            factor = _factor(among[train][:, train], self.noise)
+            errors = pulls[train, copy, None].double()
+            pulls[train, copy] = errors.cholesky_solve(factor)[:, 0].float()
         total = priors.repeat(len(rows), 1)
         for chunk, part in covariances(rows.index):
             total += part @ pulls[chunk]
@@ -165,8 +163,8 @@ def _walk_lengths(graph: Graph) -> Tensor:
     size, device, step = graph.num_nodes, graph.device, _symmetric_walk(graph)
     generator = torch.Generator().manual_seed(0)
     coins = torch.rand(size, 1, generator=generator, device='cpu').to(device)
-    probe_of = torch.arange(size, device=device) % _NUM_PROBES
-    probes = probe_of[:_NUM_PROBES]
+    probe_of = torch.arange(size, device=device) % SIZES.probes
+    probes = probe_of[: SIZES.probes]
     squares = torch.zeros(len(_STEPS), size, device=device)
     for chunk in _chunks(len(probes), size):
         start = (probe_of[:, None] == probes[chunk]) * (coins.round() * 2 - 1)
@@ -176,12 +174,12 @@ def _walk_lengths(graph: Graph) -> Tensor:
 
 
 def _chunks(count: int, num_nodes: int) -> list[slice]:
-    size = _CHUNK_CELLS // num_nodes + 1
+    size = SIZES.kernel_cells // num_nodes + 1
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def _sample(nodes: Tensor) -> Tensor:
-    count = min(len(nodes), MAX_LABELS)
+    count = min(len(nodes), SIZES.max_kriged_labels)
     places = torch.arange(count, device=nodes.device)
     return nodes[places * len(nodes) // count]
 

@@ -8,15 +8,14 @@ from torch import Tensor
 
 from bestow_pyg.data.blocks import LABELS, storage_dtype
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.data.target import spread_labels
-from bestow_pyg.learners.base import Learner, Lesson, mean_of_taught
+from bestow_pyg.learners.base import Learner, TrainingSet, training_mean
 from bestow_pyg.sparse import Operator
 from bestow_pyg.storable import storable
 
 _PRIOR_WEIGHT = 0.01
 
 
-@storable
+@storable('learner.label_propagation')
 @dataclass(frozen=True)
 class LabelPropagation(Learner):
     """The mean of the known labels, weighted by how they reach a node.
@@ -35,8 +34,8 @@ class LabelPropagation(Learner):
     needs: ClassVar = LABELS
     general: ClassVar = False
 
-    def fit(self, lesson: Lesson) -> 'LabelPropagationModel':
-        prior = mean_of_taught(lesson.targets, lesson.held_out)
+    def fit(self, lesson: TrainingSet) -> 'LabelPropagationModel':
+        prior = training_mean(lesson.targets, lesson.held_out)
         return LabelPropagationModel(self, prior.cpu())
 
     def seconds(self, shape: Shape) -> float:
@@ -44,7 +43,7 @@ class LabelPropagation(Learner):
         return 2e-10 * shape.num_entries * columns * self.num_steps
 
 
-@storable
+@storable('model.label_propagation')
 @dataclass(frozen=True, eq=False)
 class LabelPropagationModel:
     settings: LabelPropagation
@@ -55,7 +54,7 @@ class LabelPropagationModel:
         step = Operator.energy(
             problem.graph.adjacency, lam=settings.lam, normalization='rw'
         )
-        targets = spread_labels(problem.labels, problem.target.num_classes)
+        targets = problem.link.targets(problem.labels)
         answers = []
         for prior, visible in zip(
             self.priors.to(targets.device), problem.visible().T, strict=True

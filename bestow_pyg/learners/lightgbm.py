@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from bestow_pyg.data.problem import Rows
-from bestow_pyg.learners.base import Learner, Lesson, as_prediction
+from bestow_pyg.learners.base import Learner, TrainingSet, as_prediction
 from bestow_pyg.storable import storable
 
 ROUNDS_WITHOUT_STOPPING = 300
 _GAIN = 1 - 1e-4
 
 
-@storable
+@storable('learner.lightgbm')
 @dataclass(frozen=True)
 class LightGBM(Learner):
     """LightGBM with randomised splits, native categories and gaps.
@@ -39,29 +39,29 @@ class LightGBM(Learner):
 
     name: ClassVar = 'lightgbm'
 
-    def fit(self, lesson: Lesson) -> 'LightGBMModel':
+    def fit(self, lesson: TrainingSet) -> 'LightGBMModel':
         import lightgbm
 
-        x, y, taught = (
+        x, y, train = (
             lesson.rows.matrix(),
             lesson.labels.numpy(),
-            lesson.taught,
+            lesson.train_mask,
         )
         params = self._settings(lesson, x.shape[1]) | self.params
-        train = lightgbm.Dataset(
-            x[taught],
-            y[taught],
+        dataset = lightgbm.Dataset(
+            x[train],
+            y[train],
             categorical_feature=lesson.rows.category_columns(),
             params=params,
         )
-        booster = lightgbm.Booster(params, train)
-        patience = None if taught.all() else self.patience
-        num_rounds = -(-self.num_rounds // _haste(lesson.num_classes))
+        booster = lightgbm.Booster(params, dataset)
+        patience = None if train.all() else self.patience
+        num_rounds = -(-self.num_rounds // _speedup(lesson.num_classes))
         if patience is None:
             num_rounds = min(num_rounds, ROUNDS_WITHOUT_STOPPING)
         else:
-            judged = train.create_valid(x[~taught], y[~taught], params=params)
-            booster.add_valid(judged, 'held out')
+            valid = dataset.create_valid(x[~train], y[~train], params=params)
+            booster.add_valid(valid, 'held out')
         best_loss, best_round = np.inf, 1
         for done in range(1, num_rounds + 1):
             booster.update()
@@ -76,14 +76,14 @@ class LightGBM(Learner):
         text = booster.model_to_string(num_iteration=best_round)
         return LightGBMModel(text.encode(), lesson.num_classes == 2)
 
-    def _settings(self, lesson: Lesson, width: int) -> dict[str, Any]:
-        classes, num_rows = lesson.num_classes, int(lesson.taught.sum())
+    def _settings(self, lesson: TrainingSet, width: int) -> dict[str, Any]:
+        classes, num_rows = lesson.num_classes, int(lesson.train_mask.sum())
         objective = {0: 'l2', 2: 'binary'}.get(classes, 'multiclass')
         return {
             'objective': objective,
             'num_class': classes if classes > 2 else 1,
             'learning_rate': min(
-                self.learning_rate * _haste(classes) ** 0.5, 0.5
+                self.learning_rate * _speedup(classes) ** 0.5, 0.5
             ),
             'num_leaves': min(self.num_leaves, max(num_rows // 100, 24)),
             'extra_trees': True,
@@ -104,7 +104,7 @@ class LightGBM(Learner):
         }
 
 
-@storable
+@storable('model.lightgbm')
 @dataclass(frozen=True, eq=False)
 class LightGBMModel:
     text: bytes
@@ -121,7 +121,7 @@ class LightGBMModel:
         return as_prediction(answers)
 
 
-def _haste(num_classes: int) -> int:
+def _speedup(num_classes: int) -> int:
     return min(num_classes, 10) if num_classes > 2 else 1
 
 

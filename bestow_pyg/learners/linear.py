@@ -10,7 +10,7 @@ from torch import Tensor
 
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.learners.base import Learner, Lesson
+from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.learners.ridge import Affine, calibrated, fit_ridge
 from bestow_pyg.storable import storable
@@ -18,7 +18,7 @@ from bestow_pyg.storable import storable
 _CALIBRATION_STRIDE = 5
 
 
-@storable
+@storable('learner.linear')
 @dataclass(frozen=True)
 class Linear(Learner):
     """Ridge regression; for classes, under a calibrated softmax.
@@ -32,7 +32,7 @@ class Linear(Learner):
     name: ClassVar = 'linear'
     scope: ClassVar = 'bag'
 
-    def fit(self, lesson: Lesson) -> 'LinearModel':
+    def fit(self, lesson: TrainingSet) -> 'LinearModel':
         encoder = Encoder.fit(lesson.rows)
         x, targets = encoder(lesson.rows), lesson.targets
         return LinearModel(
@@ -47,7 +47,7 @@ class Linear(Learner):
         return 1e-10 * shape.num_train * shape.width**2 * shape.num_copies
 
 
-@storable
+@storable('model.linear')
 @dataclass(frozen=True, eq=False)
 class LinearModel:
     encoder: Encoder
@@ -58,7 +58,7 @@ class LinearModel:
         return torch.stack([copy(x) for copy in self.copies], dim=1)
 
 
-@storable
+@storable('learner.sparse_linear')
 @dataclass(frozen=True)
 class SparseLinear(Learner):
     """Ridge regression on TF-IDF rows, which stay sparse throughout.
@@ -76,9 +76,9 @@ class SparseLinear(Learner):
     def lacks(self, shape: Shape) -> str | None:
         return None if shape.has_sparse else 'a wide, sparse data.x'
 
-    def fit(self, lesson: Lesson) -> 'SparseLinearModel':
-        x = _sparse_rows(lesson.rows, self.block)[lesson.taught]
-        targets = lesson.targets[lesson.taught]
+    def fit(self, lesson: TrainingSet) -> 'SparseLinearModel':
+        x = _sparse_rows(lesson.rows, self.block)[lesson.train_mask]
+        targets = lesson.targets[lesson.train_mask]
         weight, bias = self._solve(x, targets)
         if not lesson.num_classes:
             return SparseLinearModel(self.block, Affine(weight, bias))
@@ -102,7 +102,7 @@ class SparseLinear(Learner):
         return 1e-5 * shape.num_train * shape.outputs * shape.num_copies
 
 
-@storable
+@storable('learner.text')
 @dataclass(frozen=True)
 class Text(SparseLinear):
     """TF-IDF of the nodes' text under a linear model. Needs no download."""
@@ -114,7 +114,7 @@ class Text(SparseLinear):
         return None if shape.has_text else 'data.text or a text column'
 
 
-@storable
+@storable('model.sparse_linear')
 @dataclass(frozen=True, eq=False)
 class SparseLinearModel:
     block: str

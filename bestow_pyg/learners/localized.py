@@ -94,7 +94,7 @@ class _Localized(Network):
         return [*groups, {'params': [*head.parameters()]}]
 
 
-@storable
+@storable('learner.lgcn')
 @dataclass(frozen=True)
 class LGCN(_Localized):
     """:class:`bestow_pyg.nn.LGCN` as a learner."""
@@ -103,7 +103,7 @@ class LGCN(_Localized):
     model_class: ClassVar = localized.LGCN
 
 
-@storable
+@storable('learner.lgat')
 @dataclass(frozen=True, kw_only=True)
 class LGAT(_Localized):
     """:class:`bestow_pyg.nn.LGAT` as a learner."""
@@ -115,7 +115,7 @@ class LGAT(_Localized):
     model_class: ClassVar = localized.LGAT
 
 
-@storable
+@storable('learner.lgin')
 @dataclass(frozen=True)
 class LGIN(_Localized):
     """:class:`bestow_pyg.nn.LGIN` as a learner."""

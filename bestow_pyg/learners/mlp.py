@@ -7,8 +7,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from bestow_pyg.data.link import Link
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.learners.base import Lesson, mean_of_taught
+from bestow_pyg.learners.base import TrainingSet, training_mean
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.learners.network import (
     CHUNK_ROWS,
@@ -19,7 +20,7 @@ from bestow_pyg.learners.network import (
 from bestow_pyg.storable import storable
 
 
-@storable
+@storable('learner.mlp')
 @dataclass(frozen=True)
 class MLP(BatchedNetwork):
     """An MLP on robustly scaled columns, with averaged weights.
@@ -35,23 +36,23 @@ class MLP(BatchedNetwork):
     name: ClassVar = 'mlp'
     scope: ClassVar = 'bag'
 
-    def fit(self, lesson: Lesson) -> 'MLPModel':
+    def fit(self, lesson: TrainingSet) -> 'MLPModel':
         encoder = Encoder.fit(lesson.rows)
         x, targets = encoder(lesson.rows), lesson.targets
-        centre = mean_of_taught(targets, lesson.held_out)
+        centre = training_mean(targets, lesson.held_out)
         scale = torch.ones_like(centre)
-        aims = lesson.labels.expand(len(centre), -1)
-        if not lesson.num_classes:
-            taught = ~lesson.held_out
-            squares = (targets - centre.T).double().square() * taught
-            deviation = (squares.sum(0) / taught.sum(0)).sqrt().float()
+        labels = lesson.labels.expand(len(centre), -1)
+        if not lesson.link.gives_probabilities:
+            train = ~lesson.held_out
+            squares = (targets - centre.T).double().square() * train
+            deviation = (squares.sum(0) / train.sum(0)).sqrt().float()
             scale = torch.where(deviation > 0, deviation, 1)[:, None]
-            aims = (aims - centre) / scale
+            labels = (labels - centre) / scale
         copies = Copies(
             self,
             lesson,
             lambda weights, rows, masks: perceptron(weights, x[rows], masks),
-            aims,
+            labels,
         )
         sizes = [x.shape[1], *self.hidden, targets.shape[1]]
         weights = copies.run(copies.layers(sizes))
@@ -63,10 +64,10 @@ class MLP(BatchedNetwork):
         return 1e-10 * rows * shape.num_copies * sum(a * b for a, b in sizes)
 
 
-@storable
+@storable('model.mlp')
 @dataclass(frozen=True, eq=False)
 class MLPModel:
-    """Each weight and bias has a leading axis of copies."""
+    """The fitted copies. Each weight and bias has a leading axis of them."""
 
     encoder: Encoder
     weights: list[Tensor]
@@ -82,6 +83,7 @@ class MLPModel:
             x = x.expand(len(self.centre), -1, -1)
             parts.append(perceptron(weights, x).transpose(0, 1))
         out = torch.cat(parts)
-        if out.shape[2] > 1:
-            return out.softmax(2)
+        link = Link.of_width(out.shape[2])
+        if link.gives_probabilities:
+            return link.activate(out)
         return out * self.scale.to(device) + self.centre.to(device)

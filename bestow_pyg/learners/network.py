@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bestow_pyg.learners.base import Learner, Lesson
+from bestow_pyg.learners.base import Learner, TrainingSet
 
 CHUNK_ROWS = 4096
 _MIN_STEPS_AN_EPOCH = 8
@@ -39,19 +39,21 @@ class Copies:
     """The state of all copies. Nothing passes from one copy to another.
 
     Args:
-        aims: ``[m, n]`` values or class columns, for each copy to predict.
+        labels: ``[m, n]`` values or class columns, for each copy to predict.
     """
 
     def __init__(
         self,
         network: BatchedNetwork,
-        lesson: Lesson,
+        lesson: TrainingSet,
         forward: BatchedForward,
-        aims: Tensor,
+        labels: Tensor,
     ) -> None:
         self.network, self.lesson = network, lesson
-        self.forward, self.aims = forward, aims
-        self.generator = torch.Generator(aims.device).manual_seed(lesson.seed)
+        self.forward, self.labels = forward, labels
+        self.generator = torch.Generator(labels.device).manual_seed(
+            lesson.seed
+        )
         self.pools = [
             (~held).nonzero().flatten() for held in lesson.held_out.T
         ]
@@ -98,13 +100,8 @@ class Copies:
         masks: list[Tensor] | None = None,
     ) -> Tensor:
         """``[m, b]``, at each copy's own ``rows``."""
-        out, aims = (
-            self.forward(weights, rows, masks),
-            self.aims.gather(1, rows),
-        )
-        if self.lesson.num_classes:
-            return -out.log_softmax(2).gather(2, aims[..., None])[..., 0]
-        return (out[..., 0] - aims).square()
+        scores = self.forward(weights, rows, masks)
+        return self.lesson.link.loss(scores, self.labels.gather(1, rows))
 
     def _run_epoch(
         self,
@@ -142,11 +139,11 @@ class Copies:
         return pool[order[:count] % len(pool)]
 
     def _empty(self, *shape: int) -> Tensor:
-        return self.aims.new_empty(shape, dtype=torch.float32)
+        return self.labels.new_empty(shape, dtype=torch.float32)
 
 
 class _Stopping:
-    """Keeps each copy's best weights, judged on the rows it holds out."""
+    """Keeps each copy's best weights, valid on the rows it holds out."""
 
     def __init__(self, copies: Copies, averages: list[Tensor]) -> None:
         self.copies, self.averages = copies, averages

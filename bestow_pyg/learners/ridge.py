@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import log_softmax
 
+from bestow_pyg.data.link import Link
 from bestow_pyg.storable import storable
 
 _TUNING_ROWS = 4096
 _CHUNK_ROWS = 2**15
 
 
-@storable
+@storable('model.affine')
 @dataclass(frozen=True, eq=False)
 class Affine:
     """``x @ weight + bias``, under a softmax where there are classes."""
@@ -25,7 +26,7 @@ class Affine:
 
     def finish(self, product: Tensor) -> Tensor:
         scores = product + self.bias.to(product.device)
-        return scores.softmax(1) if scores.shape[1] > 1 else scores
+        return Link.of_width(scores.shape[1]).activate(scores)
 
 
 def fit_ridge(

@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from bestow_pyg.data.blocks import GRAPH, Block
 from bestow_pyg.data.problem import Problem, Rows, Shape
-from bestow_pyg.learners.base import Learner, Lesson
+from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.learners.ridge import Affine, fit_ridge
 from bestow_pyg.sparse import Operator
 from bestow_pyg.storable import storable
@@ -20,7 +20,7 @@ _GUESSED_WEIGHT = 3.0
 _OWN_WEIGHT = 0.6
 
 
-@storable
+@storable('learner.smoothed_ridge')
 @dataclass(frozen=True)
 class SmoothedRidge(Learner):
     """Propagates wide features, scales rows to length 1, and fits ridge.
@@ -57,7 +57,7 @@ class SmoothedRidge(Learner):
     def lacks(self, shape: Shape) -> str | None:
         return None if shape.has_vectors else 'wide features or text'
 
-    def fit(self, lesson: Lesson) -> 'SmoothedRidgeModel':
+    def fit(self, lesson: TrainingSet) -> 'SmoothedRidgeModel':
         problem, nodes = lesson.rows.whole, lesson.rows.index
         centres = [
             b.values.mean(0).nan_to_num().cpu() for b in _vectors(lesson.rows)
@@ -70,11 +70,11 @@ class SmoothedRidge(Learner):
             x = self.kernel(x, landmarks) @ whitening
         copies = []
         for held_out in lesson.held_out.T:
-            taught, targets = nodes[~held_out], lesson.targets[~held_out]
-            copy = fit_ridge(x[taught], targets)
+            train, targets = nodes[~held_out], lesson.targets[~held_out]
+            copy = fit_ridge(x[train], targets)
             for _ in range(self.num_rounds if lesson.num_classes else 0):
                 if not lesson.timer.expired():
-                    copy = _self_train(problem, x, copy(x), taught, targets)
+                    copy = _self_train(problem, x, copy(x), train, targets)
             if whitening is not None:
                 copy = Affine(whitening.cpu() @ copy.weight, copy.bias)
             copies.append(copy)
@@ -108,7 +108,7 @@ class SmoothedRidge(Learner):
         return 12 * shape.num_nodes * max(shape.width, _MAX_LANDMARKS)
 
 
-@storable
+@storable('model.smoothed_ridge')
 @dataclass(frozen=True, eq=False)
 class SmoothedRidgeModel:
     settings: SmoothedRidge
@@ -133,7 +133,7 @@ def _inverse_root(kernel: Tensor) -> Tensor:
 
 
 def _self_train(
-    problem: Problem, x: Tensor, guess: Tensor, taught: Tensor, targets: Tensor
+    problem: Problem, x: Tensor, guess: Tensor, train: Tensor, targets: Tensor
 ) -> Affine:
     step = Operator.energy(
         problem.graph.adjacency,
@@ -141,13 +141,13 @@ def _self_train(
         normalization='rw',
         add_self_loops=True,
     )
-    guess[taught] = targets
+    guess[train] = targets
     guess = normalize(step.run(guess, 10) ** 3, p=1)
-    guess[taught] = targets
+    guess[train] = targets
     sureness, classes = guess.max(1)
     # Each class keeps its share of the labels, or large ones swallow all.
     weights = sureness**2
     weights *= (targets.sum(0) / (weights @ guess).clamp(min=1e-6))[classes]
     weights *= _GUESSED_WEIGHT
-    weights[taught] = 1
+    weights[train] = 1
     return fit_ridge(x, guess, 1.0, weights)

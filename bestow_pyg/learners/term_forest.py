@@ -10,14 +10,14 @@ from torch import Tensor
 from bestow_pyg.data.blocks import GRAPH, Block, to_tensor
 from bestow_pyg.data.graph import neighbour_mean
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.learners.base import Learner, Lesson
+from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.learners.forests import ExtraTrees, ForestModel
 from bestow_pyg.storable import storable
 
 _CHUNK_TERMS = 128
 
 
-@storable
+@storable('learner.term_forest')
 @dataclass(frozen=True)
 class TermForest(Learner):
     """Extra trees on each sparse column's mean over one and two hops.
@@ -42,7 +42,7 @@ class TermForest(Learner):
             return None
         return 'text or a wide, sparse data.x'
 
-    def fit(self, lesson: Lesson) -> 'TermForestModel':
+    def fit(self, lesson: TrainingSet) -> 'TermForestModel':
         uses = [
             (b.values != 0).sum(0) for b in lesson.rows.blocks_of('sparse')
         ]
@@ -65,7 +65,7 @@ class TermForest(Learner):
         return 32 * self.num_terms * shape.num_nodes
 
 
-@storable
+@storable('model.term_forest')
 @dataclass(frozen=True, eq=False)
 class TermForestModel:
     terms: list[np.ndarray]

@@ -1,1 +1,1 @@
-"""Bagging, graph signals and selection: the trainer."""
+"""Algorithm 1: bagged learners in layers, with propagation between them."""

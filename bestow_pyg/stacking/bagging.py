@@ -10,15 +10,15 @@ from torch import Tensor
 
 from bestow_pyg.data.blocks import storage_dtype
 from bestow_pyg.data.problem import Rows
-from bestow_pyg.data.target import spread_labels
-from bestow_pyg.learners.base import Constant, Learner, Lesson, Model, Timer
+from bestow_pyg.data.sizes import SIZES
+from bestow_pyg.learners.base import Constant, Learner, Model, TrainingSet
+from bestow_pyg.learners.timer import Timer
 from bestow_pyg.storable import storable
 
-_CHUNK_CELLS = 2**22
 _CLUSTER_TRIES = 3
 
 
-@storable
+@storable('bag')
 @dataclass(frozen=True, eq=False)
 class Bag:
     """All copies of one learner, in the order of the folds."""
@@ -33,7 +33,11 @@ class Bag:
         dtype = storage_dtype(len(rows), shape[2])
         answers = torch.empty(shape, dtype=dtype, device=problem.graph.device)
         width = sum(block.width for block in rows.dense_blocks) + shape[2]
-        size = len(rows) if self.whole_graph else _CHUNK_CELLS // width + 1
+        size = (
+            len(rows)
+            if self.whole_graph
+            else SIZES.predicted_cells // width + 1
+        )
         for start in range(0, len(rows), size):
             chunk, copy = slice(start, start + size), 0
             for model in self.models:
@@ -82,8 +86,8 @@ class Pool:
                     raise
 
 
-def fit_bag(learner: Learner, lesson: Lesson, pool: Pool) -> Bag:
-    """``lesson`` has the threads and the time for all copies together."""
+def fit_bag(learner: Learner, lesson: TrainingSet, pool: Pool) -> Bag:
+    """Fits every copy. ``lesson`` has the threads and time for them all."""
     if learner.scope != 'fold':
         return Bag([learner.fit(lesson)], learner.scope == 'graph')
     num_copies = lesson.held_out.shape[1]
@@ -121,9 +125,10 @@ def _fit_copy(
 ) -> Model:
     if timer.cancelled.is_set():
         raise TimeoutError
-    taught = labels[~held_out[:, 0]]
-    if (taught == taught[0]).all():
-        return Constant(spread_labels(taught[:1], settings['num_classes']))
-    return learner.fit(
-        Lesson(rows, labels, held_out, timer=timer.restarted(), **settings)
+    lesson = TrainingSet(
+        rows, labels, held_out, timer=timer.restarted(), **settings
     )
+    seen = labels[lesson.train_mask]
+    if (seen == seen[0]).all():
+        return Constant(lesson.link.targets(seen[:1]))
+    return learner.fit(lesson)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,21 +14,21 @@ from sklearn.exceptions import NotFittedError
 from torch import Tensor
 from torch_geometric.data import Data
 
-from bestow_pyg.data.features import count_nodes
-from bestow_pyg.data.masks import nodes_of, read_mask
-from bestow_pyg.data.target import Task
-from bestow_pyg.stacking.deadline import Deadline
-from bestow_pyg.stacking.fitted import Fitted, Visit
-from bestow_pyg.stacking.fitting import fit_stack
-from bestow_pyg.stacking.importance import permutation_importance
-from bestow_pyg.stacking.job import Job, pick_cache, pick_device, pick_seed
-from bestow_pyg.stacking.metrics import Metric
-from bestow_pyg.stacking.outputs import decisions, intervals, tabulate
+from bestow_pyg.data.dataset import Dataset
+from bestow_pyg.data.labels import Task
+from bestow_pyg.data.masks import nodes_of
+from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
+from bestow_pyg.stacking.fit import fit
+from bestow_pyg.stacking.inference.importance import permutation_importance
+from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
+from bestow_pyg.stacking.inference.model import FittedModel
+from bestow_pyg.stacking.inference.outputs import intervals, tabulate
+from bestow_pyg.stacking.inference.stack import Prediction
+from bestow_pyg.stacking.inputs import FitInputs, pick_resources, pick_seed
 from bestow_pyg.stacking.presets import Preset, check_count
-from bestow_pyg.stacking.progress import Reporter
-from bestow_pyg.stacking.roster import read_hidden, read_ids
-from bestow_pyg.stacking.saving import MANIFEST, load_folder, save_folder
-from bestow_pyg.stacking.stack import Answer
+from bestow_pyg.stacking.runtime.deadline import Deadline
+from bestow_pyg.stacking.runtime.progress import Reporter
+from bestow_pyg.stacking.selection.metrics import Metric
 
 
 class StackedEnsemble(BaseEstimator):
@@ -121,9 +122,10 @@ class StackedEnsemble(BaseEstimator):
         """
         deadline = Deadline(self.time_limit)
         params = self.get_params(deep=False)
-        job = Job.of(params, data, train_mask, val_mask, fold_mask)
+        masks = train_mask, val_mask, fold_mask
+        inputs = FitInputs.of(params, Dataset.of(data), *masks)
         with torch.inference_mode(False):
-            self._adopt(fit_stack(job, data, deadline, Reporter(self.verbose)))
+            self._set_fitted(fit(inputs, deadline, Reporter(self.verbose)))
         self._data: Data | None = data
         return self
 
@@ -138,18 +140,21 @@ class StackedEnsemble(BaseEstimator):
             known_mask: The labels that may be used: by default the training
                 nodes on the fitted graph, else ``data.train_mask``, else none.
         """
-        return decisions(self._answer(data, known_mask), self._fitted.target)
+        prediction = self._predict(self._read(data), known_mask)
+        return self._fitted.target.decide(
+            prediction.values, prediction.blend.class_weights
+        )
 
     def predict_proba(
         self, data: Data | None = None, *, known_mask: Tensor | None = None
     ) -> Tensor:
         """``[N, C]`` probabilities, whose columns follow ``classes_``."""
-        if not self._fitted.target.num_classes:
+        if not self._fitted.target.link.gives_probabilities:
             raise ValueError(
                 'predict_proba is for classes, but the task is regression. '
                 'Use predict or predict_interval.'
             )
-        return self._answer(data, known_mask).prediction.clone()
+        return self._predict(self._read(data), known_mask).values.clone()
 
     def predict_interval(
         self,
@@ -159,31 +164,32 @@ class StackedEnsemble(BaseEstimator):
         known_mask: Tensor | None = None,
     ) -> Tensor:
         """``[N, 2]`` bounds that hold a share ``coverage`` of the values."""
-        if self._fitted.target.num_classes:
+        if self._fitted.target.link.gives_probabilities:
             raise ValueError(
                 f'predict_interval is for regression, but the task is '
                 f'{self.task_}. Use predict_proba.'
             )
-        answer = self._answer(data, known_mask)
-        return intervals(answer, self._fitted.target, coverage)
+        prediction = self._predict(self._read(data), known_mask)
+        return intervals(prediction, self._fitted.target, coverage)
 
     def predict_table(
         self, data: Data | None = None, *, known_mask: Tensor | None = None
     ) -> pd.DataFrame:
         """Ids and predictions, with probabilities or a 90% interval."""
-        answer, roster = self._answer(data, known_mask), self._fitted.roster
-        ids, hidden = roster.ids, roster.hidden
-        if data is not None:
-            ids, hidden = read_ids(data), read_hidden(data)
-        return tabulate(answer, self._fitted.target, ids, hidden)
+        dataset = self._read(data)
+        prediction = self._predict(dataset, known_mask)
+        nodes = dataset or self._fitted.nodes
+        return tabulate(
+            prediction, self._fitted.target, nodes.ids, nodes.hidden
+        )
 
     def evaluate(self, data: Data, mask: Tensor) -> dict[str, float]:
         """Scores the nodes of ``mask``, whose labels it hides meanwhile."""
-        visit, nodes, y = self._examine(data, mask)
-        answer = visit.answer()
-        prediction = answer.prediction[nodes].numpy()
+        matched, nodes, y = self._match_for_scoring(data, mask)
+        prediction = matched.predict()
+        values = prediction.values[nodes].numpy()
         return {
-            metric.name: metric(y, prediction, answer.blend.tilt)
+            metric.name: metric(y, values, prediction.blend.class_weights)
             for metric in self._metric().companions()
         }
 
@@ -199,7 +205,7 @@ class StackedEnsemble(BaseEstimator):
         check_count('num_repeats', num_repeats, 1)
         seed = pick_seed(self.random_state)
         return permutation_importance(
-            *self._examine(data, mask),
+            *self._match_for_scoring(data, mask),
             self._metric(),
             columns,
             num_repeats,
@@ -208,7 +214,7 @@ class StackedEnsemble(BaseEstimator):
 
     def leaderboard(self) -> pd.DataFrame:
         """The ensemble and each candidate: score, weight and seconds."""
-        return pd.DataFrame(self._fitted.record.leaderboard)
+        return self._fitted.summary.table(self._fitted.stack)
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes a folder, which holds the training labels too."""
@@ -230,31 +236,31 @@ class StackedEnsemble(BaseEstimator):
         # These describe the machine that fitted it.
         local = {'device': 'auto', 'checkpoint_dir': None}
         model = cls(**content['params'] | local)
-        model._adopt(content['fitted'])
+        model._set_fitted(content['fitted'])
         return model
 
     def __getstate__(self) -> dict[str, Any]:
         # The caller's data, with its test labels, is not part of the model.
         return {**super().__getstate__(), '_data': None}
 
-    def _adopt(self, fitted: Fitted) -> None:
+    def _set_fitted(self, fitted: FittedModel) -> None:
         self.fitted_ = fitted
         self._data = None
         self.task_ = fitted.target.task
         self.classes_ = fitted.target.classes
         self.class_names_ = fitted.target.names
-        self.metric_ = fitted.record.metric
-        self.score_ = fitted.answer.blend.score
-        self.score_source_ = fitted.record.source
+        self.metric_ = fitted.summary.metric
+        self.score_ = fitted.prediction.blend.score
+        self.score_source_ = fitted.summary.source
         plain = fitted.stack.blend_for(frozenset())
         self.score_without_graph_ = plain.score if plain else None
-        self.held_out_ = fitted.record.held_out
-        self.failures_ = fitted.record.failures
-        self.notes_ = fitted.record.notes
+        self.held_out_ = fitted.summary.held_out
+        self.failures_ = fitted.summary.failures
+        self.notes_ = fitted.summary.notes
         self.table_options_ = fitted.table_options
 
     @property
-    def _fitted(self) -> Fitted:
+    def _fitted(self) -> FittedModel:
         if not hasattr(self, 'fitted_'):
             raise NotFittedError('This model is not fitted. Call fit first.')
         return self.fitted_
@@ -262,36 +268,48 @@ class StackedEnsemble(BaseEstimator):
     def _metric(self) -> Metric:
         return Metric.of(self.metric, self._fitted.target)
 
-    def _answer(self, data: Data | None, known_mask: Tensor | None) -> Answer:
+    def _read(self, data: Data | None) -> Dataset | None:
+        return None if data is None else self._read_linked(data)
+
+    def _read_linked(self, data: Data) -> Dataset:
+        """A later graph, with the links that the fit's reader made."""
+        options, dataset = self._fitted.table_options, Dataset.of(data)
+        if options:
+            from bestow_pyg.tables import apply_links
+
+            if (linked := apply_links(data, options)) is not data:
+                return replace(
+                    Dataset.of(linked),
+                    masks=dataset.masks,
+                    num_rows=dataset.num_rows,
+                )
+        return dataset
+
+    def _predict(
+        self, dataset: Dataset | None, known_mask: Tensor | None
+    ) -> Prediction:
         fitted = self._fitted
-        if data is None and known_mask is None:
-            return fitted.answer
-        if data is None and self._data is None:
+        if dataset is None and known_mask is None:
+            return fitted.prediction
+        if (dataset := dataset or self._read(self._data)) is None:
             raise ValueError(
                 'known_mask needs the graph and its labels, which a loaded '
                 'model does not hold. Pass data too.'
             )
-        return self._visit(
-            self._data if data is None else data, known_mask
-        ).answer()
+        resources = pick_resources(self.device, self.checkpoint_dir)
+        return MatchedGraph.of(
+            fitted, dataset, resources, known_mask
+        ).predict()
 
-    def _visit(
-        self,
-        data: Data,
-        known_mask: Tensor | None,
-        hidden: Tensor | None = None,
-    ) -> Visit:
-        device = pick_device(self.device)
-        cache = pick_cache(self.checkpoint_dir)
-        return self._fitted.visit(data, known_mask, hidden, device, cache)
-
-    def _examine(
+    def _match_for_scoring(
         self, data: Data, mask: Tensor
-    ) -> tuple[Visit, Tensor, np.ndarray]:
-        """A visit that hides ``mask``, with its nodes and their labels."""
-        target = self._fitted.target
-        mask = read_mask(mask, count_nodes(data), 'mask')
-        if not mask.any():
+    ) -> tuple[MatchedGraph, Tensor, np.ndarray]:
+        """The graph with ``mask`` hidden, and those nodes and their labels."""
+        fitted, dataset = self._fitted, self._read_linked(data)
+        scored = dataset.mask('mask', mask)
+        if scored is None or not scored.any():
             raise ValueError('mask selects no node. Pass the nodes to score.')
-        y = target.encode(data, mask)[mask].numpy()
-        return self._visit(data, None, mask), nodes_of(mask), y
+        y = fitted.target.encode(dataset.labels, scored)[scored].numpy()
+        resources = pick_resources(self.device, self.checkpoint_dir)
+        matched = MatchedGraph.of(fitted, dataset, resources, scored=scored)
+        return matched, nodes_of(scored), y

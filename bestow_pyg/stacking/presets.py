@@ -11,7 +11,7 @@ _SMALL_FOREST = ExtraTrees(num_trees=40, min_leaf=3, max_labels=1000)
 _LABEL_READERS = 'label_attention', 'kriging'
 
 
-@storable
+@storable('preset')
 @dataclass(frozen=True)
 class Preset:
     """Everything that shapes a stack. ``Preset()`` is ``'default'``.
@@ -165,10 +165,16 @@ QUICK_ATTENTION = LabelAttention(
 _DEEP_MLP = MLP(hidden=(256, 256, 256))
 
 _PRESETS = {
+    # Every field is given, so that a new default cannot change it.
     'paper': Preset(
         learners=('lightgbm', 'mlp', 'label_propagation', 'text'),
+        num_layers=2,
         num_folds=5,
+        num_repeats=1,
+        lam=0.9,
         keep_steps=(0, 1, 2, 3, 4, 5),
+        normalization='rw',
+        bagging=True,
         fold_consistent=False,
         label_signals=False,
         residual_signals=False,

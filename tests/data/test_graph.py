@@ -1,8 +1,7 @@
 import pytest
 import torch
-from torch_geometric.data import Data
 
-from bestow_pyg.data.graph import Graph, neighbour_sum
+from bestow_pyg.data.graph import EdgeList, Graph, neighbour_sum
 
 EDGES = torch.tensor([[0, 0, 1, 1], [1, 1, 0, 2]])
 
@@ -17,9 +16,9 @@ EDGES = torch.tensor([[0, 0, 1, 1], [1, 1, 0, 2]])
 def test_repeats_add_only_if_weighted_and_directions_take_the_maximum(
     weights, along
 ):
-    data = Data(edge_index=EDGES, edge_weight=weights)
+    edges = EdgeList(EDGES, weights)
     graph, along = (
-        Graph.of(data, 3, True, torch.device('cpu')),
+        Graph.of(edges, 3, True, torch.device('cpu')),
         torch.tensor(along),
     )
     matrices = [

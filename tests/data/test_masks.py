@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.masks import read_mask
 from bestow_pyg.data.split import Split, read_masks
 from tests.toys import graph
@@ -37,18 +38,22 @@ def test_masks_may_not_overlap(other):
     data = graph()
     data.train_mask |= data[other]
     with pytest.raises(ValueError, match=f'train_mask and {other} overlap'):
-        read_masks(data, 240, None, None, None)
+        read_masks(Dataset.of(data), None, None, None)
 
 
 def test_with_no_train_mask_other_masks_keep_their_nodes():
     data = graph()
     expected = data.pop('train_mask')
-    assert torch.equal(read_masks(data, 240, None, None, None)[0], expected)
+    assert torch.equal(
+        read_masks(Dataset.of(data), None, None, None)[0], expected
+    )
 
 
 def test_one_label_is_too_few():
     with pytest.raises(ValueError, match='at least 2'):
-        read_masks(graph().update({'val_mask': None}), 240, [0], None, None)
+        read_masks(
+            Dataset.of(graph().update({'val_mask': None})), [0], None, None
+        )
 
 
 def test_setting_nodes_aside_keeps_every_class_for_the_learners():

@@ -1,15 +1,15 @@
 import pytest
 import torch
-from torch_geometric.data import Data
 
-from bestow_pyg.data.target import Target, labelled_nodes
+from bestow_pyg.data.labels import Labels
+from bestow_pyg.data.target import Target
 
 NAN = float('nan')
 
 
 def infer(y, task=None, pos_label=None, **attributes):
-    data = Data(y=y, **attributes)
-    return Target.infer(data, torch.ones(len(y)).bool(), task, pos_label)
+    given = Labels(y, **attributes)
+    return Target.infer(given, torch.ones(len(y)).bool(), task, pos_label)
 
 
 @pytest.mark.parametrize(
@@ -54,14 +54,14 @@ def test_the_positive_class_is_the_rarer_unless_named():
 
 
 def test_labels_outside_the_mask_may_be_anything():
-    data, mask = Data(y=torch.tensor([0, 1, NAN, -1])), torch.arange(4) < 2
+    data, mask = Labels(torch.tensor([0, 1, NAN, -1])), torch.arange(4) < 2
     target = Target.infer(data, mask, None, None)
     assert target.classes.tolist() == [0, 1]
     assert target.encode(data, mask).tolist() == [0, 1, 0, 0]
 
 
 def test_with_no_mask_minus_one_is_a_value_but_not_a_class():
-    values = Data(y=torch.tensor([0.5, -1, NAN]))
-    assert labelled_nodes(values, None).tolist() == [True, True, False]
+    values = Labels(torch.tensor([0.5, -1, NAN]))
+    assert values.labelled(None).tolist() == [True, True, False]
     with pytest.raises(ValueError, match='unlabelled'):
-        labelled_nodes(Data(y=torch.tensor([0, 1, -1])), None)
+        Labels(torch.tensor([0, 1, -1])).labelled(None)

@@ -10,8 +10,8 @@ from torch_geometric.utils import to_dense_adj
 
 from bestow_pyg import Preset, StackedEnsemble
 from bestow_pyg.data.problem import Shape
-from bestow_pyg.learners import Kriging, LabelAttention, kriging
-from bestow_pyg.learners.base import Timer
+from bestow_pyg.learners import Kriging, LabelAttention
+from bestow_pyg.learners.timer import Timer
 from bestow_pyg.stacking.plan import Plan
 from bestow_pyg.transforms import KFoldNodeSplit
 from tests import toys
@@ -113,9 +113,8 @@ def walk_cosines(data, steps):
 
 
 @pytest.mark.parametrize(('probes', 'error'), [(4096, 1e-4), (120, 0.3)])
-def test_kriging_is_the_conditional_mean(probes, error, monkeypatch):
-    monkeypatch.setattr(kriging, '_NUM_PROBES', probes)
-    monkeypatch.setattr(kriging, '_CHUNK_CELLS', 240 * 50)
+def test_kriging_is_the_conditional_mean(probes, error, sizes):
+    sizes(probes=probes, kernel_cells=240 * 50)
     data = graph()
     lesson = top_lesson(data)
     weights = torch.zeros(12)
@@ -140,8 +139,8 @@ def test_kriging_finds_the_noise():
     assert model.noise == pytest.approx(1 / float(data.y.var()), abs=0.07)
 
 
-def test_kriging_reads_a_sample_of_many_labels(monkeypatch):
-    monkeypatch.setattr(kriging, 'MAX_LABELS', 60)
+def test_kriging_reads_a_sample_of_many_labels(sizes):
+    sizes(max_kriged_labels=60)
     data = graph()
     assert toys.rmse(plain([Kriging(8)]).fit(data), data) < 0.5 * data.y.std()
 
@@ -159,7 +158,10 @@ def test_kriging_reads_a_sample_of_many_labels(monkeypatch):
 )
 def test_the_default_takes_them_where_they_repay(labels, classes, expected):
     shape = Shape(2 * labels, 10 * labels, labels, 8, classes, 5)
-    names = {m.name for m in Plan.make(Preset(), shape, chosen=False).members}
+    names = {
+        m.learner.name
+        for m in Plan.make(Preset(), shape, chosen=False).members
+    }
     assert names & {'kriging', 'label_attention'} == expected
 
 

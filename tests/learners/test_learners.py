@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from bestow_pyg import StackedEnsemble, learners
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.problem import Rows
-from bestow_pyg.learners import Lesson, as_learner
+from bestow_pyg.learners import TrainingSet, as_learner
 from tests import toys
 from tests.toys import NET, TREES, graph, plain, same
 
@@ -105,7 +105,7 @@ def lesson_of(x, y, held_out=None, num_classes=0):
     rows = Rows(
         [Block('x', 'number', x)], torch.arange(len(x), device=x.device)
     )
-    return Lesson(rows, y, held_out.to(x.device), num_classes)
+    return TrainingSet(rows, y, held_out.to(x.device), num_classes)
 
 
 @pytest.mark.parametrize('name', list(QUICK)[:7])

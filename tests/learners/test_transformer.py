@@ -18,14 +18,15 @@ from bestow_pyg import Preset, StackedEnsemble
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.problem import Rows
 from bestow_pyg.learners import (
-    Lesson,
+    TrainingSet,
     Transformer,
-    transformer_encoder,
-    transformer_memory,
-    transformer_tuning,
 )
-from bestow_pyg.learners.base import Timer, Workshop
-from bestow_pyg.learners.transformer_encoder import TextEncoder
+from bestow_pyg.learners.base import Resources
+from bestow_pyg.learners.timer import Timer
+from bestow_pyg.learners.transformer import cache as transformer_cache
+from bestow_pyg.learners.transformer import encoder as transformer_encoder
+from bestow_pyg.learners.transformer import tuning
+from bestow_pyg.learners.transformer.encoder import TextEncoder
 
 transformers = pytest.importorskip('transformers')
 
@@ -74,7 +75,7 @@ def text_block(texts):
 
 
 def embed(learner, texts, cache=None, device=CPU):
-    shop = Workshop(device, cache)
+    shop = Resources(device, cache)
     return learner.pinned().features([text_block(texts)], shop)[0].values
 
 
@@ -100,7 +101,7 @@ def test_embeddings_are_each_distinct_texts_mean_token(
 
 def test_columns_are_embedded_apart_and_weighted_by_length(tiny, read):
     blocks = [text_block(['abc', '']), text_block(['d', 'abc'])]
-    (made,) = Transformer(tiny).pinned().features(blocks, Workshop(CPU))
+    (made,) = Transformer(tiny).pinned().features(blocks, Resources(CPU))
     abc, d = one_by_one(tiny, ['abc', 'd'], 62)
     expected = normalize(torch.stack([3 * abc + d, abc]))
     assert torch.allclose(made.values, expected, atol=1e-3)
@@ -133,7 +134,7 @@ def test_the_real_encoder_knows_meanings():
 def test_the_cache_is_by_text_and_by_model(
     own_copy, tmp_path, read, monkeypatch
 ):
-    monkeypatch.setattr(transformer_memory, '_CHUNK_TEXTS', 2)
+    monkeypatch.setattr(transformer_cache, '_CHUNK_TEXTS', 2)
     learner, cache = Transformer(own_copy), tmp_path / 'cache'
     first = embed(learner, AWKWARD, cache)
     read.clear()
@@ -220,7 +221,7 @@ def test_fine_tuning_learns_and_outlives_its_source(
 def lesson_of(labels, **options):
     nodes = torch.arange(40)
     rows = Rows([text_block(['a', 'b'] * 10 + ['a ', 'b '] * 10)], nodes)
-    return Lesson(rows, labels, (nodes >= 20)[:, None], 2, **options)
+    return TrainingSet(rows, labels, (nodes >= 20)[:, None], 2, **options)
 
 
 def test_rebuilt_and_refitted_copies_answer_alike(tiny):
@@ -236,9 +237,9 @@ def test_rebuilt_and_refitted_copies_answer_alike(tiny):
 def test_it_stops_when_the_held_out_fold_suffers(
     tiny, monkeypatch, patience, epochs_run
 ):
-    epochs, batches = [], transformer_tuning._batches
+    epochs, batches = [], tuning._batches
     monkeypatch.setattr(
-        transformer_tuning,
+        tuning,
         '_batches',
         lambda *args: epochs.append(1) or batches(*args),
     )
@@ -308,7 +309,7 @@ def add_a_layer(folder):
 def test_a_model_that_cannot_be_had_stops_the_fit_at_once(
     own_copy, monkeypatch, spoil, cause, epochs
 ):
-    monkeypatch.setattr('bestow_pyg.stacking.fitting.walk', None)
+    monkeypatch.setattr('bestow_pyg.stacking.fit.forward', None)
     spoil(own_copy)
     model = StackedEnsemble(['text', Transformer(own_copy, epochs)], **QUICK)
     with pytest.raises(OSError, match=f'Could not load the text.*{cause}'):

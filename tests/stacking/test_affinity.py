@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from torch_geometric.data import Data
 
 from bestow_pyg.data.blocks import Block
-from bestow_pyg.data.graph import Graph, neighbour_sum
+from bestow_pyg.data.graph import EdgeList, Graph, neighbour_sum
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.target import Target
-from bestow_pyg.stacking.affinity import affinity_graph
-from bestow_pyg.stacking.signals import error_statistics
+from bestow_pyg.stacking.features.affinity import affinity_graph
+from bestow_pyg.stacking.features.signals import error_statistics
 
 # A triangle with a tail, and an isolated node.
 EDGES = [(0, 1), (1, 2), (0, 2), (2, 3), (3, 4)]
@@ -18,12 +17,12 @@ EDGES = [(0, 1), (1, 2), (0, 2), (2, 3), (3, 4)]
 
 @pytest.fixture
 def graph(device):
-    return Graph.of(Data(edge_index=torch.tensor(EDGES).T), 6, False, device)
+    return Graph.of(EdgeList(torch.tensor(EDGES).T), 6, False, device)
 
 
 def weights(graph, features):
     eye = torch.eye(6, device=graph.device)
-    return neighbour_sum(affinity_graph(graph, features), eye).cpu()
+    return neighbour_sum(affinity_graph(graph, features, 32), eye).cpu()
 
 
 def test_the_weight_is_the_squared_overlap_of_neighbourhoods(graph):

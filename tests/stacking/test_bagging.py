@@ -60,9 +60,8 @@ def test_the_papers_stacker_sees_features_and_propagated_predictions(lam):
     same(torch.tensor(spy.lessons[0].rows.matrix()), expected)
 
 
-def test_rows_are_predicted_alike_in_chunks(monkeypatch):
+def test_rows_are_predicted_alike_in_chunks(sizes):
     data = graph('multiclass')
     whole = trainer().fit(data).predict_proba()
-    monkeypatch.setattr('bestow_pyg.stacking.bagging._CHUNK_CELLS', 3000)
-    monkeypatch.setattr('bestow_pyg.data.folds._CHUNK_CELLS', 1500)
+    sizes(predicted_cells=3000, propagated_cells=1500)
     same(trainer().fit(data).predict_proba(), whole)

@@ -84,6 +84,24 @@ def test_random_labels_on_a_dense_graph_score_at_chance(validates):
     assert toys.rmse(model, data) < 1.02 * chance
 
 
+def test_the_default_preset_is_at_chance_and_blind_to_test_labels(sizes):
+    sizes(min_attended_labels=0)
+    data, generator = graph(size=400), torch.Generator().manual_seed(0)
+    data.edge_index = torch.randint(400, (2, 6000), generator=generator)
+    data.y = torch.randn(400, generator=generator)
+    truth = data.y[data.test_mask].clone()
+    data.y[data.test_mask] = torch.nan
+    model = trainer(preset='default', num_folds=2).fit(data)
+    fitted = set(model.leaderboard()['candidate'])
+    assert {'label_attention', 'kriging', 'extra_trees', 'mlp'} <= fitted
+    assert model.leaderboard()['score'].min() > 0.95 * model.held_out_.y.std()
+    # A label that came back to its own node would show in these predictions.
+    own = torch.stack([model.predict(), data.y])[:, data.train_mask]
+    assert own.corrcoef()[0, 1] < 0.2
+    error = (model.predict()[data.test_mask] - truth).square().mean().sqrt()
+    assert error < 1.05 * truth.square().mean().sqrt()
+
+
 def test_a_graph_of_random_edges_costs_nothing():
     data, generator = graph(size=900), torch.Generator().manual_seed(0)
     data.edge_index = torch.randint(900, (2, 2700), generator=generator)

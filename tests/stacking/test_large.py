@@ -4,37 +4,43 @@ import pytest
 import torch
 
 from bestow_pyg import Preset
-from bestow_pyg.data import blocks, folds
+from bestow_pyg.data import folds
+from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.problem import Shape
 from bestow_pyg.learners import MLP
-from bestow_pyg.stacking import plan, stack
+from bestow_pyg.learners.base import Resources
+from bestow_pyg.stacking import plan
+from bestow_pyg.stacking.inference import stack
+from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 from tests.toys import Spy, accuracy, graph, trainer
 
 PRODUCTS = Shape(2_449_029, 123_718_280, 196_615, 100, 47, 5)
 
 
 @pytest.fixture
-def large(monkeypatch):
-    monkeypatch.setattr(blocks, '_LARGE_CELLS', 100)
-    monkeypatch.setattr(folds, '_CHUNK_CELLS', 100)
-    monkeypatch.setattr(folds, '_SUMMED_CELLS', 100)
+def large(sizes):
+    sizes(large_cells=100, propagated_cells=100, summed_cells=100)
+
+
+def second_pass(model, data):
+    resources = Resources(torch.device('cpu'))
+    matched = MatchedGraph.of(model.fitted_, Dataset.of(data), resources)
+    return matched.rerun(matched.blocks, matched.graph, None).values
 
 
 def test_the_default_at_ogbn_products_size_is_mlps_alone():
     made = plan.Plan.make(Preset(), PRODUCTS, chosen=False)
-    assert made.large and not made.uses_positions
+    assert made.large and not made.uses_embedding
     assert {type(member.learner) for member in made.members} == {MLP}
 
 
-def test_one_walk_gives_the_answer_of_two(large, monkeypatch):
+def test_one_forward_pass_gives_the_answer_of_two(large, monkeypatch):
     data = graph('multiclass')
     with monkeypatch.context() as patch:
-        patch.delattr(stack, 'walk')
+        patch.delattr(stack, 'forward')
         model = trainer().fit(data)
-    visit = model.fitted_.visit(data, None, None, torch.device('cpu'), None)
-    walked = visit.rerun(visit.blocks, visit.graph, None).prediction
     torch.testing.assert_close(
-        model.predict_proba(), walked, atol=2e-3, rtol=0
+        model.predict_proba(), second_pass(model, data), atol=2e-3, rtol=0
     )
     assert accuracy(model, data) > 0.9
 
@@ -43,9 +49,7 @@ def test_labels_set_aside_still_reach_the_answer(large):
     data = graph('multiclass')
     del data.val_mask
     model = trainer().fit(data)
-    visit = model.fitted_.visit(data, None, None, torch.device('cpu'), None)
-    walked = visit.rerun(visit.blocks, visit.graph, None).prediction
-    torch.testing.assert_close(model.predict_proba(), walked)
+    torch.testing.assert_close(model.predict_proba(), second_pass(model, data))
 
 
 @pytest.mark.parametrize('preset', ['default', 'paper'])

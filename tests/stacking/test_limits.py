@@ -8,42 +8,73 @@ import pytest
 import torch
 
 from bestow_pyg.data.problem import Shape
-from bestow_pyg.learners import Linear
-from bestow_pyg.stacking import memory
+from bestow_pyg.learners import Learner, Linear
+from bestow_pyg.learners.timer import Timer
 from bestow_pyg.stacking.plan import Plan
+from bestow_pyg.stacking.runtime import memory
 from tests import toys
-from tests.toys import FULL, NET, TREES, Broken, Slow, graph, plain, trainer
+from tests.toys import FULL, NET, TREES, Broken, graph, plain, trainer
 
 
 @pytest.fixture(scope='module')
 def data():
-    data = graph()
-    trainer([TREES, NET]).fit(data)  # Imports and compiles, off the clock.
-    return data
+    return graph()
 
 
-def timed_fit(model, data):
-    start = time.monotonic()
+class FakeClock:
+    """Passes a millisecond at each reading, and a whole wait for a sleeper."""
+
+    def __init__(self):
+        self.seconds = 0.0
+        self.asleep, self.wake = threading.Event(), threading.Event()
+
+    def now(self):
+        self.seconds += 1e-3
+        return self.seconds
+
+    def wait(self, event, seconds):
+        while not event.wait(0.01):
+            if self.asleep.is_set():
+                self.asleep.clear()
+                self.seconds += seconds
+                return False
+        return True
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(Timer, 'clock', FakeClock())
+    yield Timer.clock
+    Timer.clock.wake.set()
+
+
+class Sleeping(Learner):
+    name = 'slow'
+
+    def fit(self, lesson):
+        clock = Timer.clock
+        clock.asleep.set()
+        clock.wake.wait()
+        raise TimeoutError
+
+
+def test_a_sleeping_learner_is_cut_off_and_leaves_time_for_others(data, clock):
+    model = plain([Sleeping(), 'linear'], time_limit=4, num_layers=2, n_jobs=1)
     model.fit(data)
-    return time.monotonic() - start
-
-
-def test_a_sleeping_learner_is_cut_off_and_leaves_time_for_others(data):
-    model = plain([Slow(pause=60), 'linear'], time_limit=4, num_layers=2)
-    assert timed_fit(model, data) < 30
+    assert 2 < clock.seconds < 4
     assert set(model.failures_) == {'slow (layer 1)', 'slow (layer 2)'}
     assert 'time limit' in model.failures_['slow (layer 1)']
     assert 'slow' not in model.leaderboard()['candidate'].tolist()
     assert toys.rmse(model, data) < 0.8 * data.y.std()
 
 
-def test_learners_that_heed_the_timer_keep_what_they_have(data):
+def test_learners_that_heed_the_timer_keep_what_they_have(data, clock):
     endless = [
         replace(TREES, num_rounds=10**7, patience=10**7),
         replace(NET, num_epochs=10**7, max_steps=10**8, patience=10**7),
     ]
-    model = plain(endless, time_limit=3, n_jobs=1)
-    assert timed_fit(model, data) < 30
+    model = plain(endless, time_limit=0.5, n_jobs=1).fit(data)
+    assert 0.25 < clock.seconds < 0.5
     assert not model.failures_
 
 

@@ -6,7 +6,7 @@ import torch
 from sklearn import metrics
 
 from bestow_pyg.data.target import Target
-from bestow_pyg.stacking.metrics import Metric
+from bestow_pyg.stacking.selection.metrics import Metric
 from tests.toys import graph, plain
 
 FOR_VALUES = {

@@ -7,10 +7,12 @@ import torch
 from sklearn.linear_model import Ridge
 
 from bestow_pyg import StackedEnsemble
+from bestow_pyg.serialization import FORMAT_VERSION
 from tests import toys
 from tests.stacking.version1 import write as version1
 from tests.stacking.version2 import write as version2
 from tests.stacking.version2_more import write as version2_more
+from tests.stacking.version3 import write as version3
 from tests.toys import NET, TREES, graph, plain, trainer
 
 
@@ -37,7 +39,10 @@ def test_a_loaded_model_is_the_same_model(model, folder):
 
 def test_the_manifest_is_strict_json(folder):
     text = (folder / 'manifest.json').read_text()
-    assert json.loads(text, parse_constant=pytest.fail)['version'] == 2
+    assert (
+        json.loads(text, parse_constant=pytest.fail)['version']
+        == FORMAT_VERSION
+    )
 
 
 def test_test_labels_are_neither_saved_nor_pickled(tmp_path):
@@ -116,7 +121,7 @@ def test_saving_deletes_nothing_but_a_model(model, tmp_path, name):
     ('write', 'name'),
     [
         (write, name)
-        for write in (version1, version2, version2_more)
+        for write in (version1, version2, version2_more, version3)
         for name in write.trainers()
     ],
 )

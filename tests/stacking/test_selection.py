@@ -5,9 +5,9 @@ from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
 from bestow_pyg.data.target import Target
-from bestow_pyg.stacking.calibration import Calibration
-from bestow_pyg.stacking.metrics import Metric
-from bestow_pyg.stacking.selection import select
+from bestow_pyg.stacking.selection.calibration import Calibration
+from bestow_pyg.stacking.selection.greedy import select
+from bestow_pyg.stacking.selection.metrics import Metric
 
 VALUES = Target('regression', np.empty(0))
 

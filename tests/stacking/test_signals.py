@@ -6,11 +6,12 @@ import torch
 
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.folds import deal
-from bestow_pyg.data.graph import Graph, lazy_walk
+from bestow_pyg.data.graph import EdgeList, Graph, lazy_walk
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.target import Target
 from bestow_pyg.sparse import Operator
-from bestow_pyg.stacking import signals, structure
+from bestow_pyg.stacking.features import signals, structure
+from bestow_pyg.stacking.plan import FeatureSettings
 from tests import toys
 from tests.toys import same
 
@@ -38,7 +39,9 @@ def links(data):
 
 @pytest.fixture
 def problem(data, device):
-    graph = Graph.of(data, NODES, False, device)
+    graph = Graph.of(
+        EdgeList(data.edge_index, data.edge_weight), NODES, False, device
+    )
     target = Target('multiclass', np.arange(3))
     return Problem.of(
         [], graph, target, data.y, data.train_mask, data.held_out
@@ -74,7 +77,7 @@ def test_each_folds_predictions_are_propagated_apart(data, links, problem):
 def test_errors_are_averaged_over_the_visible_labels(data, links, problem):
     walk, guess = lazy_walk(problem.graph.adjacency), data.guess
     results = signals.nearby_errors(
-        problem, walk, guess.to(problem.graph.device), [1, 3]
+        problem, walk, guess.to(problem.graph.device), [1, 3], 0.04
     )
     dense = stochastic(links + torch.eye(NODES) * links[links > 0].mean())
     for count, result in zip([1, 3], results, strict=True):
@@ -82,7 +85,7 @@ def test_errors_are_averaged_over_the_visible_labels(data, links, problem):
         def expected(fold, power=dense.matrix_power(count)):  # noqa: B008
             mass = (data.train_mask & ~data.held_out[:, fold]).float()[:, None]
             errors = mass * (torch.eye(3)[data.y] - guess[:, fold])
-            floor = signals._MASS_FLOOR * mass.mean()
+            floor = 0.04 * mass.mean()
             return power @ errors / (power @ mass + floor)
 
         same(result.cpu(), by_fold(data, expected))
@@ -91,7 +94,7 @@ def test_errors_are_averaged_over_the_visible_labels(data, links, problem):
 def test_neighbourhood_columns(data, links, problem):
     x = data.x.to(problem.graph.device)
     blocks = structure.neighbourhood_columns(
-        problem.graph, [Block('x', 'number', x)]
+        problem.graph, [Block('x', 'number', x)], FeatureSettings()
     )
     columns = torch.cat([block.values for block in blocks], dim=1).cpu()
     walk, degree = stochastic(links), links.sum(1, keepdim=True).log1p()
@@ -109,15 +112,17 @@ def test_neighbourhood_columns(data, links, problem):
 
 
 def test_centrality_holds_log_pagerank(links, problem):
-    (block,) = structure.centrality_columns(problem.graph)
+    (block,) = structure.centrality_columns(problem.graph, 0.85)
     system = torch.eye(NODES) - 0.85 * stochastic(links).T
     rank = torch.linalg.solve(system, torch.full((NODES,), 0.15))
     assert (block.values[:, 0].cpu() - rank.log()).abs().max() < 0.01
 
 
-def test_positions_tell_communities_apart(device):
+def test_embedding_tell_communities_apart(device):
     data = toys.graph(size=400, num_classes=16)
-    positions = structure.find_positions(Graph.of(data, 400, False, device), 0)
+    embedding = structure.spectral_embedding(
+        Graph.of(EdgeList(data.edge_index), 400, False, device), 0
+    )
     group = torch.arange(400) % 16
-    nearest = (positions @ positions.T).fill_diagonal_(-1).argmax(1).cpu()
+    nearest = (embedding @ embedding.T).fill_diagonal_(-1).argmax(1).cpu()
     assert (group[nearest] == group).float().mean() > 0.9

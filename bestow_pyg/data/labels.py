@@ -1,0 +1,95 @@
+"""Labels as the user gave them, read only where a mask allows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_float_dtype, is_numeric_dtype
+from torch import Tensor
+
+from bestow_pyg.data.masks import as_tensor
+
+Task = Literal['regression', 'binary', 'multiclass']
+
+_MANY_VALUES = 50
+_RARE_COUNT = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """``data.y``, ``data.class_names`` and ``data.task``. Any may be None."""
+
+    y: Any
+    class_names: Any = None
+    task: Task | None = None
+
+    def labelled(self, task: Task | None) -> Tensor:
+        """The nodes that train where no mask says which."""
+        labels = self._series
+        present = labels.notna()
+        if (labels == -1).any() and (
+            task or self.task or infer_task(labels[present])
+        ) != 'regression':
+            raise ValueError(
+                'data.y holds the class -1, which usually means "unlabelled". '
+                'Pass train_mask=data.y >= 0, or a mask that includes those '
+                'nodes if -1 is a real class.'
+            )
+        return as_tensor(present.to_numpy())
+
+    def at(self, mask: Tensor) -> pd.Series:
+        """The labels under ``mask``, by node. None may be missing."""
+        labels = self._series
+        if len(labels) != len(mask):
+            raise ValueError(
+                f'data.y has {len(labels)} labels, but the graph has '
+                f'{len(mask)} nodes. Give each node one, with NaN where it is '
+                f'unknown.'
+            )
+        labels = labels[mask.numpy()]
+        missing = labels.isna()
+        if self.class_names is not None:
+            missing |= labels == -1
+        if missing.any():
+            raise ValueError(
+                f'{missing.sum()} nodes in the mask have a missing label, '
+                f'such as node {missing.idxmax()}. Leave them out of the mask.'
+            )
+        return labels.infer_objects()
+
+    @cached_property
+    def _series(self) -> pd.Series:
+        """One label a node, with gaps as missing values."""
+        y = self.y
+        if y is None:
+            raise ValueError(
+                'data.y is missing. Set it to one label a node, or name the '
+                'target column in read_tables.'
+            )
+        if isinstance(y, Tensor):
+            y = y.detach().cpu()
+            y = (y.double() if y.is_floating_point() else y).numpy()
+        y = np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object)
+        if y.ndim not in (1, 2) or y.size != len(y):
+            raise ValueError(
+                f'data.y has shape {list(y.shape)}, but must hold one label a '
+                f'node. Fit one model a target, such as data.y[:, 0]; for '
+                f'one-hot labels, pass data.y.argmax(1).'
+            )
+        return pd.Series(y.reshape(-1)).infer_objects()
+
+
+def infer_task(labels: pd.Series) -> Task:
+    if is_float_dtype(labels) and not labels.isin([0, 1]).all():
+        return 'regression'
+    counts = labels.value_counts()
+    many_rare = len(counts) > _MANY_VALUES and counts.median() < _RARE_COUNT
+    if many_rare and is_numeric_dtype(labels):
+        raise ValueError(
+            f'data.y holds {len(counts)} distinct integers, most of them '
+            f'rare, so they may be amounts or classes. Pass '
+            f"task='regression' or task='multiclass'."
+        )
+    return 'binary' if len(counts) == 2 else 'multiclass'

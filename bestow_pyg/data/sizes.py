@@ -1,0 +1,62 @@
+"""Every threshold at which the work changes with the size of the data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+
+
+@dataclass
+class Sizes:
+    """The thresholds. A cell is one number of a matrix.
+
+    Attributes:
+        large_cells: Past this a block is kept in half precision, and a graph
+            whose predictions are that large gets only the strongest signals.
+        propagated_cells: Of the fold copies that are propagated side by side.
+        summed_cells: Of half-precision values that are widened at once.
+        predicted_cells: Of the input rows that a model gets in one call.
+        remembered_cells: Of a member's predictions that a second pass reuses.
+        few_label_cells: Up to so many labels times outputs get 10 folds.
+        many_labels: From here on the MLP stacker is wider.
+        probes: Start vectors with which kriging measures its walks.
+        kernel_cells: Of the walks that kriging takes at once.
+
+    Each ``max_`` or ``min_`` bounds where a preset uses what it names.
+    """
+
+    large_cells: int = 2**25
+    propagated_cells: int = 2**25
+    summed_cells: int = 2**19
+    predicted_cells: int = 2**22
+    remembered_cells: int = 2**22
+    few_label_cells: int = 3000
+    many_labels: int = 10_000
+    probes: int = 4096
+    kernel_cells: int = 2**21
+    max_tree_cells: int = 1_000_000
+    max_smoothed_nodes: int = 200_000
+    max_term_nodes: int = 50_000
+    max_term_labels: int = 1000
+    max_affinity_entries: int = 10_000_000
+    min_attended_labels: int = 500
+    max_attended_labels: int = 200_000
+    max_kriged_labels: int = 2500
+    max_kriged_nodes: int = 20_000
+    max_kriged_entries: int = 500_000
+
+
+SIZES = Sizes()
+
+
+@contextmanager
+def override_sizes(**thresholds: int) -> Iterator[None]:
+    """Lets a small graph take a large one's course, in tests and benchmarks.
+
+    The change holds for every thread of the process.
+    """
+    before = asdict(SIZES)
+    vars(SIZES).update(asdict(replace(SIZES, **thresholds)))
+    try:
+        yield
+    finally:
+        vars(SIZES).update(before)

@@ -1,0 +1,31 @@
+"""One function for each format version, which rewrites the one before it.
+
+A migration sees the JSON tree alone. It never imports a stored class or a
+constant, since those go on changing and the old files do not.
+"""
+
+from collections.abc import Callable
+
+from bestow_pyg.serialization.nodes import Node, bodies
+from bestow_pyg.serialization.version3 import to_version_3
+
+
+def _to_version_2(tree: Node) -> None:
+    for preset in bodies(tree, 'Preset'):
+        preset.setdefault('calibration', False)
+    for blend in bodies(tree, 'Blend'):
+        blend.setdefault('calibration', None)
+
+
+_MIGRATIONS: dict[int, Callable[[Node], None]] = {
+    2: _to_version_2,
+    3: to_version_3,
+}
+FORMAT_VERSION = max(_MIGRATIONS)
+
+
+def migrate(tree: Node, version: int) -> Node:
+    """Brings a tree of format ``version`` up to date, in place."""
+    for later in range(version + 1, FORMAT_VERSION + 1):
+        _MIGRATIONS[later](tree)
+    return tree

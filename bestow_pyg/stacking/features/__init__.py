@@ -1,0 +1,1 @@
+"""The columns and candidates that are made from the graph."""

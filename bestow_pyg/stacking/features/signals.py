@@ -1,0 +1,172 @@
+"""Predictions, labels and errors, propagated without leaking.
+
+Each copy's values are propagated apart, from the labels outside its fold.
+A training node then takes its own fold's result, and any other the mean.
+So nothing that a node receives depends on the labels of its fold.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import storage_dtype
+from bestow_pyg.data.folds import add_weighted
+from bestow_pyg.data.graph import neighbour_sum
+from bestow_pyg.data.problem import Problem
+from bestow_pyg.sparse import Adjacency, Operator, neighbour_extremes
+
+
+def propagate(
+    problem: Problem, step: Operator, guess: Tensor, steps: Sequence[int]
+) -> list[Tensor]:
+    """The copies' ``[N, M, C]`` predictions after each of ``steps``."""
+    return _by_fold(problem, lambda c: _iterate(step, guess[:, c], steps))
+
+
+def nearby_errors(
+    problem: Problem,
+    walk: Operator,
+    guess: Tensor,
+    steps: Sequence[int],
+    floor: float,
+) -> list[Tensor]:
+    """The mean of label less ``guess`` over the known nodes that are near.
+
+    With the training mean as the guess, these are the label signals.
+    """
+    return _by_fold(
+        problem, lambda c: _errors(problem, walk, guess, c, steps, floor)
+    )
+
+
+def nearby_mass(
+    problem: Problem, walk: Operator, steps: Sequence[int]
+) -> Tensor:
+    """How much is known nearby, relative to the whole graph."""
+
+    def mass(copies: slice) -> Iterator[Tensor]:
+        visible = problem.visible(copies).float()
+        visible = visible / visible.mean(0).clamp(min=1e-12)
+        return _iterate(walk, visible[..., None], steps)
+
+    return torch.cat(_by_fold(problem, mass), dim=1)
+
+
+def error_statistics(
+    problem: Problem, adjacency: Adjacency, guess: Tensor
+) -> Tensor:
+    """What a mean hides about the known neighbours' label less ``guess``.
+
+    These are the least, the greatest, the spread, the sum, and a mean in
+    which hubs count for little. Only the last column of ``guess`` is used.
+    """
+    discount = adjacency.column_sums.float()[:, None]
+    discount = torch.where(discount > 0, 1 / discount, 0)
+
+    def statistics(copies: slice) -> Iterator[Tensor]:
+        visible = problem.visible(copies)
+        mass = visible.float()
+        labels = problem.link.targets(problem.labels)
+        errors = (labels[:, -1:] - guess[:, copies, -1]) * mass
+
+        def mean(values: Tensor, weights: Tensor) -> Tensor:
+            total = neighbour_sum(adjacency, values * weights)
+            return total / neighbour_sum(adjacency, weights).clamp(min=1e-30)
+
+        def greatest(values: Tensor) -> Tensor:
+            values = values.masked_fill(~visible, -torch.inf)
+            return neighbour_extremes(adjacency, values)[1].nan_to_num(0, 0, 0)
+
+        variance = (
+            mean(errors.double() ** 2, mass) - mean(errors.double(), mass) ** 2
+        )
+        columns = [
+            -greatest(-errors),
+            greatest(errors),
+            variance.clamp(min=0).sqrt().float(),
+            neighbour_sum(adjacency, errors),
+            mean(errors, mass * discount),
+        ]
+        yield torch.stack(columns, dim=2)
+
+    return _by_fold(problem, statistics)[0].float()
+
+
+def correct_and_smooth(
+    problem: Problem,
+    correct: Operator,
+    smooths: Sequence[Operator],
+    guess: Tensor,
+    num_steps: int,
+    floor: float,
+) -> list[Tensor]:
+    """Adds nearby errors, puts the known labels in, and smooths each way."""
+
+    def answers(copies: slice) -> Iterator[Tensor]:
+        (corrected,) = _errors(
+            problem, correct, guess, copies, [num_steps], floor
+        )
+        corrected += guess[:, copies]
+        known = problem.known
+        corrected[known] = torch.where(
+            problem.visible(copies)[known, :, None],
+            _known_targets(problem)[:, None],
+            corrected[known],
+        )
+        for smooth in smooths:
+            yield from _iterate(smooth, corrected, [num_steps])
+
+    return _by_fold(problem, answers)
+
+
+def _errors(
+    problem: Problem,
+    walk: Operator,
+    guess: Tensor,
+    copies: slice,
+    steps: Sequence[int],
+    floor: float,
+) -> Iterator[Tensor]:
+    known = problem.known
+    mass = problem.visible(copies).float()[..., None]
+    errors = mass.new_zeros(guess[:, copies].shape)
+    errors[known] = mass[known] * (
+        _known_targets(problem)[:, None] - guess[:, copies][known]
+    )
+    least = floor * mass.mean(0) + 1e-12
+    totals, masses = _iterate(walk, errors, steps), _iterate(walk, mass, steps)
+    for total, reached in zip(totals, masses, strict=True):
+        yield total.div_(reached + least)
+
+
+def _known_targets(problem: Problem) -> Tensor:
+    return problem.link.targets(problem.labels[problem.known])
+
+
+def _iterate(
+    step: Operator, values: Tensor, steps: Sequence[int]
+) -> Iterator[Tensor]:
+    # To the kernel, copies are only more columns.
+    for result in step.iterate(values.flatten(1).float().contiguous(), steps):
+        yield result.view(values.shape)
+
+
+def _by_fold(
+    problem: Problem, results_of: Callable[[slice], Iterable[Tensor]]
+) -> list[Tensor]:
+    """Gives each node its fold's part of each ``[N, m, C]`` result.
+
+    The copies are computed a few at a time, to bound the memory.
+    """
+    totals: list[Tensor] = []
+    for copies in problem.folds.chunks(problem.target.width):
+        for index, result in enumerate(results_of(copies)):
+            if index == len(totals):
+                size = len(result), result.shape[2]
+                dtype = storage_dtype(*size)
+                totals.append(result.new_zeros(size, dtype=dtype))
+            shares = problem.folds.shares[:, copies]
+            add_weighted(totals[index], result, shares)
+            del result
+    return totals

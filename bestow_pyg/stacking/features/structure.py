@@ -1,0 +1,177 @@
+"""Columns made from the graph and the features. No label enters them."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import (
+    GRAPH,
+    Block,
+    Kind,
+    Origin,
+    derived_block,
+    storage_dtype,
+)
+from bestow_pyg.data.graph import Graph, neighbour_mean, neighbour_sum
+from bestow_pyg.data.problem import Problem
+from bestow_pyg.sparse import Adjacency, Operator, neighbour_extremes
+from bestow_pyg.stacking.plan import FeatureSettings, Plan
+
+_EMBEDDING_WIDTH = 16
+_CHUNK_COLUMNS = 32
+
+
+def graph_columns(problem: Problem, plan: Plan) -> list[Block]:
+    """What the first layer gets from the graph, beside the own features."""
+    graph, settings, blocks = problem.graph, plan.settings, []
+    if plan.preset.neighbourhood_columns:
+        blocks += graph.memo(
+            'neighbourhood',
+            lambda: neighbourhood_columns(graph, problem.features, settings),
+        )
+    if plan.preset.structural_columns:
+        blocks += graph.memo(
+            'centrality', lambda: centrality_columns(graph, settings.damping)
+        )
+    return blocks
+
+
+def neighbourhood_columns(
+    graph: Graph, features: list[Block], settings: FeatureSettings
+) -> list[Block]:
+    """Summaries of the neighbours' features and degrees, in each direction."""
+    blocks = []
+    for direction, adjacency in graph.directions.items():
+        degree = adjacency.degree.log1p()[:, None]
+        around = neighbour_mean(adjacency).run(degree, 1)
+        degrees = torch.cat([degree, around], dim=1)
+        blocks.append(
+            derived_block(degrees, GRAPH, (direction,), 'degree', 'number')
+        )
+        for block in features:
+            if block.is_dense:
+                blocks += _summaries(adjacency, direction, block, settings)
+    return blocks
+
+
+def centrality_columns(graph: Graph, damping: float) -> list[Block]:
+    """Log PageRank, and how well linked a node's neighbours are."""
+    adjacency = next(iter(graph.directions.values()))
+    outgoing = adjacency.column_sums.float()
+    passed_on = torch.where(outgoing > 0, 1 / outgoing, 0)
+    ones = outgoing.new_ones(graph.num_nodes, 1)
+    rank = Operator(adjacency, damping, passed_on, 0.0, 1 - damping).run(
+        ones, 20
+    )
+    degree = graph.adjacency.degree.log1p()[:, None]
+    moments = torch.cat([degree, degree**2], dim=1)
+    mean, square = neighbour_mean(graph.adjacency).run(moments, 1).split(1, 1)
+    spread = (square - mean**2).clamp(min=0).sqrt()
+    reach = neighbour_sum(graph.adjacency, graph.adjacency.degree[:, None])
+    columns = [
+        rank.log(),
+        spread,
+        *neighbour_extremes(graph.adjacency, degree),
+        reach.log1p(),
+        neighbour_sum(adjacency, passed_on[:, None]).log1p(),
+        neighbour_mean(graph.adjacency).run(degree, 2),
+    ]
+    values = torch.cat(columns, dim=1)
+    return [derived_block(values, GRAPH, (), 'centrality', 'number')]
+
+
+def spectral_embedding(graph: Graph, seed: int) -> Tensor:
+    """Leading eigenvectors by subspace iteration, in rows of length 1."""
+    degree = graph.adjacency.degree
+    # Without the mean degree, small components would take every vector.
+    scale = (degree + degree.mean() + 1e-30).rsqrt()
+    step = Operator(graph.adjacency, scale, scale, 0.25, 0.0)
+    generator = torch.Generator().manual_seed(seed)
+    width = min(_EMBEDDING_WIDTH + 8, graph.num_nodes)
+    shape = graph.num_nodes, width
+    basis = torch.randn(shape, generator=generator, device='cpu')
+    basis = basis.to(graph.device)
+    for _ in range(10):
+        basis = torch.linalg.qr(step.run(basis, 4))[0].contiguous()
+    rotation = torch.linalg.eigh(basis.T @ step.run(basis, 1))[1]
+    leading = basis @ rotation[:, -_EMBEDDING_WIDTH:]
+    # A row that is only rounding noise must not be blown up to length 1.
+    return torch.nn.functional.normalize(leading, eps=1e-3 / len(basis) ** 0.5)
+
+
+def extend_embedding(graph: Graph, embedding: Tensor, old: Tensor) -> Tensor:
+    """Keeps the rows of ``old`` nodes, and propagates them to the others."""
+    if old.all():
+        return embedding
+    degree = graph.adjacency.degree
+    pulled = torch.where(~old & (degree > 0), 1 / degree, 0)
+    step = Operator(graph.adjacency, pulled, 1.0, 0.0, old.float())
+    spread = torch.nn.functional.normalize(step.run(embedding, 10))
+    return torch.where(old[:, None], embedding, spread)
+
+
+def _summaries(
+    adjacency: Adjacency,
+    direction: str,
+    block: Block,
+    settings: FeatureSettings,
+) -> Iterator[Block]:
+    x, origins = block.values, block.origins
+    if block.kind == 'category':
+        x, origins = commonest_levels(block, settings.max_level_shares)
+    elif block.is_svd:
+        x = x[:, : settings.leading_components]
+    if x.sum().isnan():
+        x = torch.where(x.isnan(), x.nanmean(0).nan_to_num(), x)
+    near, far = _hop_means(adjacency, x)
+    summaries = {'mean': near}
+    if block.kind != 'category':
+        summaries['mean at two hops'] = far
+    if block.kind == 'number' and block.width <= settings.narrow_width:
+        low, high = neighbour_extremes(adjacency, x)
+        summaries |= {'minimum': low, 'maximum': high}
+        summaries['less the mean'] = block.values - near
+    kind: Kind = 'number' if block.kind == 'number' else 'vector'
+    for summary, values in summaries.items():
+        yield Block(
+            f'{direction}: {block.name} {summary}',
+            kind,
+            values,
+            GRAPH,
+            origins=tuple(x.through((direction,), summary) for x in origins),
+        )
+
+
+def _hop_means(adjacency: Adjacency, x: Tensor) -> list[Tensor]:
+    dtype = storage_dtype(*x.shape)
+    if dtype != torch.float32:
+        spread, mean = torch.std_mean(x[:: len(x) // 10_000 + 1], dim=0)
+        near_one = (spread > 1e-2) & (spread < 1e2) & (mean.abs() < 8 * spread)
+        if not near_one.all() or max(x.max(), -x.min()) > 6e4:
+            dtype = torch.float32
+    means = [torch.empty_like(x, dtype=dtype) for _ in range(2)]
+    step = neighbour_mean(adjacency)
+    for start in range(0, x.shape[1], _CHUNK_COLUMNS):
+        columns = slice(start, start + _CHUNK_COLUMNS)
+        hops = step.iterate(x[:, columns].contiguous(), (1, 2))
+        for mean, hop in zip(means, hops, strict=True):
+            mean[:, columns] = hop
+    return means
+
+
+def commonest_levels(
+    block: Block, width: int
+) -> tuple[Tensor, tuple[Origin, ...]]:
+    """About ``width`` one-hot columns. Codes run from the commonest down."""
+    most = max(width // block.width, 2)
+    pairs = [
+        (column, code)
+        for column, levels in enumerate(block.levels)
+        for code in range(min(levels, most) if levels > 2 else 1)
+    ]
+    columns = [block.values[:, column] == code for column, code in pairs]
+    origins = [
+        block.origin(j).through((), f'level {code}') for j, code in pairs
+    ]
+    return torch.stack(columns, dim=1).float(), tuple(origins)

@@ -1,0 +1,44 @@
+"""A prediction as intervals, and as a table."""
+
+import pandas as pd
+from torch import Tensor
+
+from bestow_pyg.data.dataset import Ids
+from bestow_pyg.data.masks import as_tensor
+from bestow_pyg.data.target import Target
+from bestow_pyg.stacking.inference.stack import Prediction
+
+_TABLE_COVERAGE = 0.9
+
+
+def intervals(
+    prediction: Prediction, target: Target, coverage: float
+) -> Tensor:
+    conformal, features = prediction.blend.conformal, prediction.error_features
+    if conformal is None or features is None:
+        raise ValueError(
+            'Intervals are calibrated on held-out labels, and this fit had '
+            'too few to hold any out. Label at least 50 nodes.'
+        )
+    widths = conformal.half_widths(features, coverage)
+    margins = as_tensor(widths[:, None] * [-1, 1]).float()
+    return target.decode(prediction.values + margins)
+
+
+def tabulate(
+    prediction: Prediction,
+    target: Target,
+    ids: Ids | None,
+    hidden: Tensor | None,
+) -> pd.DataFrame:
+    size = len(prediction.values)
+    table = {'id': (ids or range(size))[:size]} | target.columns(
+        prediction.values, prediction.blend.class_weights
+    )
+    if prediction.blend.conformal:
+        bounds = intervals(prediction, target, _TABLE_COVERAGE)
+        table['lower'], table['upper'] = bounds.T.numpy()
+    frame = pd.DataFrame(table)
+    if hidden is not None:
+        frame = frame[~hidden[:size].numpy()].reset_index(drop=True)
+    return frame

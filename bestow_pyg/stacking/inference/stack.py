@@ -1,0 +1,103 @@
+"""The fitted layers and their weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import Needs
+from bestow_pyg.data.masks import as_tensor
+from bestow_pyg.data.problem import Problem, Rows
+from bestow_pyg.stacking.bagging import Bag
+from bestow_pyg.stacking.layers import forward
+from bestow_pyg.stacking.plan import Candidate, Member, Plan
+from bestow_pyg.stacking.selection.intervals import error_features
+from bestow_pyg.stacking.selection.selector import EVERYTHING, Blend
+from bestow_pyg.storable import storable
+
+
+@storable('prediction')
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A blend's answer for every node.
+
+    Attributes:
+        values: ``[N, C]``, on the CPU.
+        error_features: The inputs of the blend's model of its intervals.
+    """
+
+    values: Tensor
+    blend: Blend
+    error_features: np.ndarray | None
+
+    def at(self, rows: slice) -> 'Prediction':
+        features = self.error_features
+        features = None if features is None else features[rows]
+        return Prediction(self.values[rows], self.blend, features)
+
+
+@storable('stack')
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """The fitted members, and the ways to blend them.
+
+    Attributes:
+        bags: By member number. A member that was left out has none.
+        blends: One for each set of inputs that a later graph may offer,
+            richest first.
+    """
+
+    plan: Plan
+    bags: dict[int, Bag]
+    blends: list[Blend]
+
+    def blend_for(self, available: Needs) -> Blend | None:
+        return next((b for b in self.blends if b.allowed <= available), None)
+
+    def predict(
+        self, problem: Problem, answers: dict[Candidate, Tensor] | None = None
+    ) -> Prediction:
+        """Runs the forward pass, unless its ``answers`` are at hand."""
+        blend, nodes = self._richest_blend(problem), problem.nodes
+        shape = len(nodes), problem.target.width
+        total = nodes.new_zeros(shape, dtype=torch.float32)
+        parts: dict[Candidate, Tensor] = {}
+
+        def add(candidate: Candidate, answer: Tensor) -> None:
+            total.add_(answer, alpha=blend.weights[candidate])
+            if blend.conformal:
+                parts[candidate] = answer[:, 0]
+
+        if answers:
+            for candidate in blend.weights:
+                add(candidate, answers[candidate].float())
+        else:
+            forward(problem, self.plan, nodes, self._run, add, blend.weights)
+        features = None
+        if parts:
+            weights = as_tensor([blend.weights[each] for each in parts])
+            stacked = torch.stack(list(parts.values()))
+            features = error_features(problem, nodes, stacked, weights)
+        problem.link.normalise_(total)
+        if blend.calibration:
+            blend.calibration.apply_(total)
+        return Prediction(total.cpu(), blend, features)
+
+    def _run(self, member: Member, rows: Rows) -> Tensor | None:
+        bag = self.bags.get(member.number)
+        return None if bag is None else bag.predict(rows)
+
+    def _richest_blend(self, problem: Problem) -> Blend:
+        available = EVERYTHING
+        if problem.embedding is None:
+            available -= {'positions'}
+        if not problem.known.any():
+            available -= {'labels'}
+        if (blend := self.blend_for(available)) is None:
+            raise ValueError(
+                'Every model in this stack needs known labels, and there are '
+                'none. Pass known_mask or set data.train_mask, and score '
+                'other nodes than those.'
+            )
+        return blend

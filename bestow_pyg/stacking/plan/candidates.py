@@ -1,0 +1,34 @@
+"""The answers among which the selection chooses."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bestow_pyg.data.blocks import Needs
+from bestow_pyg.storable import storable
+
+# Only ever shown, so they may be reworded.
+CLOSED_FORM_LABELS = {
+    'mean': 'mean',
+    'smoothed': 'blend smoothed at {}',
+    'correct_and_smooth': 'correct and smooth at {}',
+    'nearby_labels': 'nearby labels (t={})',
+    'nearby_errors': 'blend + nearby errors (t={})',
+}
+
+
+@storable('candidate')
+@dataclass(frozen=True)
+class Candidate:
+    """One answer for every node, known by its kind and parameters.
+
+    Attributes:
+        kind: ``'learner'``, or a closed form over the first layer's blend.
+        parameters: A learner's member number, or a closed form's ``lam`` or
+            number of steps.
+        needs: What a later graph must offer for it to be computed.
+    """
+
+    kind: str
+    parameters: tuple[Any, ...] = ()
+    layer: int = 1
+    needs: Needs = field(default=frozenset(), compare=False)

@@ -1,0 +1,118 @@
+"""How a preset adapts to the data. Every rule reads its shape alone."""
+
+from bestow_pyg.data.blocks import is_large_block
+from bestow_pyg.data.problem import Shape
+from bestow_pyg.data.sizes import SIZES
+from bestow_pyg.learners import (
+    KNN,
+    MLP,
+    CatBoost,
+    Kriging,
+    LabelAttention,
+    Learner,
+    LightGBM,
+    Linear,
+    RandomForest,
+    SmoothedRidge,
+    TermForest,
+)
+from bestow_pyg.stacking.plan.settings import FeatureSettings
+from bestow_pyg.stacking.presets import QUICK_ATTENTION, Preset
+
+_WIDE_MLP = MLP(hidden=(192, 192), learning_rate=4e-3, max_steps=3000)
+_SMOOTHED_RIDGES = (
+    SmoothedRidge(lam=0.5, num_rounds=3),
+    SmoothedRidge(lam=0.8, num_rounds=3),
+    SmoothedRidge(lam=0.95),
+    SmoothedRidge(lam=0.8, gamma=3.0),
+    SmoothedRidge(lam=0.9, hops=(0, 1), gamma=1.5),
+    SmoothedRidge(lam=None, hops=(1, 2), gamma=3.0),
+)
+
+
+def is_large(shape: Shape) -> bool:
+    """Whether only the strongest few signals are worth their memory."""
+    return is_large_block(shape.num_nodes, shape.outputs)
+
+
+def feature_settings(shape: Shape) -> FeatureSettings:
+    if is_large(shape):
+        return FeatureSettings(signal_steps=(1, 4), correcting_steps=5)
+    return FeatureSettings()
+
+
+def affords_affinity(shape: Shape) -> bool:
+    return shape.num_entries <= SIZES.max_affinity_entries and not is_large(
+        shape
+    )
+
+
+def count_folds(preset: Preset, num_train: int, outputs: int) -> int:
+    """With few labels, more folds cost little and leave each copy more."""
+    if not preset.bagging:
+        return 1
+    few = num_train * outputs <= SIZES.few_label_cells
+    return preset.num_folds or (10 if few else 5)
+
+
+def on_smoothed_features(shape: Shape) -> list[Learner]:
+    if not shape.has_vectors or shape.num_nodes > SIZES.max_smoothed_nodes:
+        return []
+    forest_suits = (
+        not TermForest().lacks(shape)
+        and shape.num_nodes <= SIZES.max_term_nodes
+        and shape.num_train <= SIZES.max_term_labels
+    )
+    return [*_SMOOTHED_RIDGES, *[TermForest()] * forest_suits]
+
+
+def suited(learners: list[Learner], shape: Shape) -> list[Learner]:
+    """Those of a preset's learners that apply, and that scale to the data."""
+    learners = [
+        learner
+        for learner in learners
+        if not learner.lacks(shape) and _repays(learner, shape)
+    ]
+    trees_scale = (
+        shape.num_classes <= FeatureSettings.max_signal_width
+        and shape.num_train * shape.outputs <= SIZES.max_tree_cells
+        and not is_large(shape)
+    )
+    if trees_scale:
+        return learners
+    slow = LightGBM | CatBoost | RandomForest | KNN
+    kept = [learner for learner in learners if not isinstance(learner, slow)]
+    if len(kept) < len(learners) and not _has_mlp(kept):
+        kept.append(MLP())
+    if is_large(shape) and _has_mlp(kept):
+        # Here reading the columns is the cost, and an MLP makes more of them.
+        kept = [learner for learner in kept if not isinstance(learner, Linear)]
+    return kept
+
+
+def widened(stackers: list[Learner], shape: Shape) -> list[Learner]:
+    """Many labels repay a wider stacker that trains for longer."""
+    if shape.num_train < SIZES.many_labels or is_large(shape):
+        return stackers
+    return [_WIDE_MLP if each == MLP() else each for each in stackers]
+
+
+def _repays(learner: Learner, shape: Shape) -> bool:
+    if learner == QUICK_ATTENTION and shape.num_classes:
+        return False
+    if isinstance(learner, LabelAttention):
+        return (
+            SIZES.min_attended_labels
+            <= shape.num_train
+            <= SIZES.max_attended_labels
+            and affords_affinity(shape)
+        )
+    return not isinstance(learner, Kriging) or (
+        shape.num_train <= SIZES.max_kriged_labels
+        and shape.num_nodes <= SIZES.max_kriged_nodes
+        and shape.num_entries <= SIZES.max_kriged_entries
+    )
+
+
+def _has_mlp(learners: list[Learner]) -> bool:
+    return any(isinstance(learner, MLP) for learner in learners)

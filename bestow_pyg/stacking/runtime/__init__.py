@@ -1,0 +1,1 @@
+"""Keeping a fit within its time and memory, and reporting on it."""

@@ -1,0 +1,74 @@
+"""Finished bags on disk, each named by everything that went into it."""
+
+import pickle
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import joblib
+from torch import Tensor
+
+from bestow_pyg.learners import Learner, TrainingSet
+from bestow_pyg.serialization import (
+    FORMAT_VERSION,
+    load_folder,
+    needs_pickle,
+    save_folder,
+)
+from bestow_pyg.stacking.bagging import Bag
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """A store of fitted bags. With no ``folder``, nothing is kept."""
+
+    folder: Path | None
+    time_limit: float
+
+    def fetch(
+        self, learner: Learner, lesson: TrainingSet, fit: Callable[[], Bag]
+    ) -> Bag:
+        """The bag from an earlier run on the same inputs, else ``fit()``."""
+        if self.folder is None or not (key := self._key(learner, lesson)):
+            return fit()
+        path = self.folder / 'bags' / key
+        # Only a user's own code is ever written as a pickle.
+        own = not type(learner).__module__.startswith('bestow_pyg.')
+        try:
+            return load_folder(path, trust=own or needs_pickle(learner))
+        except (OSError, ValueError):
+            pass
+        bag = fit()
+        try:
+            if not lesson.timer.cancelled.is_set():
+                save_folder(bag, path)
+        except (OSError, TypeError, pickle.PicklingError) as error:
+            warnings.warn(
+                f'No checkpoint of {learner.label()} is kept: {error}',
+                stacklevel=2,
+            )
+        return bag
+
+    def _key(self, learner: Learner, lesson: TrainingSet) -> str | None:
+        rows = lesson.rows
+        parts: list = [lesson.labels, lesson.held_out]
+        if learner.scope == 'graph':
+            for edges in rows.whole.graph.directions.values():
+                parts += [edges.rowptr, edges.col, edges.weight]
+            parts += [rows.index, rows.guess]
+            parts += [block.values for block in rows.blocks]
+        else:
+            parts += [block.take(rows.index) for block in rows.blocks]
+        arrays = [
+            x.cpu().numpy() if isinstance(x, Tensor) else x for x in parts
+        ]
+        kinds = [block.kind for block in rows.blocks]
+        settings = FORMAT_VERSION, self.time_limit, lesson.seed
+        try:
+            return joblib.hash(
+                [learner, arrays, kinds, lesson.num_classes, settings], 'sha1'
+            )
+        except (TypeError, pickle.PicklingError):
+            # A learner that holds a lambda cannot be told from another.
+            return None

@@ -1,0 +1,1 @@
+"""Choosing a blend of the candidates, and scoring it honestly."""

@@ -1,0 +1,100 @@
+"""Fitting a blend's probabilities to the nodes that chose it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+from torch import Tensor
+
+from bestow_pyg.storable import storable
+
+_MAX_CELLS = 200_000
+_CHUNK_CELLS = 2**22
+_MAX_MIXED_CLASSES = 64
+_MIXING_PENALTY = 30.0
+_LEAST_SHARPNESS = 0.2
+
+
+@storable('calibration')
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A linear map of the log-probabilities, followed by a softmax.
+
+    Propagation flattens probabilities, and training labels that were picked
+    by class say nothing of how common each class is.
+
+    Attributes:
+        mixing: ``[C, C]``, held near 0: what each class says of the others.
+    """
+
+    sharpness: float
+    shift: Tensor
+    mixing: Tensor | None
+
+    @classmethod
+    def fit(
+        cls, y: np.ndarray, probabilities: np.ndarray
+    ) -> 'Calibration | None':
+        """``None`` unless it gains more log-likelihood than chance would."""
+        width = probabilities.shape[1]
+        rows = np.flatnonzero(y < width)[
+            :: probabilities.size // _MAX_CELLS + 1
+        ]
+        truth, probabilities = (
+            y[rows, None] == np.arange(width),
+            probabilities[rows],
+        )
+        logs = _centred_logs(torch.from_numpy(probabilities)).double().numpy()
+        mixed = logs[:, : width if 2 < width <= _MAX_MIXED_CLASSES else 0]
+        inputs = np.c_[np.ones(len(logs)), mixed]
+        penalty = np.r_[1, np.full(mixed.shape[1], _MIXING_PENALTY)][:, None]
+
+        def loss(numbers: np.ndarray) -> tuple[float, np.ndarray]:
+            sharper, table = numbers[0], numbers[1:].reshape(-1, width)
+            logits = log_softmax((1 + sharper) * logs + inputs @ table, axis=1)
+            errors = np.exp(logits) - truth
+            size = sharper**2 + (penalty * table**2).sum()
+            slopes = (
+                (errors * logs).sum() + sharper,
+                (inputs.T @ errors + penalty * table).ravel(),
+            )
+            return size / 2 - logits[truth].sum(), np.r_[slopes]
+
+        unchanged = np.zeros(1 + len(penalty) * width)
+        # A class that these nodes lack may yet be common among the others.
+        limit = np.inf if truth.any(0).all() else 0
+        bounds = [(-limit, limit)] * (len(unchanged) - 1)
+        best = minimize(
+            loss,
+            unchanged,
+            jac=True,
+            bounds=[(_LEAST_SHARPNESS - 1, None), *bounds],
+            tol=1e-6,
+        )
+        before = -np.log(probabilities[truth].clip(1e-6)).sum()
+        if min(before, loss(unchanged)[0]) - best.fun <= 2 * width:
+            return None
+        table = torch.from_numpy(best.x[1:]).float().view(-1, width)
+        mixing = table[1:] if len(table) > 1 else None
+        return cls(1 + float(best.x[0]), table[0], mixing)
+
+    def apply_(self, probabilities: Tensor) -> Tensor:
+        for chunk in probabilities.split(
+            _CHUNK_CELLS // probabilities.shape[1] + 1
+        ):
+            logs = _centred_logs(chunk)
+            logits = self.sharpness * logs + self.shift.to(logs)
+            if self.mixing is not None:
+                logits += logs @ self.mixing.to(logs)
+            chunk.copy_(logits.softmax(1))
+        return probabilities
+
+
+def _centred_logs(probabilities: Tensor) -> Tensor:
+    # The floor keeps one overconfident zero from deciding the fit.
+    logs = (
+        probabilities.clamp(min=0) + min(1e-3, 0.01 / probabilities.shape[1])
+    ).log()
+    return logs - logs.mean(1, keepdim=True)

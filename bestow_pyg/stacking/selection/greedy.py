@@ -1,0 +1,151 @@
+"""Caruana's greedy selection, scored on nodes that did not choose."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from sklearn.model_selection import KFold
+
+from bestow_pyg.stacking.selection.calibration import Calibration
+from bestow_pyg.stacking.selection.metrics import Metric
+
+_NUM_PARTS = 5
+_NUM_ROUNDS = 6
+_MAX_STARTERS = 5
+_CLOSE = 3.0
+_SHORTLIST = 2
+_MAX_SCORED_ROWS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """A blend, and an honest score for it.
+
+    Attributes:
+        weights: One for each candidate, summing to 1.
+        held_out: ``[n, C]`` predictions, each by weights chosen without its
+            node; ``score`` is theirs.
+        class_weights: Multiply the probabilities before the likeliest class
+            is taken.
+    """
+
+    weights: np.ndarray
+    class_weights: np.ndarray
+    held_out: np.ndarray
+    score: float
+    calibration: Calibration | None = None
+
+
+def select(
+    answers: np.ndarray,
+    y: np.ndarray,
+    metric: Metric,
+    seed: int,
+    out_of_time: Callable[[], bool] = lambda: False,
+    calibrates: bool = False,
+) -> Selection:
+    """Blends ``[J, n, C]`` answers for the best score against ``y``.
+
+    The nodes are cut into parts, and weights are chosen without each part in
+    turn, which then scores them. The final weights are the mean.
+    """
+
+    def finish(
+        weights: np.ndarray, seen: np.ndarray | slice, calibrate: bool
+    ) -> tuple[np.ndarray, Calibration | None, np.ndarray]:
+        blend = np.tensordot(weights, answers, 1)
+        found = Calibration.fit(y[seen], blend[seen]) if calibrate else None
+        if found:
+            found.apply_(torch.from_numpy(blend))
+        return blend, found, metric.class_weights(y[seen], blend[seen])
+
+    calibrates = calibrates and answers.shape[2] > 1 and not out_of_time()
+    # One calibration keeps a ranking as it is, whereas five would shuffle it.
+    in_parts = calibrates and not metric.is_ranking
+    held_out = np.empty_like(answers[0])
+    row_weights = np.empty_like(held_out)
+    chosen = []
+    parts = KFold(_NUM_PARTS, shuffle=True, random_state=seed)
+    for choosing, scoring in parts.split(y):
+        search = _Search(
+            answers[:, choosing], y[choosing], metric, out_of_time
+        )
+        chosen.append(search.run())
+        blend, _, row_weights[scoring] = finish(chosen[-1], choosing, in_parts)
+        held_out[scoring] = blend[scoring]
+    weights = np.mean(chosen, axis=0)
+    _, calibration, class_weights = finish(weights, slice(None), calibrates)
+    score = metric(y, held_out, row_weights)
+    return Selection(weights, class_weights, held_out, score, calibration)
+
+
+def fixed_blend(
+    answers: np.ndarray, y: np.ndarray, metric: Metric
+) -> Selection:
+    """Equal weights, for when no labels can be spared to choose."""
+    blend = answers.mean(0)
+    weights = np.full(len(answers), 1 / len(answers))
+    return Selection(weights, np.ones(blend.shape[1]), blend, metric(y, blend))
+
+
+class _Search:
+    """Adds one candidate a round, with replacement, and keeps the best blend.
+
+    It starts from the few candidates whose squared errors are too close to
+    tell apart, since choosing among those would only fit noise. Squared error
+    also ranks all additions at once, from their Gram matrix, and the metric
+    decides among the first few. A metric that does not reward a good mean or
+    good probabilities starts from nothing, and decides among all.
+    """
+
+    def __init__(
+        self,
+        answers: np.ndarray,
+        y: np.ndarray,
+        metric: Metric,
+        out_of_time: Callable[[], bool],
+    ) -> None:
+        width = answers.shape[2]
+        targets = y[:, None] == np.arange(width) if width > 1 else y[:, None]
+        errors = (answers - targets).reshape(len(answers), -1)
+        errors /= max(np.abs(errors).max(), 1e-30)
+        self.gram = (errors @ errors.T).astype(np.float64)
+        self.tolerance = 1 + _CLOSE / len(y) ** 0.5
+        stride = len(y) // _MAX_SCORED_ROWS + 1
+        self.answers = np.ascontiguousarray(answers[:, ::stride])
+        self.y, self.metric, self.out_of_time = (
+            y[::stride],
+            metric,
+            out_of_time,
+        )
+        self.exhaustive = bool(metric.function) or metric.name == 'mae'
+
+    def run(self) -> np.ndarray:
+        alone = np.diag(self.gram)
+        counts, path = np.zeros(len(alone)), []
+        if not self.exhaustive:
+            first = np.argsort(alone, kind='stable')[:_MAX_STARTERS]
+            counts[first] = alone[first] <= alone[first[0]] * self.tolerance
+            start = counts / counts.sum()
+            merit = self._score(start), -(start @ self.gram @ start)
+            path.append((merit, start))
+        for _ in range(_NUM_ROUNDS):
+            trials = (counts + np.eye(len(alone))) / (counts.sum() + 1)
+            errors = ((trials @ self.gram) * trials).sum(1)
+            ranked = np.argsort(errors, kind='stable')
+            if not self.exhaustive:
+                ranked = ranked[:_SHORTLIST]
+            merits = {j: (self._score(trials[j]), -errors[j]) for j in ranked}
+            best = max(merits, key=merits.__getitem__)
+            counts[best] += 1
+            path.append((merits[best], trials[best]))
+        return max(path, key=lambda step: step[0])[1]
+
+    def _score(self, weights: np.ndarray) -> float:
+        """The worst score for all leaves the choice to squared error."""
+        if self.metric.is_squared_error or self.out_of_time():
+            return -np.inf
+        blend = np.tensordot(weights.astype(np.float32), self.answers, 1)
+        score = self.metric.sign * self.metric.tuned(self.y, blend)
+        return -np.inf if np.isnan(score) else score

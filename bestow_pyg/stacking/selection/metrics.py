@@ -1,0 +1,201 @@
+"""Scores, by scikit-learn, on the stack's own arrays."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn import config_context, metrics
+
+from bestow_pyg.data.target import Target
+
+_FOR_VALUES = ('rmse', 'mae', 'r2')
+_FOR_CLASSES = (
+    'accuracy',
+    'balanced_accuracy',
+    'f1',
+    'f1_macro',
+    'roc_auc',
+    'average_precision',
+    'log_loss',
+)
+_LOSSES = ('rmse', 'mae', 'log_loss')
+_DEFAULTS = {
+    'regression': 'rmse',
+    'binary': 'roc_auc',
+    'multiclass': 'accuracy',
+}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Scores ``[n, C]`` predictions against values or class columns.
+
+    Attributes:
+        sign: 1 where higher is better, and -1 where lower is.
+    """
+
+    target: Target
+    name: str
+    sign: int = 1
+    function: Callable[[np.ndarray, np.ndarray], float] | None = None
+
+    @classmethod
+    def of(cls, metric: Any, target: Target) -> 'Metric':
+        if callable(metric):
+            name = getattr(metric, '__name__', 'metric')
+            unsigned = cls(target, name, function=metric)
+            return replace(unsigned, sign=_find_sign(unsigned))
+        allowed: tuple[str, ...] = _FOR_VALUES
+        if target.num_classes:
+            allowed = _FOR_CLASSES
+        if target.num_classes > 2:
+            allowed = tuple(name for name in allowed if name != 'f1')
+        if metric is not None and metric not in allowed:
+            raise ValueError(
+                f'For {target.task}, expected metric to be one of {allowed} '
+                f'or a callable, but got {metric!r}.'
+            )
+        name = metric or _DEFAULTS[target.task]
+        return cls(target, name, -1 if name in _LOSSES else 1)
+
+    @property
+    def is_squared_error(self) -> bool:
+        return self.name in ('rmse', 'r2') and not self.function
+
+    @property
+    def is_ranking(self) -> bool:
+        """Whether only the order of one probability counts."""
+        ranks = self.name in ('roc_auc', 'average_precision')
+        return ranks and self.target.num_classes == 2 and not self.function
+
+    def companions(self) -> list['Metric']:
+        """This metric, then the others that ``evaluate`` reports."""
+        usual = _FOR_VALUES
+        if self.target.num_classes:
+            usual = ('accuracy', 'roc_auc', 'log_loss')
+        others = [name for name in usual if name != self.name]
+        return [self, *(Metric.of(name, self.target) for name in others)]
+
+    def class_weights(
+        self, y: np.ndarray, prediction: np.ndarray
+    ) -> np.ndarray:
+        """Class weights under which the likeliest class scores best."""
+        class_weights, positive = (
+            np.ones(self.target.width),
+            self.target.positive,
+        )
+        if self.function or self.name not in ('f1', 'balanced_accuracy'):
+            return class_weights
+        if self.target.num_classes > 2:
+            return 1 / (prediction.mean(0) + 1e-6)
+        truth, probability = y == positive, prediction[:, positive]
+        if truth.all() or not truth.any():
+            return class_weights
+        if self.name == 'f1':
+            precision, recall, cuts = metrics.precision_recall_curve(
+                truth, probability
+            )
+            gain = (precision * recall / (precision + recall + 1e-12))[:-1]
+        else:
+            false, true, cuts = metrics.roc_curve(truth, probability)
+            gain, cuts = (true - false)[1:], cuts[1:]
+        cut = float(cuts[gain.argmax()])
+        threshold = (cut + probability[probability < cut].max(initial=0)) / 2
+        threshold = np.clip(threshold, 1e-6, 1 - 1e-6)
+        class_weights[positive] = (1 - threshold) / threshold
+        return class_weights
+
+    def tuned(self, y: np.ndarray, prediction: np.ndarray) -> float:
+        """The score under the best threshold for these same labels."""
+        # The selection asks thousands of times, and for the default metrics
+        # scikit-learn's checks of its input cost ten times the score.
+        name = None if self.function else self.name
+        if name == 'accuracy':
+            return float(np.mean(prediction.argmax(1) == y))
+        if name == 'roc_auc' and self.target.num_classes == 2:
+            return _share_ranked_right(*self._as_given(y, prediction))
+        return self(y, prediction, self.class_weights(y, prediction))
+
+    def __call__(
+        self, y: np.ndarray, prediction: np.ndarray, class_weights: Any = 1.0
+    ) -> float:
+        if self.function:
+            return float(self.function(*self._as_given(y, prediction)))
+        with (
+            warnings.catch_warnings(action='ignore'),
+            config_context(assume_finite=True, skip_parameter_validation=True),
+        ):
+            if self.target.num_classes:
+                return float(self._of_classes(y, prediction, class_weights))
+            function = {
+                'rmse': metrics.root_mean_squared_error,
+                'mae': metrics.mean_absolute_error,
+                'r2': metrics.r2_score,
+            }[self.name]
+            return float(function(y, prediction[:, 0].astype(np.float64)))
+
+    def _of_classes(
+        self, y: np.ndarray, probabilities: np.ndarray, class_weights: Any
+    ) -> float:
+        positive, width = self.target.positive, self.target.num_classes
+        if self.name in ('roc_auc', 'average_precision'):
+            # Classes that are absent here have no curve to average.
+            score = getattr(metrics, f'{self.name}_score')
+            columns = [positive] if width == 2 else np.unique(y[y < width])
+            scores = [score(y == c, probabilities[:, c]) for c in columns]
+            return np.mean(scores) if scores else np.nan
+        if self.name == 'log_loss':
+            # The extra column is for classes that the fit never saw.
+            padded = np.pad(probabilities, ((0, 0), (0, 1))).clip(0, 1)
+            return metrics.log_loss(y, padded, labels=np.arange(width + 1))
+        decided = (probabilities * class_weights).argmax(1)
+        if self.name == 'f1':
+            return metrics.f1_score(y == positive, decided == positive)
+        if self.name == 'f1_macro':
+            return metrics.f1_score(y, decided, average='macro')
+        return getattr(metrics, f'{self.name}_score')(y, decided)
+
+    def _as_given(
+        self, y: np.ndarray, prediction: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        target = self.target
+        if target.num_classes == 2:
+            truth = (y == target.positive).astype(np.int64)
+            return truth, prediction[:, target.positive]
+        return target.as_given(y, prediction)
+
+
+def _share_ranked_right(truth: np.ndarray, probability: np.ndarray) -> float:
+    """ROC AUC, as a share of the positive-negative pairs. A tie is half."""
+    positives, negatives = (
+        np.sort(probability[truth == side]) for side in (1, 0)
+    )
+    pairs = len(positives) * len(negatives)
+    below = negatives.searchsorted(positives, 'left').sum()
+    not_above = negatives.searchsorted(positives, 'right').sum()
+    return float(below + not_above) / (2 * pairs) if pairs else np.nan
+
+
+def _find_sign(metric: Metric) -> int:
+    """Asks a callable whether it prefers right answers or wrong ones."""
+    y: np.ndarray
+    right: np.ndarray
+    wrong: np.ndarray
+    if width := metric.target.num_classes:
+        y = np.arange(width).repeat(2)
+        right = 0.9 * np.eye(width)[y] + 0.1 / width
+        wrong = np.roll(right, 1, axis=1)
+    else:
+        y = np.arange(1.0, 11.0)
+        right, wrong = y[:, None] + 0.01, y[::-1, None]
+    try:
+        return -1 if metric(y, right) < metric(y, wrong) else 1
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f'metric failed on a trial ({error}). It must take labels and '
+            f'predictions, and return a number. For classes the predictions '
+            f'are probabilities, so to score decisions pass, for example, '
+            f'lambda y, p: score(y, p > 0.5), or p.argmax(1) for over two.'
+        ) from error

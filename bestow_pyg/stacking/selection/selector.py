@@ -1,0 +1,195 @@
+"""From every candidate's held-out answers to the blends and their scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import GRAPH, LABELS, Needs, storage_dtype
+from bestow_pyg.data.masks import nodes_of
+from bestow_pyg.data.problem import Problem
+from bestow_pyg.stacking.inputs import FitInputs
+from bestow_pyg.stacking.plan import Candidate
+from bestow_pyg.stacking.selection.calibration import Calibration
+from bestow_pyg.stacking.selection.greedy import Selection, fixed_blend, select
+from bestow_pyg.stacking.selection.intervals import Conformal, error_features
+from bestow_pyg.storable import storable
+
+EVERYTHING: Needs = frozenset({'graph', 'labels', 'positions'})
+
+_MAX_SIZING_NODES = 5000
+
+
+@storable('blend')
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """Weights chosen among the candidates that need only ``allowed``.
+
+    Attributes:
+        class_weights: Multiply the probabilities before the likeliest class
+            is taken.
+    """
+
+    allowed: Needs
+    weights: dict[Candidate, float]
+    class_weights: np.ndarray
+    score: float
+    conformal: Conformal | None
+    calibration: Calibration | None = None
+
+
+@storable('held_out')
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The nodes on which the score was measured.
+
+    Attributes:
+        y: Their values, or the columns of their classes.
+        prediction: ``[n]`` values or ``[n, C]`` probabilities, each from
+            weights that the node did not help to choose.
+    """
+
+    nodes: np.ndarray
+    y: np.ndarray
+    prediction: np.ndarray
+    degree: np.ndarray
+
+
+class EnsembleSelector:
+    """Keeps the candidates' answers on the choosing nodes, and blends them.
+
+    For regression it keeps some training nodes' too, to size the intervals.
+
+    Attributes:
+        nodes: Where :meth:`add` expects the answers.
+        everywhere: Each candidate's answers at all nodes, where keeping them
+            spares a large graph a second forward pass.
+    """
+
+    def __init__(self, problem: Problem, inputs: FitInputs) -> None:
+        self._problem, self._inputs = problem, inputs
+        split = inputs.split
+        self._chooses = bool(split.choosing.any())
+        kept = nodes_of(split.choosing if self._chooses else split.train)
+        self._size = len(kept)
+        if self._chooses and not problem.link.gives_probabilities:
+            sizing = nodes_of(split.fitting)
+            sizing = sizing[:: len(sizing) // _MAX_SIZING_NODES + 1]
+            kept = torch.cat([kept, sizing])
+        self._kept = kept.to(problem.graph.device)
+        self._labels = inputs.labels[kept].numpy()
+        # Labels that are set aside now would change the answers later.
+        self._keeps_all = inputs.plan.large and torch.equal(
+            split.fitting, split.train
+        )
+        self.nodes = problem.nodes if self._keeps_all else self._kept
+        self.answers: dict[Candidate, np.ndarray] = {}
+        self.everywhere: dict[Candidate, Tensor] = {}
+
+    def add(self, candidate: Candidate, answer: Tensor) -> None:
+        if self._keeps_all:
+            self.everywhere[candidate] = answer.to(
+                storage_dtype(*answer.shape)
+            )
+            answer = answer[self._kept]
+        self.answers[candidate] = answer.cpu().numpy()
+
+    def scores(self) -> dict[Candidate, float]:
+        """Each candidate's score, from the best down."""
+        metric, y = self._inputs.metric, self._labels[: self._size]
+        scores = {
+            candidate: metric.tuned(y, answer[: self._size])
+            for candidate, answer in self.answers.items()
+        }
+        return dict(sorted(scores.items(), key=lambda x: -metric.sign * x[1]))
+
+    def select(
+        self, out_of_time: Callable[[], bool]
+    ) -> tuple[list[Blend], HeldOut]:
+        """One blend for each set of inputs that a later graph may offer.
+
+        The richest comes first, and the held-out predictions are its own.
+        """
+        inputs, preset = self._inputs, self._inputs.plan.preset
+
+        @cache
+        def choose(
+            eligible: tuple[Candidate, ...],
+        ) -> tuple[Selection, Conformal | None]:
+            answers = np.stack([self.answers[c] for c in eligible])
+            given = answers[:, : self._size], self._labels[: self._size]
+            selection = (
+                select(
+                    *given,
+                    inputs.metric,
+                    inputs.seed,
+                    out_of_time,
+                    preset.calibration,
+                )
+                if self._chooses
+                else fixed_blend(*given, inputs.metric)
+            )
+            return selection, self._size_intervals(answers, selection)
+
+        blends, selections = [], []
+        for allowed in (EVERYTHING, LABELS, GRAPH, frozenset()):
+            eligible = self._eligible(allowed, preset.select_all_layers)
+            if not eligible:
+                continue
+            selection, conformal = choose(eligible)
+            weights = zip(eligible, selection.weights.tolist(), strict=True)
+            selections.append(selection)
+            blends.append(
+                Blend(
+                    allowed,
+                    {candidate: w for candidate, w in weights if w},
+                    selection.class_weights,
+                    selection.score,
+                    conformal,
+                    selection.calibration,
+                )
+            )
+        return blends, self._held_out(selections[0])
+
+    def _eligible(
+        self, allowed: Needs, all_layers: bool
+    ) -> tuple[Candidate, ...]:
+        eligible = [c for c in self.answers if c.needs <= allowed]
+        if not self._chooses:
+            # Stackers need rows, so a fixed blend is of the first layer.
+            first = [c for c in eligible if c.layer == 1 and c.kind != 'mean']
+            return tuple(first or eligible)
+        top = max((candidate.layer for candidate in eligible), default=0)
+        return tuple(c for c in eligible if all_layers or c.layer == top)
+
+    def _size_intervals(
+        self, answers: np.ndarray, selection: Selection
+    ) -> Conformal | None:
+        if len(self._kept) == self._size:
+            return None
+        features = error_features(
+            self._problem,
+            self._kept,
+            torch.from_numpy(answers[:, :, 0]),
+            torch.from_numpy(selection.weights),
+        )
+        choosing, sizing = slice(self._size), slice(self._size, None)
+        return Conformal.fit(
+            features[sizing],
+            self._labels[sizing] - features[sizing, 0],
+            features[choosing],
+            self._labels[choosing] - selection.held_out[:, 0],
+        )
+
+    def _held_out(self, selection: Selection) -> HeldOut:
+        nodes, problem = self._kept[: self._size], self._problem
+        y, prediction = problem.target.as_given(
+            self._labels[: self._size], selection.held_out
+        )
+        degree = problem.graph.adjacency.rowptr.diff()[nodes]
+        return HeldOut(
+            nodes.cpu().numpy(), y, prediction, degree.cpu().numpy()
+        )

@@ -1,0 +1,88 @@
+"""Imports point down the layout of docs/architecture.md, with no circles."""
+
+import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import bestow_pyg
+
+ROOT = Path(bestow_pyg.__file__).parent
+FROM_THE_TOP = [
+    '__main__',
+    'cli',
+    # Earlier paths of public names, which nothing in the package imports.
+    'data.datasets',
+    'data.tables',
+    'stacking.ensemble',
+    'stacking.fit',
+    'stacking.inference',
+    'stacking.runtime',
+    'stacking.selection.selector',
+    'stacking.inputs',
+    'stacking.selection',
+    'stacking.layers',
+    'stacking.features',
+    'stacking.bagging',
+    'stacking.plan',
+    'stacking.presets',
+    'serialization',
+    'learners',
+    'datasets',
+    'shop',
+    'tables',
+    'transforms',
+    'data',
+    'nn',
+    'sparse',
+    'storable',
+    'extras',
+]
+
+
+def find_imports():
+    """Each module's imports, also those in functions or for type checks."""
+    paths = {
+        '.'.join(path.relative_to(ROOT).with_suffix('').parts).removesuffix(
+            '.__init__'
+        ): path
+        for path in ROOT.rglob('*.py')
+    }
+    # The root only hands out names, and stacking's own file is empty.
+    del paths['__init__'], paths['stacking']
+    imports = {module: set() for module in paths}
+    for module, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            names = []
+            if isinstance(node, ast.ImportFrom):
+                assert not node.level, f'{module} has a relative import'
+                names = [f'{node.module}.{each.name}' for each in node.names]
+            elif isinstance(node, ast.Import):
+                names = [each.name for each in node.names]
+            for name in names:
+                if name.startswith('bestow_pyg.'):
+                    name = name.removeprefix('bestow_pyg.')
+                    found = name if name in paths else name.rpartition('.')[0]
+                    assert found in paths, f'{module} imports from the root'
+                    imports[module].add(found)
+    return imports
+
+
+def depth(module):
+    parts = [x for x in FROM_THE_TOP if f'{module}.'.startswith(f'{x}.')]
+    assert parts, f'{module} has no place in the layout'
+    return FROM_THE_TOP.index(max(parts, key=len))
+
+
+def test_imports_point_down():
+    upward = [
+        (module, imported)
+        for module, found in find_imports().items()
+        for imported in found
+        if depth(imported) < depth(module)
+    ]
+    assert not upward
+
+
+def test_there_is_no_circle():
+    imports = find_imports()
+    assert set(TopologicalSorter(imports).static_order()) == set(imports)
