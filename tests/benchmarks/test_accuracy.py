@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from benchmarks import accuracy, accuracy_report
-from benchmarks.peers import correct_smooth
+from benchmarks.peers import correct_smooth, trees
 from benchmarks.stopwatch import Stopwatch
 
 
@@ -16,6 +16,9 @@ def run(folder, *methods):
 
 
 def test_peers_learn_and_runs_add_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(accuracy, 'RESAMPLES', 3)
+    monkeypatch.setattr(trees, 'FOLDS', 2)
+    monkeypatch.setattr(trees, 'MAX_ROUNDS', 60)
     monkeypatch.setattr(correct_smooth, 'SCALES', (0.0, 1.0))
     monkeypatch.setattr(correct_smooth, 'CORRECT_WEIGHTS', (0.8,))
     first = run(tmp_path, 'lightgbm', 'sage')

@@ -1,7 +1,9 @@
 from benchmarks import bestow_ablations
+from tests import toys
 
 
-def test_tiny_run_shows_the_leak_that_bagging_closes(tmp_path):
+def test_tiny_run_shows_the_leak_that_bagging_closes(tmp_path, monkeypatch):
+    monkeypatch.setattr(bestow_ablations, 'NETWORK', toys.NET)
     options = ['--tiny', '--out', str(tmp_path)]
     ablations, leakage = bestow_ablations.main(options)
     studies = {'steps', 'steps, no bagging', 'baseline'}

@@ -3,12 +3,14 @@ import pytest
 
 from benchmarks import text
 from benchmarks.peers import correct_smooth
+from tests import miniatures
 
 pytest.importorskip('transformers')
 
 
 def test_each_method_runs_once_and_is_tabled(tmp_path, monkeypatch):
     monkeypatch.setattr(correct_smooth, 'SCALES', (1.0,))
+    miniatures.shrink_presets(monkeypatch, smoothed_features=False)
     argv = ['--tiny', '--out', str(tmp_path)]
     text.main([*argv, '--methods', 'embedding', 'sage'])
     text.main(argv)

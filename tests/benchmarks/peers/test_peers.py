@@ -16,7 +16,8 @@ def on_test(data, metric, prediction):
 
 
 @pytest.mark.parametrize('metric', ['roc_auc', 'accuracy'])
-def test_trees_learn_classes(metric):
+def test_trees_learn_classes(metric, monkeypatch):
+    monkeypatch.setattr(trees, 'MAX_ROUNDS', 20)
     data = tiny_graph(metric)
     prediction = trees.fit_predict(Task.from_data(data, metric))
     np.testing.assert_allclose(prediction.sum(1), 1, rtol=1e-5)
