@@ -99,9 +99,8 @@ def _read_table(
 
 def _with_labels(table: Table, labels: pd.DataFrame, meta: dict) -> Table:
     labels = labels.drop(columns=meta['time'] or [])
-    labels = labels.convert_dtypes(
-        convert_floating=False, convert_string=False
-    )
+    whole = labels[meta['targets']].select_dtypes('integer')
+    labels = labels.astype(dict.fromkeys(whole, 'Int64'))
     frame = table.source.merge(labels, on=meta['id'], how='left')
     if 'known_at' not in labels:
         return replace(table, source=frame)

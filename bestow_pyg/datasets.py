@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 from torch_geometric.data import Data
 
+from bestow_pyg.shop import generate_shop as generate_shop
 from bestow_pyg.tables import read_tables
 
 

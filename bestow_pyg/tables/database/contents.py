@@ -10,7 +10,7 @@ import torch
 
 from bestow_pyg.data.columns import ColumnType
 from bestow_pyg.tables.database import names as column_names
-from bestow_pyg.tables.database.frames import as_pandas
+from bestow_pyg.tables.database.frames import as_pandas, held_type
 from bestow_pyg.tables.database.opened import OpenTable
 from bestow_pyg.tables.database.saved import SavedTable
 from bestow_pyg.tables.nodes import read_features
@@ -98,10 +98,18 @@ def _choose_types(
             types[name] = 'category'
             if len(table.ids(name).values) > MOST_LINK_CATEGORIES:
                 del types[name]
-        elif types[name] is None and _is_unreadable(table, name):
-            del types[name]
-        elif types[name] is None and _is_repeated_id(table, name):
-            types[name] = 'category'
+        elif types[name] is None:
+            held = held_type(table.sheet.cells[name])
+            if held in ('documents', 'bytes'):
+                del types[name]
+                notes.warn(
+                    f'{quote(name)} holds {held}, and is left out. Convert it '
+                    f'to learn from it, or name it in drop=.'
+                )
+            elif held == 'objects' or (
+                held is None and _is_repeated_id(table, name)
+            ):
+                types[name] = 'category'
     if unused := [
         name
         for name, kind in layout.column_types.items()
@@ -121,24 +129,6 @@ def _is_repeated_id(table: OpenTable, name: str) -> bool:
         return False
     ids = table.ids(name)
     return ids.values.dtype.kind in 'iu' and 0 < len(ids.values) < len(table)
-
-
-def _is_unreadable(table: OpenTable, name: str) -> bool:
-    """Whether the column holds blobs or documents, as a database's may."""
-    column = table.sheet.cells[name]
-    if column.dtype != object:
-        return False
-    for value in column.dropna().head(100):
-        inner = value[0] if isinstance(value, list) and value else 0
-        if isinstance(value, bytes | memoryview | dict) or not isinstance(
-            inner, int | float
-        ):
-            table.parser.notes.warn(
-                f'{quote(name)} holds {type(value).__name__} values, and is '
-                f'left out. Convert it to learn from it, or name it in drop=.'
-            )
-            return True
-    return False
 
 
 def _read_matrix(

@@ -1,13 +1,19 @@
 """Frames of any library, as pandas frames of typed columns."""
 
-from typing import Any
+import datetime
+from numbers import Number, Real
+from typing import Any, Literal, TypeAlias
 
 import narwhals
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
 
 from bestow_pyg.tables.cells import TEXT
+
+# Documents are JSON and lists of text; objects are such as a UUID.
+HeldType: TypeAlias = Literal['vectors', 'documents', 'bytes', 'objects']
 
 _NULLABLE = {
     pa.from_numpy_dtype(dtype.numpy_dtype): dtype
@@ -46,15 +52,39 @@ def with_native_types(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
+def held_type(column: pd.Series) -> HeldType | None:
+    """What a column holds, if not plain numbers, dates or text."""
+    if column.dtype.kind != 'O' or isinstance(
+        column.dtype, pd.StringDtype | pd.CategoricalDtype
+    ):
+        return None
+    values = column.dropna().head(100).tolist()
+    lists = [v for v in values if isinstance(v, list | np.ndarray)]
+    if any(isinstance(value, dict) for value in values) or not all(
+        item is None or isinstance(item, Real) for v in lists for item in v
+    ):
+        return 'documents'
+    if lists:
+        return 'vectors'
+    if any(isinstance(value, bytes | memoryview) for value in values):
+        return 'bytes'
+    plain = str | Number | datetime.date
+    return None if all(isinstance(v, plain) for v in values) else 'objects'
+
+
 def _native(column: pd.Series) -> pd.Series:
     kind = infer_dtype(column)
     try:
         if kind == 'string':
             return column.astype(TEXT)
+        if kind == 'time':
+            clock = column.map(lambda t: f'{t:%H:%M:%S.%f}', 'ignore')
+            return pd.to_timedelta(clock).dt.total_seconds()
         if kind in ('timedelta', 'timedelta64'):
             return pd.to_timedelta(column).dt.total_seconds()
         if kind == 'decimal' and (column.dropna() % 1 == 0).all():
-            column, kind = column.map(int, na_action='ignore'), 'integer'
+            whole = [None if pd.isna(v) else int(v) for v in column]
+            column, kind = pd.Series(whole, column.index, object), 'integer'
         if kind in ('decimal', 'floating', 'mixed-integer-float'):
             return column.astype('Float64').astype(float)
         if kind in ('integer', 'boolean'):

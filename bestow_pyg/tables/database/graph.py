@@ -15,6 +15,7 @@ from bestow_pyg.tables.database.contents import (
 )
 from bestow_pyg.tables.database.keys import check_key
 from bestow_pyg.tables.database.opened import OpenTable
+from bestow_pyg.tables.database.proposed_links import PROPOSED
 from bestow_pyg.tables.database.relations import follow, warn_of_unreached
 from bestow_pyg.tables.database.saved import Saved, SavedTable
 from bestow_pyg.tables.database.survey import Request, Survey
@@ -60,6 +61,8 @@ def build_graph(found: Survey, request: Request, notes: Notes) -> HeteroData:
         else:
             _add_links(data, table, parents)
     warn_of_unreached(tables, found.predicted, notes)
+    if found.predicted is not None:
+        _warn_of_hidden_rows(data, tables[found.predicted], relations, notes)
 
     saved = like or Saved(
         {
@@ -183,6 +186,33 @@ def _edge_store(
             f'{quote(name)}. Rename the table or the column of that name.'
         )
     return data[edge_type]
+
+
+def _warn_of_hidden_rows(
+    data: HeteroData,
+    table: OpenTable,
+    relations: Collection[str],
+    notes: Notes,
+) -> None:
+    """Warns if a proposed time, such as a sign-up, precedes all that links."""
+    if table.origins.get('time') != PROPOSED or not table.layout.time:
+        return
+    own = data[_node_type(table.name)]
+    for (child, name, parent), edges in data.edge_items():
+        if name in relations or child == parent or data[parent] is not own:
+            continue
+        rows, parents = edges.edge_index
+        if 'time' in data[child] and len(rows):
+            is_later = data[child].time[rows] > own.time[parents]
+            if is_later.double().mean() > 0.9:
+                notes.warn(
+                    f'Nearly every row of {child} is later than the '
+                    f'{quote(table.layout.time)} of its row in {table.name}, '
+                    f'which is taken as the time, so it cannot inform that '
+                    f"row's prediction. To predict as of a later time, use "
+                    f'make_labels; to see every row, give {table.name} '
+                    f'time=False.'
+                )
 
 
 def _save(table: OpenTable, contents: Contents, found: Survey) -> SavedTable:

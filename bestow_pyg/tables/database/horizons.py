@@ -267,9 +267,12 @@ def _read_values(table: OpenTable, value: str) -> np.ndarray:
 
 def _like_source(ticks: np.ndarray, dated: _Dated) -> pd.Series:
     """The times in the zone and the unit of the events' own."""
+    if dated.times.is_date:
+        same_unit = ticks.astype(dated.ticks.dtype)
+        ticks = same_unit if (same_unit == ticks).all() else ticks
     times = pd.Series(ticks)
+    if dated.times.kind != 'zoned':
+        return times
     column = dated.table.sheet.cells[dated.time]
-    if dated.times.kind == 'zoned':
-        zone = column.dt.tz if column.dtype.kind == 'M' else 'UTC'
-        return times.dt.tz_localize('UTC').dt.tz_convert(zone)
-    return times
+    zone = column.dt.tz if column.dtype.kind == 'M' else 'UTC'
+    return times.dt.tz_localize('UTC').dt.tz_convert(zone)

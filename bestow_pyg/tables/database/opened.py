@@ -2,11 +2,16 @@
 
 import os
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from bestow_pyg.tables.database.frames import as_pandas, with_native_types
+from bestow_pyg.tables.database.frames import (
+    as_pandas,
+    held_type,
+    with_native_types,
+)
 from bestow_pyg.tables.database.keys import Ids, read_ids
 from bestow_pyg.tables.database.layout import Layout
 from bestow_pyg.tables.database.repeats import LongParser
@@ -55,6 +60,14 @@ class OpenTable:
     @property
     def columns(self) -> list[str]:
         return list(self.sheet.cells.columns)
+
+    @cached_property
+    def nested_columns(self) -> list[str]:
+        return [
+            name
+            for name, column in self.sheet.cells.items()
+            if held_type(column) in ('vectors', 'documents')
+        ]
 
     def ids(self, name: str) -> Ids:
         if name not in self._ids:

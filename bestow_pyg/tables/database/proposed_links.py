@@ -71,7 +71,7 @@ def _named_key(
         is_id = names.is_id(column) or name.endswith('id')
         if not is_id and not _is_shared(column, others) and column != free[0]:
             continue
-        fewest = min(0.9 * rows, max(rows - 1, 1)) if is_id else rows
+        fewest = _fewest_distinct(rows) if is_id else rows
         if len(ids.values) >= fewest and not _is_measured(ids):
             return column
     return None
@@ -82,27 +82,42 @@ def _unique_column(
 ) -> str | None:
     """A column of distinct codes that is first, or that others also have."""
     foreign = {n for other in others for n in names.key_names(other.name)}
+    firsts = {fold(name) for other in others for name in other.columns[:1]}
     for column in free:
         is_first = column == table.columns[0]
         is_shared = _is_shared(column, others)
+        is_source = is_shared and fold(column) not in firsts
+        top = table.sheet.cells[column].head(_SAMPLE_SIZE)
         if (
-            not (is_first or is_shared)
+            not (is_first or is_source)
             or not foreign.isdisjoint(names.endings(column))
             or names.is_edge_end(column)
-            or not table.sheet.cells[column].head(_SAMPLE_SIZE).is_unique
+            or top.nunique() < _fewest_distinct(len(top))
         ):
             continue
         ids = table.ids(column)
-        if not ids.is_unique or ids.kind == 'dates' or _is_measured(ids):
+        if ids.kind == 'dates' or _is_measured(ids):
             continue
-        if is_first and (names.is_id(column) or is_shared):
-            return column
         is_code = ids.kind == 'text' and not any(
             ' ' in value for value in ids.values[:_SAMPLE_SIZE]
         )
-        if is_code and (is_first or not names.is_generic(column)):
+        is_named = not names.is_generic(column)
+        if not ids.is_unique:
+            # Other tables look their codes up here, so a repeat is a fault.
+            is_id = is_code or names.is_id(column)
+            is_key = is_first and is_source and is_named and is_id
+            if is_key and len(ids.values) >= _fewest_distinct(len(table)):
+                return column
+        elif (is_code and (is_first or is_named)) or (
+            is_first and (is_shared or names.is_id(column))
+        ):
             return column
     return None
+
+
+def _fewest_distinct(rows: int) -> float:
+    """With fewer distinct values than this, a column was never a key."""
+    return min(0.9 * rows, rows - 1) if rows > 2 else rows
 
 
 def _is_shared(column: str, others: list[OpenTable]) -> bool:
@@ -135,22 +150,35 @@ def _by_name(
         for parent in for_table or sorted(for_key, key=len, reverse=True):
             if parent is table and [column] == table.layout.key:
                 return None
-            # Values that do not match such a name are reported later.
-            if is_id and not dropped:
+            if _is_link(table, column, parent, is_id, is_whole=not dropped):
                 return parent.name
-            if _share_found(table, column, parent) >= (0.5 if is_id else 0.9):
-                is_count = table.ids(column).kind == 'numbers' and not is_id
-                if not is_count or _may_be_id(ending, dropped, parent):
-                    return parent.name
     return None
 
 
-def _may_be_id(ending: str, dropped: int, parent: OpenTable) -> bool:
-    """``customer`` may hold an id; ``orders`` and ``n_orders`` are counts."""
-    if ending == fold(_key_of(parent)):
-        return not dropped
-    is_plural = ending == fold(parent.name) and ending.endswith('s')
-    return not dropped and not is_plural
+def _is_link(
+    table: OpenTable,
+    column: str,
+    parent: OpenTable,
+    is_id: bool,
+    is_whole: bool,
+) -> bool:
+    """Whether a column named after ``parent`` holds its key.
+
+    ``is_whole`` says that the name has no other words in front.
+    """
+    if is_whole and (is_id or not len(table)):
+        # If its values do not match, that is reported as a fault.
+        return True
+    ids, key = table.ids(column), _key_of(parent)
+    if ids.kind == 'numbers' and not is_id and fold(column) != fold(key):
+        # A column called customer may hold an id, but orders is a count, and
+        # a rating of 1 to 5 is no link to a long table of ratings.
+        is_plural = fold(column) == fold(parent.name) and column[-1] in 'sS'
+        spans = _span(ids, parent.ids(key), is_linked=False)
+        if is_plural or not is_whole or parent is table or not spans:
+            return False
+    least = 0.5 if is_id or is_whole else 0.9
+    return _share_found(table, column, parent) >= least
 
 
 def _by_values(
@@ -165,31 +193,34 @@ def _by_values(
     cells = table.sheet.cells[column]
     if names.is_generic(column) or not (is_hinted or cells.dtype.kind == 'O'):
         return None
-    fits = {}
-    for parent in parents:
+    fits: dict[str, float] = {}
+    for parent in filter(len, parents):
         key = parent.ids(_key_of(parent))
-        if key.kind == 'text':
-            if _might_hold(key, table, column) and (
-                _share_found(table, column, parent) >= 0.8
-            ):
+        if key.kind == 'text' and _might_hold(key, table, column):
+            if _share_found(table, column, parent) >= 0.8:
                 fits[parent.name] = 1 / len(parent)
-        elif key.kind == 'numbers' and is_hinted and len(parent):
-            ids = table.ids(column)
-            if ids.kind != 'numbers' or ids.values.empty:
-                continue
-            low, high = ids.values.min(), ids.values.max()
-            span = ((key.values >= low) & (key.values <= high)).mean()
-            if parent is table and is_own:
-                span = 2
-            elif (
-                parent is table
-                or span < (0.9 if parent.name in named else 0.5)
-                or (parent.name in named and len(parent) < _LONG_KEY)
-            ):
-                continue
-            if _share_found(table, column, parent) >= 0.95:
-                fits[parent.name] = span
+        elif key.kind == 'numbers' and is_hinted:
+            if parent is table:
+                fit = 2.0 * is_own
+            else:
+                fit = _span(table.ids(column), key, parent.name in named)
+            if fit and _share_found(table, column, parent) >= 0.95:
+                fits[parent.name] = fit
     return max(fits, key=fits.__getitem__, default=None)
+
+
+def _span(ids: Ids, key: Ids, is_linked: bool) -> float:
+    """The share of ``key`` within the range of ``ids``; 0 if it may be chance.
+
+    A table that ``is_linked`` by name already needs more evidence.
+    """
+    if ids.kind != 'numbers' or ids.values.empty:
+        return 0
+    low, high = ids.values.min(), ids.values.max()
+    share = float(((key.values >= low) & (key.values <= high)).mean())
+    if is_linked:
+        return share * (share >= 0.9 and len(key.values) >= _LONG_KEY)
+    return share * (share >= 0.5)
 
 
 def _might_hold(key: Ids, table: OpenTable, column: str) -> bool:

@@ -6,9 +6,16 @@ import numpy as np
 import pandas as pd
 
 from bestow_pyg.data.columns import ColumnType
+from bestow_pyg.tables.cells import TEXT
 from bestow_pyg.tables.parsing import Parser
 
 _SAMPLE_SIZE = 20_000
+_DTYPES = {
+    'number': float,
+    'date': 'datetime64[us]',
+    'text': TEXT,
+    'category': pd.CategoricalDtype(pd.Index([], dtype=TEXT)),
+}
 
 
 class LongParser(Parser):
@@ -28,6 +35,8 @@ class LongParser(Parser):
 
     def parse(self, name: str, kind: ColumnType, strict: bool) -> pd.Series:
         column = self.sheet.cells[name]
+        if column.empty:
+            return pd.Series([], column.index, _DTYPES[kind], name)
         if kind != 'category' or len(column) <= _SAMPLE_SIZE:
             return super().parse(name, kind, strict)
         codes, values = pd.factorize(column, use_na_sentinel=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 from bestow_pyg.tables.database.layout import Layout
 from bestow_pyg.tables.nodes import align
-from bestow_pyg.tables.notes import Notes
+from bestow_pyg.tables.notes import Notes, listing
 from bestow_pyg.tables.options import Options
 from bestow_pyg.tables.sheets import Sheet
 from bestow_pyg.tables.times import TimeKind
@@ -49,7 +49,19 @@ class SavedTable:
             link_by=self.needed,
             drop=self.unused,
         )
-        return align(sheet, expected, Options(), notes)
+        sheet = align(sheet, expected, Options(), notes)
+        absent = [name for name in self.optional if name not in sheet.cells]
+        known_at = [name for name in absent if name == self.layout.known_at]
+        if absent == self.optional:
+            # Rows to predict have no label, nor a time when it is known.
+            absent = known_at
+        elif known_at:
+            raise ValueError(
+                f'{sheet.name} has labels, but lacks {listing(known_at)}, '
+                f'which says when each became known. Add that column.'
+            )
+        cells = sheet.cells.assign(**dict.fromkeys(absent, float('nan')))
+        return replace(sheet, cells=cells)
 
 
 @dataclass(frozen=True)

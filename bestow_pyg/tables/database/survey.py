@@ -74,21 +74,19 @@ def survey(source: Any, request: Request, notes: Notes) -> Survey:
     }
     found = _find_targets(tables, request)
 
-    def reserved() -> dict[str, set[str]]:
-        return {name: _reserved(tables[name], found) for name in tables}
-
     if request.like is None:
-        for name, table in tables.items():
-            adopt_known_at(table, reserved()[name])
+        for table in tables.values():
+            adopt_known_at(table, _reserved(table, found))
+    reserved = {name: _reserved(tables[name], found) for name in tables}
     declared = [
         name
         for name, entry in entries.items()
         if (entry.table.key is not None or entry.table.links is not None)
         and 'known_at' not in tables[name].origins
     ]
-    propose_times(tables, reserved(), declared)
-    propose_keys(tables, reserved())
-    propose_links(tables, reserved())
+    propose_times(tables, reserved, declared)
+    propose_keys(tables, reserved)
+    propose_links(tables, reserved)
     for table in tables.values():
         links = [
             _settle(table, link, tables) for link in table.layout.links or ()
@@ -169,12 +167,6 @@ def _open(
     )
     if saved is not None:
         sheet = saved.align(sheet, notes)
-        if layout.known_at in saved.optional and (
-            layout.known_at not in sheet.cells
-        ):
-            # Rows to predict have no label, nor a time for it to be known.
-            cells = sheet.cells.assign(**{str(layout.known_at): float('nan')})
-            sheet = replace(sheet, cells=cells)
     parser = make_parser(
         sheet, notes, request.options, saved.habits if saved else None
     )
@@ -235,9 +227,10 @@ def _find_targets(tables: dict[str, OpenTable], request: Request) -> Survey:
 
 
 def _reserved(table: OpenTable, found: Survey) -> set[str]:
-    """The columns that have a job which rules out key, link and time."""
+    """The columns that cannot be proposed as a key, a link or a time."""
     layout = table.layout
     taken = {*layout.drop, *layout.known_later, str(layout.known_at)}
+    taken.update(table.nested_columns)
     if table.name == found.predicted:
         taken.update(found.targets, filter(None, [found.split]))
     return taken

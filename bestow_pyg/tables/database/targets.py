@@ -6,10 +6,12 @@ import pandas as pd
 from torch_geometric.data.storage import NodeStorage
 
 from bestow_pyg.tables.database.contents import Contents
+from bestow_pyg.tables.database.giveaways import find_giveaways
+from bestow_pyg.tables.database.opened import OpenTable
 from bestow_pyg.tables.database.saved import Saved
 from bestow_pyg.tables.database.survey import Request, Survey
-from bestow_pyg.tables.labels import read_split_column
-from bestow_pyg.tables.notes import listing
+from bestow_pyg.tables.labels import Target, read_split_column
+from bestow_pyg.tables.notes import listing, quote
 from bestow_pyg.tables.reader import _add_target
 from bestow_pyg.tables.suspects import warn_of_suspects
 
@@ -53,10 +55,7 @@ def add_target(
         new = target.class_values[len(saved.class_values) :]
         store.class_names = [*saved.class_values, *new]
     if is_first:
-        open_columns = contents.columns.drop(columns=contents.known_later)
-        warn_of_suspects(
-            open_columns, contents.types, ids, target, table.parser.notes
-        )
+        _warn_of_columns(table, contents, ids, target)
     return replace(
         saved,
         targets=found.targets,
@@ -64,4 +63,25 @@ def add_target(
         class_names=target.class_names or [],
         class_values=getattr(store, 'class_names', []),
         unlabelled=options.unlabelled,
+    )
+
+
+def _warn_of_columns(
+    table: OpenTable, contents: Contents, ids: pd.Index, target: Target
+) -> None:
+    notes = table.parser.notes
+    columns = contents.columns.drop(columns=contents.known_later)
+    if contents.time is not None:
+        giveaways = find_giveaways(columns, target)
+        columns = columns.drop(columns=giveaways)
+        for name in giveaways:
+            notes.warn(
+                f'{quote(name)} all but gives the target away, which would '
+                f"make the score too good. If it is filled in after the row's "
+                f'time, name it in known_later=, so that only later rows see '
+                f'it.'
+            )
+    links = columns.columns.intersection(table.layout.link_columns)
+    warn_of_suspects(
+        columns.drop(columns=links), contents.types, ids, target, notes
     )
