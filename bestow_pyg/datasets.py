@@ -12,6 +12,7 @@ from torch_geometric.data import Data
 
 from bestow_pyg.shop import generate_shop as generate_shop
 from bestow_pyg.tables import read_tables
+from bestow_pyg.tables.graph_formats import xml_root
 
 
 def read_bgnn(folder: str | os.PathLike[str], split: int = 0) -> Data:
@@ -57,8 +58,11 @@ def read_bgnn(folder: str | os.PathLike[str], split: int = 0) -> Data:
 
 def _read_graphml(path: Path) -> pd.DataFrame:
     """The file's edges, less the loop that it gives each node."""
+    content = path.read_bytes()
+    if xml_root(content, path.name) != 'graphml':
+        raise ValueError(f'{path} is not GraphML. Unpack the folder again.')
     try:
-        found = ElementTree.parse(path).iterfind('.//{*}edge')
+        found = ElementTree.fromstring(content).iterfind('.//{*}edge')
     except ElementTree.ParseError as error:
         raise ValueError(f'{path} is not readable GraphML: {error}') from error
     edges = pd.DataFrame(

@@ -13,12 +13,16 @@ def _flag(metavar: str | None, text: str, *names: str) -> Any:
 Nodes = Annotated[
     str,
     typer.Argument(
-        help='A row for each node: CSV, TSV, Parquet, Excel or gzipped text.'
+        help='A row for each node: CSV, TSV, Parquet or Excel. Or a whole '
+        'graph: GraphML, GML, GEXF or Pajek.'
     ),
 ]
 Edges = Annotated[
     str | None,
-    typer.Argument(help='A row for each edge, with the ids of its two ends.'),
+    typer.Argument(
+        help='A row for each edge, with the ids of its two ends. Or a matrix, '
+        'lists of neighbours or a graph file.'
+    ),
 ]
 Overwrite = Annotated[
     bool, typer.Option('--overwrite', help='Replace earlier output.')
@@ -37,6 +41,10 @@ ColumnTypes = Annotated[
     list[str] | None,
     _flag('NAME=TYPE', 'number, category, date or text. Repeatable.'),
 ]
+Unlabelled = Annotated[
+    list[str] | None,
+    _flag('MARK', 'What the target holds for "no label". Repeatable.'),
+]
 Splits = Annotated[
     str | None, _flag('FILE', 'A table of ids with train, val or test.')
 ]
@@ -51,14 +59,41 @@ EdgeColumns = Annotated[
 WeightColumn = Annotated[
     str | None, _flag('NAME', 'Default: the one named weight.')
 ]
+EdgeFormat = Annotated[
+    str | None, _flag('NAME', 'pairs, rows, matrix or lists, if ambiguous.')
+]
+EdgeHeader = Annotated[
+    bool | None,
+    _flag(
+        None,
+        'Whether the edges have a header, if ambiguous.',
+        '--edge-header/--no-edge-header',
+    ),
+]
+EdgeFeatures = Annotated[
+    list[str] | None, _flag('NAME,...', 'Edge columns to learn from.')
+]
 LinkNearest = Annotated[
     list[str] | None, _flag('LAT,LON', 'Join each row to its 10 nearest.')
 ]
 LinkBy = Annotated[
-    list[str] | None, _flag('NAME,...', 'Join rows that share a value.')
+    list[str] | None,
+    _flag('NAME,...', 'Join rows that share a value; a+b needs both.'),
 ]
 Directed = Annotated[
     bool, _flag(None, "Keep the edges' direction.", '--directed')
+]
+
+Time = Annotated[
+    str | None,
+    _flag('NAME', "Each row's time. No row sees a later one.", '--time'),
+]
+EdgeTime = Annotated[str | None, _flag('NAME', "Each edge's time.")]
+KnownAt = Annotated[
+    str | None, _flag('NAME|DELAY', 'When a label is known: a column, or 30D.')
+]
+KnownLater = Annotated[
+    list[str] | None, _flag('NAME,...', 'Columns known only with the label.')
 ]
 
 Decimal = Annotated[
@@ -76,7 +111,7 @@ Encoding = Annotated[
 
 Preset = Annotated[str, _flag('NAME', 'fast, default, best or paper.')]
 Task = Annotated[
-    str | None, _flag('NAME', 'regression, binary or multiclass.')
+    str | None, _flag('NAME', 'regression, binary, multiclass or multilabel.')
 ]
 Metric = Annotated[
     str | None, _flag('NAME', 'What to optimise, such as mae, roc_auc or f1.')

@@ -40,7 +40,7 @@ def render_report(
         except (ValueError, MemoryError) as error:
             warnings.append(f'Importance could not be measured: {error}')
     return pages.get_template('report.html.jinja').render(
-        target=data.table_options['target'],
+        target=', '.join(data.target_names),
         task=model.task_,
         preset=model.preset if isinstance(model.preset, str) else None,
         num_rows=len(table),

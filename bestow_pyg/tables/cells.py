@@ -38,11 +38,16 @@ def spell(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.StringDtype) or column.dtype.kind in 'iu':
         cells = column.astype(TEXT).fillna('').str.strip()
     else:
-        codes, values = pd.factorize(column)
+        try:
+            codes, values = pd.factorize(column)
+        except (TypeError, pa.ArrowNotImplementedError):
+            codes, values = pd.factorize(column.map(spell_value))
         # Iterating over the array keeps float32 0.1 from becoming 0.100...1.
         spelled = [*map(spell_value, values.array), '']
         cells = pd.Series(pd.array(spelled, TEXT)[codes], index=column.index)
-    if not matches(cells, r'[\x00-\x7f]*').all():
+    if not pc.all(
+        pc.string_is_ascii(pa.array(cells.array)), min_count=0
+    ).as_py():
         cells = cells.str.normalize('NFC').str.replace('\xa0', ' ')
         cells = cells.astype(TEXT)
     return cells.rename(column.name)
@@ -54,6 +59,8 @@ def spell_value(value: object) -> str:
     if isinstance(value, float | np.floating | decimal.Decimal):
         whole = abs(float(value)) < 1e18 and value == int(value)
         return str(int(value) if whole else value)
+    if isinstance(value, np.ndarray):
+        return str(value.tolist())
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(' 00:00:00')
     return str(value).strip()

@@ -17,11 +17,23 @@ _NAMED = rf'\d\d?\.?[- ]{_MONTH}[- ]{_YEAR}|{_MONTH} (?:\d\d?,? )?\d{{4}}'
 _YEAR_LAST = (
     rf'\d\d?[-/]\d\d?[-/]{_YEAR}|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d'
 )
+_SERIAL = r'[1-5]\d{4}(?:[.,]\d+)?'
 _PARTS = r'^(\d+)([-/.])(\d+)[-/.](\d+)(.*)$'
 
 
 def looks_like_date(cells: pd.Series) -> np.ndarray:
     return matches(cells, f'(?:{_YEAR_FIRST}|{_NAMED}|{_YEAR_LAST}){_TIME}')
+
+
+def are_serials(cells: pd.Series) -> bool:
+    """Whether all are a spreadsheet's day counts, from 1927 to 2064."""
+    return len(cells) > 0 and bool(matches(cells, _SERIAL).all())
+
+
+def read_serials(cells: pd.Series) -> pd.Series:
+    days = cells.where(matches(cells, _SERIAL)).str.replace(',', '.')
+    lengths = pd.to_timedelta(pd.to_numeric(days).astype(float), unit='D')
+    return (pd.Timestamp('1899-12-30') + lengths).dt.round('s')
 
 
 def needs_order(cells: pd.Series) -> np.ndarray:

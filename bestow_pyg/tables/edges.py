@@ -1,159 +1,171 @@
-"""The edge table."""
+"""The edges of a graph, with their weights, times and features."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import torch
+from torch_geometric.data import Data
 
-from bestow_pyg.tables.cells import SHEET_ERRORS, TEXT, is_filled, spell
-from bestow_pyg.tables.headers import cut, find_column, fold, match_column
-from bestow_pyg.tables.ids import locate
-from bestow_pyg.tables.notes import Notes, count, listing, option, quote
-from bestow_pyg.tables.parsing import Parser
-from bestow_pyg.tables.sheets import COMMENT_MARKS, Sheet, first_rows
-
-_END_NAMES = (
-    ('source', 'target'),
-    ('from', 'to'),
-    ('src', 'dst'),
-    ('src', 'dest'),
-    ('source', 'destination'),
-    ('origin', 'destination'),
-    ('sender', 'receiver'),
-    ('node1', 'node2'),
-    ('u', 'v'),
+from bestow_pyg.data.columns import ColumnType
+from bestow_pyg.tables.cells import is_filled, matches, spell
+from bestow_pyg.tables.edge_headers import (
+    edge_table,
+    find_edge_column,
+    find_ends,
 )
-_ROW_LABELS = ('id', 'edgeid', 'index', 'unnamed0')
+from bestow_pyg.tables.edge_shapes import as_pairs
+from bestow_pyg.tables.files import Opened
+from bestow_pyg.tables.headers import match_column
+from bestow_pyg.tables.ids import locate, warn_of_rounding
+from bestow_pyg.tables.networks import ENDS, Network
+from bestow_pyg.tables.nodes import read_features, split_names, with_vectors
+from bestow_pyg.tables.notes import Notes, count, listing, option, quote
+from bestow_pyg.tables.options import Options
+from bestow_pyg.tables.parsing import Parser
+from bestow_pyg.tables.sheets import Sheet, check_width
+from bestow_pyg.tables.times import Times
+from bestow_pyg.tables.timing import read_declared_time
 
 
-def edge_table(
-    sheet: Sheet, ids: pd.Index, named: Sequence[str] | None, notes: Notes
-) -> Sheet:
-    """The rows of edges, without comments. The header is optional."""
-    if sheet.has_names:
-        return cut(sheet, None, notes)
-    if not first_rows(sheet):
-        raise ValueError(
-            f'{sheet.name} is empty. Expected a row for each edge, with the '
-            f'ids of its two ends.'
-        )
-    first = spell(sheet.cells.iloc[:, 0])
-    marked = first.str.startswith(COMMENT_MARKS)
-    comments = marked & ~first.str.lower().isin(SHEET_ERRORS)
-    # Hashtags start like comments.
-    comments[marked] &= ids.get_indexer(first[marked]) < 0
-    header = _find_header(sheet, ids, named)
-    comments = comments.to_numpy(bool) & (first.index != header)
-    if comments.any():
-        skipped = count(comments.sum(), 'comment line')
-        notes.append(f'{sheet.name}: skipped {skipped}.')
-    if header is None:
-        notes.append(f'{sheet.name} has no header: each row is an edge.')
-    return cut(replace(sheet, cells=sheet.cells[~comments]), header, notes)
-
-
-def _find_header(
-    sheet: Sheet, ids: pd.Index, named: Sequence[str] | None
-) -> int | None:
-    rows = first_rows(sheet)
-    for number, row in rows.items():
-        ends = _named_ends(row, named)
-        # In '# from to' the mark takes a column that the edges do not have.
-        if ends and row[0] not in COMMENT_MARKS and not _known(ids, ends):
-            is_comment = row[0].startswith(COMMENT_MARKS)
-            if not is_comment or ends[0] == row[0]:
-                return number
-    header = None
-    fills_first = any(row[0] for row in rows.values())
-    for number, row in rows.items():
-        cells = [cell for cell in row if cell]
-        is_comment = cells[0].startswith(COMMENT_MARKS) and cells[0] not in ids
-        if is_comment or len(cells) < 2:
-            continue
-        known = _known(ids, cells)
-        # pandas writes ',0,1' above row numbers and two unnamed columns.
-        if fills_first and row[:3] == ['', '0', '1']:
-            return number
-        if known > 1:
-            return header
-        if not _known(ids, cells[:2]) and not cells[0].isdigit():
-            header = number
-    return next(iter(rows)) if header else None
-
-
-def _known(ids: pd.Index, cells: Sequence[str]) -> int:
-    return int((locate(ids, pd.Series(cells, dtype=TEXT))[0] >= 0).sum())
-
-
-def check_is_edge_list(sheet: Sheet, ids: pd.Index) -> None:
-    """Refuses adjacency matrices and lists, which would pass for edges."""
-    cells = sheet.cells
-    if cells.shape[1] < 3 or _named_ends(list(cells.columns), None):
-        return
-    is_square = len(cells) == len(ids) and 0 <= cells.shape[1] - len(ids) <= 1
-    is_matrix = is_square and len(ids) > 4
-    third = spell(cells.iloc[:, 2])
-    is_list = (
-        third.name == 'column 3'
-        and not is_filled(third).all()
-        and (locate(ids, third[is_filled(third)])[0] >= 0).all()
+def find_pairs(
+    opened: Opened,
+    ids: pd.Index,
+    given: Options,
+    earlier: Options,
+    notes: Notes,
+) -> tuple[Sheet, list[str]]:
+    """The edges one a row, however they came, and the columns of the ends."""
+    if isinstance(opened, Network):
+        return opened.edge_sheet(opened.names_among(ids, notes)), ENDS
+    shape = given.edge_format or ('pairs' if given.edge_columns else None)
+    sheet = as_pairs(opened, ids, shape or earlier.edge_format, notes)
+    check_width(sheet.name, sheet.cells.shape[1])
+    named = given.edge_columns or earlier.edge_columns
+    sheet = edge_table(
+        sheet, ids, named, given.edge_header, earlier.edge_header, notes
     )
-    if is_matrix or is_list:
-        raise ValueError(
-            f'{sheet.name} looks like an adjacency '
-            f'{"matrix" if is_matrix else "list"}. Expected one row for each '
-            f'edge; if it is that, pass {option("edge_columns", "FROM,TO")}.'
+    if sheet.cells.empty:
+        return sheet, []
+    if not all(match_column(sheet.cells, name) for name in named):
+        named = given.edge_columns
+    return sheet, find_ends(sheet, named, ids, notes)
+
+
+def add_edges(
+    data: Data,
+    parser: Parser,
+    ends: list[str],
+    ids: pd.Index,
+    options: Options,
+    saved: Options | None,
+) -> tuple[Options, Times | None]:
+    """Adds the edges in the parser's sheet.
+
+    Returns:
+        The options with the columns used, and the edges' times.
+    """
+    sheet, notes = parser.sheet, parser.notes
+    if sheet.cells.empty:
+        notes.warn(f'{sheet.name} holds no edges.')
+        add_no_edges(data, options)
+        return options, None
+    edge_index, known = _read_ends(sheet, ends, ids, notes)
+    data.edge_index = torch.from_numpy(edge_index).long().contiguous()
+    names = [
+        p for n in options.edge_features for p in split_names(sheet, n, ',')
+    ]
+    features = [find_edge_column(sheet, n, 'for a feature') for n in names]
+    if not saved:
+        options = _as_spelled(replace(options, edge_features=names), features)
+    weights = None
+    if options.weight_column is not None:
+        weights = find_edge_column(
+            sheet, options.weight_column, 'for the weights'
         )
+    elif not (saved and saved.has_edges):
+        weights = _find_weights(parser, ends, features)
+    if weights is not None:
+        values = _read_weights(parser, weights)[known]
+        data.edge_weight = torch.from_numpy(values).float()
+    time_column, times = None, None
+    if options.edge_time is not None:
+        time_column = find_edge_column(
+            sheet, options.edge_time, 'for the time'
+        )
+        declared = options.edge_column_types.get(options.edge_time)
+        times = read_declared_time(parser, time_column, declared)
+        data.edge_time = torch.from_numpy(times.seconds[known])
+    types = options.edge_column_types
+    if features:
+        table, types = _read_features(parser, features, options, bool(saved))
+        data.edge_table = table[known].reset_index(drop=True)
+        data.edge_column_types = dict(types)
+    used = {*ends, *features, weights, time_column}
+    _name_unused(
+        sheet, [n for n in sheet.cells if n not in used], weights, notes
+    )
+    options = replace(
+        options,
+        edge_columns=ends,
+        weight_column=weights,
+        edge_column_types={**options.edge_column_types, **types},
+    )
+    return options, times
 
 
-def _named_ends(
-    names: Sequence[str], named: Sequence[str] | None
-) -> list[str] | None:
-    if named:
-        ends = [match_column(names, name) for name in named]
-        return [*filter(None, ends)] if all(ends) else None
-    bare = {
-        re.sub(r'(node)?(id)?$', '', fold(name)): name
-        for name in reversed(names)
+def add_no_edges(data: Data, options: Options) -> None:
+    data.edge_index = torch.empty(2, 0, dtype=torch.long)
+    if options.edge_time is not None:
+        data.edge_time = torch.empty(0, dtype=torch.float64)
+    if options.edge_features:
+        types = _feature_types(options)
+        data.edge_table = pd.DataFrame(columns=list(types), dtype=float)
+        data.edge_column_types = types
+
+
+def _as_spelled(options: Options, columns: list[str]) -> Options:
+    """The options, with the features named as the sheet's ``columns`` are."""
+    names = dict(zip(options.edge_features, columns, strict=True))
+    types = options.edge_column_types
+    return replace(
+        options,
+        edge_features=columns,
+        edge_column_types={names.get(n, n): types[n] for n in types},
+    )
+
+
+def _feature_types(options: Options) -> dict[str, ColumnType]:
+    return {
+        name: kind
+        for name, kind in options.edge_column_types.items()
+        if name != options.edge_time or name in options.edge_features
     }
-    for source, target in _END_NAMES:
-        if source in bare and target in bare:
-            return [bare[source], bare[target]]
-    return None
 
 
-def find_edge_column(sheet: Sheet, wanted: object, purpose: str) -> str:
-    """A column by its name or, counting from 1, by its place."""
-    names, text = sheet.cells.columns, str(wanted)
-    if text not in names and text.isdecimal() and 0 < int(text) <= len(names):
-        return names[int(text) - 1]
-    return find_column(sheet, wanted, purpose)
+def _read_features(
+    parser: Parser, columns: list[str], options: Options, is_later: bool
+) -> tuple[pd.DataFrame, dict[str, ColumnType]]:
+    """The features, under the names that ``options`` has for them."""
+    cells = parser.sheet.cells[columns].set_axis(options.edge_features, axis=1)
+    types = _feature_types(options)
+    sheet = with_vectors(replace(parser.sheet, cells=cells), types)
+    found = read_features(
+        parser.on(sheet),
+        list(types if is_later else cells),
+        Options(column_types=types),
+        keep_empty=is_later,
+    )
+    return found.table, found.types
 
 
-def find_ends(sheet: Sheet, named: Sequence[str] | None) -> list[str]:
-    names = list(sheet.cells.columns)
-    if named:
-        return [find_edge_column(sheet, n, 'for an end') for n in named]
-    if len(names) < 2:
-        raise ValueError(
-            f'{sheet.name} has {count(len(names), "column")}, but an edge '
-            f'needs two ids. If a row holds both, pass '
-            f'{option("separator", "CHARACTER")}.'
-        )
-    if ends := _named_ends(names, None):
-        return ends
-    unnamed_first = names[0] == 'column 1' and names[1] != 'column 2'
-    if len(names) > 2 and (unnamed_first or fold(names[0]) in _ROW_LABELS):
-        return names[1:3]
-    return names[:2]
-
-
-def read_ends(
+def _read_ends(
     sheet: Sheet, ends: list[str], ids: pd.Index, notes: Notes
 ) -> tuple[np.ndarray, np.ndarray]:
     """The [2, E] edges between known nodes, and which rows they are."""
+    for end in ends:
+        warn_of_rounding(sheet, end, notes)
     cells = pd.concat([spell(sheet.cells[end]) for end in ends])
     positions, remark = locate(ids, cells)
     if remark:
@@ -161,10 +173,11 @@ def read_ends(
     edge_index = positions.reshape(2, -1)
     known = edge_index.min(axis=0) >= 0
     if not known.all():
-        strangers = listing(cells[positions < 0].unique(), limit=3)
+        strangers = cells[positions < 0].unique()
         problem = (
             f'{sheet.name}: {(~known).sum():,} of {count(len(known), "edge")} '
-            f'name ids that are not in the node table ({strangers})'
+            f'name ids that are not in the node table '
+            f'({listing(strangers, limit=3)})'
         )
         if known.mean() < 0.5:
             raise ValueError(
@@ -173,7 +186,8 @@ def read_ends(
                 f'pass {option("id_column")} or '
                 f'{option("edge_columns", "FROM,TO")}.'
             )
-        notes.warn(f'{problem}. They are dropped.')
+        hint = _off_by_one(strangers, ids, positions)
+        notes.warn(f'{problem}. They are dropped.{hint}')
     notes.append(
         f'{sheet.name}: {count(known.sum(), "edge")} from {quote(ends[0])} '
         f'to {quote(ends[1])}.'
@@ -181,24 +195,60 @@ def read_ends(
     return edge_index[:, known], known
 
 
-def find_weights(
-    sheet: Sheet, ends: list[str], wanted: object, notes: Notes
+def _off_by_one(
+    strangers: pd.Series, ids: pd.Index, positions: np.ndarray
+) -> str:
+    """A remark, if the edges and the nodes seem to count from 0 and from 1."""
+    shifts = {'0': (str(len(ids)), 0), str(len(ids)): ('0', 1)}
+    if len(strangers) != 1 or strangers[0] not in shifts:
+        return ''
+    unused, first = shifts[strangers[0]]
+    if unused not in ids or ids.get_loc(unused) in positions:
+        return ''
+    return (
+        f' The edges seem to count from {first} and the node table from '
+        f'{1 - first}. If so, every edge joins the wrong nodes: renumber one '
+        f'of the two.'
+    )
+
+
+def _find_weights(
+    parser: Parser, ends: list[str], features: list[str]
 ) -> str | None:
-    if wanted is not None:
-        return find_edge_column(sheet, wanted, 'for the weights')
-    others = [name for name in sheet.cells if name not in ends]
+    cells = parser.sheet.cells
+    others = [name for name in cells if name not in ends]
     found = match_column(others, 'weight') or match_column(others, 'weights')
-    if found and not is_filled(spell(sheet.cells[found])).any():
-        found = None
-    if others and not found:
-        notes.append(
-            f'{sheet.name}: {listing(others)} not used. For weights, pass '
-            f'{option("weight_column")}.'
-        )
+    if found is None or not is_filled(spell(cells[found])).any():
+        return None
+    # A column of signed amounts is a feature only, if it was named as one.
+    if (
+        found in features
+        and not (parser.parse(found, 'number', True) >= 0).all()
+    ):
+        return None
     return found
 
 
-def read_weights(parser: Parser, name: str) -> np.ndarray:
+def _name_unused(
+    sheet: Sheet, names: list[str], weights: str | None, notes: Notes
+) -> None:
+    if not names:
+        return
+    # An unnamed third column of fractions is what a weighted list has.
+    looks_weighted = (
+        weights is None
+        and re.fullmatch('column 3|2', names[0])
+        and matches(
+            spell(sheet.cells[names[0]].head(1_000)), r'\d*[.,]\d+.*'
+        ).any()
+    )
+    (notes.warn if looks_weighted else notes.append)(
+        f'{sheet.name}: {listing(names)} not used. To use a column, pass '
+        f'{option("weight_column")} or {option("edge_features")}.'
+    )
+
+
+def _read_weights(parser: Parser, name: str) -> np.ndarray:
     sheet = parser.sheet
     weights = parser.parse(name, 'number', strict=True)
     if not (weights >= 0).all():

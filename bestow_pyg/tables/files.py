@@ -1,27 +1,47 @@
-"""Opening a DataFrame, or a file of any kind, as a sheet."""
+"""Opening a frame, a graph, or a file of any kind."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
 import re
+import zipfile
 import zlib
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import networkx as nx
+import numpy as np
 import pandas as pd
-import psutil
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet
+import scipy.sparse
+from torch import Tensor
 
 from bestow_pyg.extras import import_extra
-from bestow_pyg.tables.delimited import decode, split_text
+from bestow_pyg.tables import graph_formats
+from bestow_pyg.tables.delimited import Rows, decode, split_text
+from bestow_pyg.tables.networks import Network, from_matrix, from_networkx
 from bestow_pyg.tables.notes import Notes, listing, quote
-from bestow_pyg.tables.sheets import Sheet, check_width
+from bestow_pyg.tables.sheets import (
+    Sheet,
+    check_memory,
+    check_width,
+    named_sheet,
+)
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | nx.Graph
+EdgeSource: TypeAlias = Source | np.ndarray | Tensor | scipy.sparse.sparray
+Opened: TypeAlias = Sheet | Rows | Network
 
 _WORKBOOK = re.compile(r'(.*\.(?:xls[xmb]?|ods))(?:#(.+))?', re.I | re.S)
-_MEMORY_PER_FILE_BYTE = 10
+_COMPRESSIONS: dict[str, tuple[str, Any]] = {
+    '.gz': ('gzip', gzip.open),
+    '.bz2': ('bzip2', bz2.open),
+    '.xz': ('xz', lzma.open),
+}
 
 
 def load(
@@ -30,53 +50,122 @@ def load(
     notes: Notes,
     encoding: str | None = None,
     separator: str | None = None,
+    usual_separator: str | None = None,
 ) -> Sheet:
-    """Opens the table that holds the ``role``: node, edge or split."""
-    if isinstance(source, pd.DataFrame):
-        return _from_frame(source, f'The {role} table')
+    """Opens the table that holds the ``role``, such as node or split."""
+    return as_sheet(
+        open_source(source, role, notes, encoding, separator, usual_separator)
+    )
+
+
+def as_sheet(opened: Opened) -> Sheet:
+    """A table as it is, and of a graph its nodes."""
+    if isinstance(opened, Rows):
+        return opened.to_sheet()
+    sheet = opened.nodes if isinstance(opened, Network) else opened
+    check_width(sheet.name, sheet.cells.shape[1])
+    return sheet
+
+
+def open_source(
+    source: EdgeSource,
+    role: str,
+    notes: Notes,
+    encoding: str | None = None,
+    separator: str | None = None,
+    usual_separator: str | None = None,
+) -> Opened:
+    """Opens ``source``, with no assumption about its shape.
+
+    Args:
+        usual_separator: That of an earlier file, which is tried first.
+    """
     if not isinstance(source, str | os.PathLike):
-        raise TypeError(
-            f'The {role} table must be a path or a DataFrame, but it is a '
-            f'{type(source).__name__}.'
-        )
+        return _from_object(source, role, notes)
     workbook = _WORKBOOK.fullmatch(os.fspath(source))
     path = Path(workbook[1] if workbook else source).expanduser()
-    content = _read_bytes(path)
+    if path.is_dir() and (parts := _parquet_parts(path)):
+        return _from_parquet_parts(parts, path)
+    content, name = _read_bytes(path), path.name
     if workbook:
-        return _from_workbook(content, path.name, workbook[2], role, notes)
+        return _from_workbook(content, name, workbook[2], role, notes)
     if path.suffix.lower() in ('.parquet', '.pq') or (
         content[:4] == content[-4:] == b'PAR1'
     ):
-        return _from_parquet(content, path.name)
-    text = decode(content, path.name, encoding, notes)
-    return split_text(text, path.name, separator, notes)
+        return _from_parquet(content, name)
+    if role == 'edge' and path.suffix.lower() in ('.npy', '.npz'):
+        return _from_numpy_file(content, path)
+    if network := graph_formats.read_xml(content, name, notes):
+        return network
+    text = decode(content, name, encoding, notes)
+    if network := graph_formats.read_text(text, name, notes):
+        return network
+    return split_text(text, name, separator, notes, usual_separator)
+
+
+def _from_object(source: Any, role: str, notes: Notes) -> Sheet | Network:
+    name = f'The {role} table'
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source, name)
+    if isinstance(source, nx.Graph):
+        return from_networkx(source, 'The graph', notes)
+    if hasattr(source, '__arrow_c_stream__') and hasattr(source, 'columns'):
+        frame = pa.table(source).to_pandas(integer_object_nulls=True)
+        return _from_frame(frame, name)
+    if role == 'edge' and scipy.sparse.issparse(source):
+        return from_matrix(source, name)
+    if role == 'edge' and isinstance(source, Tensor):
+        source = source.detach().cpu().numpy()
+    if role == 'edge' and isinstance(source, np.ndarray):
+        return _from_array(source, name)
+    raise TypeError(
+        f'{name} must be a path, a DataFrame or a networkx graph, but it is '
+        f'a {type(source).__name__}.'
+    )
+
+
+def _from_array(array: np.ndarray, name: str) -> Sheet | Network:
+    if array.ndim != 2:
+        raise ValueError(
+            f'{name} has the shape {array.shape}. Expected [2, edges], '
+            f'[edges, 2] or [nodes, nodes].'
+        )
+    height, width = array.shape
+    if height == width > 3:
+        return from_matrix(array, name)
+    return named_sheet(name, pd.DataFrame(array.T if height == 2 else array))
+
+
+def _from_numpy_file(content: bytes, path: Path) -> Sheet | Network:
+    file, is_sparse = io.BytesIO(content), path.suffix.lower() == '.npz'
+    try:
+        if is_sparse:
+            with zipfile.ZipFile(file) as archive:
+                size = sum(part.file_size for part in archive.infolist())
+            check_memory(path.name, size)
+            file.seek(0)
+        array = (scipy.sparse.load_npz if is_sparse else np.load)(file)
+    except (ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
+        kind = 'sparse matrix' if is_sparse else 'array of numbers'
+        raise _damaged(path.name, kind, error) from error
+    return (from_matrix if is_sparse else _from_array)(array, path.name)
 
 
 def _read_bytes(path: Path) -> bytes:
-    size = path.stat().st_size
-    _check_memory(path.name, size)
-    if path.suffix.lower() != '.gz':
+    check_memory(path.name, path.stat().st_size)
+    if path.suffix.lower() not in _COMPRESSIONS:
         return path.read_bytes()
+    kind, unzip = _COMPRESSIONS[path.suffix.lower()]
     content = bytearray()
-    try:
-        with gzip.open(path) as file:
-            while block := file.read(1 << 24):
-                content += block
-                _check_memory(path.name, len(content))
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise _damaged(path.name, 'gzip file', error) from error
+    with path.open('rb') as raw:
+        try:
+            with unzip(raw) as file:
+                while block := file.read(1 << 24):
+                    content += block
+                    check_memory(path.name, len(content))
+        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            raise _damaged(path.name, f'{kind} file', error) from error
     return bytes(content)
-
-
-def _check_memory(name: str, size: int) -> None:
-    needed = size * _MEMORY_PER_FILE_BYTE
-    free = psutil.virtual_memory().available
-    if needed > free:
-        raise MemoryError(
-            f'Reading {name} needs about {needed / 2**30:.1f} GiB or more, '
-            f'but {free / 2**30:.1f} GiB is free. Use fewer rows or columns, '
-            f'or build a Data object from arrays.'
-        )
 
 
 def _damaged(name: str, kind: str, error: Exception) -> ValueError:
@@ -86,24 +175,61 @@ def _damaged(name: str, kind: str, error: Exception) -> ValueError:
 
 
 def _from_frame(frame: pd.DataFrame, name: str) -> Sheet:
-    check_width(name, frame.shape[1])
     index = frame.index
-    holds_ids = index.dtype.kind not in 'iu' or index.name is not None
-    frame = frame.reset_index(
-        drop=not holds_ids or index.name in list(frame.columns)
-    )
-    frame.index += 1
-    return Sheet(name, frame, has_names=True)
+    if index.dtype.kind not in 'iu' or index.name is not None:
+        drop = index.name in list(frame.columns)
+        return named_sheet(name, frame.reset_index(drop=drop))
+    if index.equals(pd.RangeIndex(len(index))) or not index.is_unique:
+        return named_sheet(name, frame)
+    return named_sheet(name, frame, index)
 
 
 def _from_parquet(content: bytes, name: str) -> Sheet:
     try:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
-        _check_memory(name, file.metadata.num_rows * file.metadata.num_columns)
+        check_memory(name, file.metadata.num_rows * file.metadata.num_columns)
         frame = file.read().to_pandas(integer_object_nulls=True)
     except (pa.ArrowException, OSError) as error:
         raise _damaged(name, 'Parquet file', error) from error
     return _from_frame(frame, name)
+
+
+def _parquet_parts(folder: Path) -> list[str]:
+    """The files of a Parquet data set, with part 2 before part 10."""
+    parts = [
+        str(path)
+        for path in folder.rglob('*')
+        if path.is_file()
+        and (
+            path.suffix.lower() in ('.parquet', '.pq')
+            or folder.suffix.lower() == '.parquet'
+        )
+        and not any(p[0] in '._' for p in path.relative_to(folder).parts)
+    ]
+    return sorted(
+        parts, key=lambda p: re.sub(r'\d+', lambda n: n[0].zfill(20), p)
+    )
+
+
+def _from_parquet_parts(parts: list[str], folder: Path) -> Sheet:
+    options = {'partitioning': 'hive', 'partition_base_dir': str(folder)}
+    try:
+        dataset = pyarrow.dataset.dataset(parts, **options)
+        schemas = [part.physical_schema for part in dataset.get_fragments()]
+        if len({frozenset(schema.names) for schema in schemas}) > 1:
+            raise ValueError(
+                f'The Parquet files in {folder.name} have different columns, '
+                f'so they are not parts of one table. Name one of them.'
+            )
+        schema = pa.unify_schemas(
+            [dataset.schema, *schemas], promote_options='permissive'
+        )
+        dataset = pyarrow.dataset.dataset(parts, schema, **options)
+        check_memory(folder.name, dataset.count_rows() * len(schema))
+        frame = dataset.to_table().to_pandas(integer_object_nulls=True)
+    except (pa.ArrowException, OSError) as error:
+        raise _damaged(folder.name, 'Parquet data set', error) from error
+    return _from_frame(frame, folder.name)
 
 
 def _from_workbook(

@@ -14,6 +14,10 @@ from bestow_pyg.tables.cells import is_filled, spell, spell_value
 from bestow_pyg.tables.notes import Notes, count, listing, option, quote
 from bestow_pyg.tables.sheets import COMMENT_MARKS, Sheet, first_rows
 
+_TYPED = re.compile(r'(?<=\w):(?:int|long|float|double|boolean|string|ID)$')
+_NUMBER = re.compile(r'[-+]?\d[\d.,]*(?:[eE][-+]?\d+)?')
+_DATE = re.compile(r'\d+[-/.]\d+[-/.]\d+.*')
+
 
 def fold(name: object) -> str:
     """A name without its case, spaces and punctuation."""
@@ -27,6 +31,10 @@ def match_column(names: Iterable[str], wanted: object) -> str | None:
     if str(wanted) in names:
         return str(wanted)
     alike = [name for name in names if fold(name) == fold(wanted)]
+    # Neo4j's files give a type after the name, as in price:float.
+    alike = alike or [
+        n for n in names if fold(_TYPED.sub('', n)) == fold(wanted)
+    ]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -47,44 +55,127 @@ def find_column(sheet: Sheet, wanted: object, purpose: str) -> str:
 
 
 def find_header(sheet: Sheet, names: Sequence[str | None]) -> int | None:
-    """The fullest top row with one of ``names``, else the first full row."""
+    """The top row with the most of ``names``, else the first full row."""
     rows = first_rows(sheet)
     if not rows:
         return None
     # A table's first column often has no name.
     widths = {n: 1 + sum(map(bool, row[1:])) for n, row in rows.items()}
     usual = Counter(widths.values()).most_common(1)[0][0]
-    for name in map(fold, filter(None, names)):
-        named = [n for n, row in rows.items() if name in map(fold, row)]
-        best = max(named, key=widths.__getitem__, default=None)
-        if best is not None and widths[best] > usual / 2:
-            return best
-    return next(number for number in rows if widths[number] >= usual)
+    first = next(number for number in rows if widths[number] >= usual)
+    wanted = {*map(fold, filter(None, names))}
+    hits = {
+        number: len(wanted.intersection(map(fold, set(row))))
+        for number, row in rows.items()
+        if widths[number] > usual / 2
+    }
+    best = max(hits, key=lambda number: (hits[number], widths[number]))
+    # One name may be chance: ID is also Idaho, and a target's name a word.
+    is_chance = (
+        hits[best] == 1
+        and best > first
+        and not _heads_numbers(rows, best)
+        and (_holds_data(rows, best) or _heads_table(rows, first, best))
+    )
+    return best if hits[best] and not is_chance else first
+
+
+def _numeric_columns(rows: dict[int, list[str]], header: int) -> list[int]:
+    below = [row for number, row in rows.items() if number > header]
+    filled = ([*filter(None, column)] for column in zip(*below, strict=True))
+    return [
+        place
+        for place, cells in enumerate(filled)
+        if sum(map(_is_value, cells)) > 0.8 * len(cells)
+    ]
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _DATE.fullmatch(cell))
+
+
+def _heads_numbers(rows: dict[int, list[str]], number: int) -> bool:
+    """Whether the row has only words, and some above columns of numbers."""
+    row = rows[number]
+    is_wordy = not any(map(_is_value, row))
+    return is_wordy and any(row[p] for p in _numeric_columns(rows, number))
+
+
+def _heads_table(rows: dict[int, list[str]], first: int, later: int) -> bool:
+    """Whether row ``first`` has names, and a table runs on to ``later``."""
+    names = rows[first]
+    return (
+        len(set(names)) == len(names)
+        and not any(map(_is_value, names))
+        and all(number in rows for number in range(first, later))
+    )
+
+
+def _holds_data(rows: dict[int, list[str]], number: int) -> bool:
+    """Whether the row looks like those below it, and not like their names."""
+    row, numeric = rows[number], _numeric_columns(rows, number)
+    values = [row[place] for place in numeric if row[place]]
+    if not values or not all(map(_is_value, values)):
+        return False
+    below = [cells for other, cells in rows.items() if other > number]
+    if len(set(values)) < len(values) or any(
+        cell and any(cells[place] == cell for cells in below)
+        for place, cell in enumerate(row)
+        if place not in numeric
+    ):
+        return True
+    # Columns may be named by years, dates, wavelengths or their places.
+    if any(_DATE.fullmatch(value) for value in values):
+        return not all(_DATE.fullmatch(value) for value in values)
+    numbers = pd.to_numeric(pd.Series(values), errors='coerce')
+    is_series = (
+        numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+    )
+    are_years = numbers.between(1800, 2200).all() and not (numbers % 1).any()
+    are_places = numbers.tolist() == [*range(len(numbers))]
+    return not (are_years or are_places or (is_series and len(numbers) > 3))
 
 
 def with_header(
     sheet: Sheet, names: Sequence[str | None], notes: Notes
 ) -> Sheet:
-    """The table under the header that holds one of ``names``."""
+    """The table under the header that holds the most of ``names``."""
     header = None if sheet.has_names else find_header(sheet, names)
+    if header is not None:
+        _check_is_header(sheet, header, names)
     table = cut(sheet, header, notes)
     if table.cells.empty:
         raise ValueError(
             f'{sheet.name} has no rows of data. Expected a row of column '
             f'names, then one row for each node.'
         )
-    is_data = all(re.fullmatch(r'-?[\d.,]+', name) for name in table.cells)
-    if header and is_data and not set(names) & set(table.cells):
-        raise ValueError(
-            f'{sheet.name} starts with numbers '
-            f'({listing(table.cells, limit=3)}). Add a first row that names '
-            f'the columns.'
-        )
     return table
 
 
-def cut(sheet: Sheet, header: int | None, notes: Notes) -> Sheet:
-    """Names the columns after row ``header``, and keeps the data below it."""
+def _check_is_header(
+    sheet: Sheet, header: int, names: Sequence[str | None]
+) -> None:
+    rows = first_rows(sheet)
+    cells = [cell for cell in rows[header] if cell]
+    if {*map(fold, filter(None, names))}.intersection(map(fold, cells)):
+        return
+    all_numbers = all(_NUMBER.fullmatch(cell) for cell in cells)
+    if all_numbers or _holds_data(rows, header):
+        raise ValueError(
+            f'{sheet.name}: the first row looks like data and not like a '
+            f'header ({listing(cells, limit=4)}). Add a first row that names '
+            f'the columns. If these are their names, pass one of them as '
+            f'{option("id_column")}.'
+        )
+
+
+def cut(
+    sheet: Sheet, header: int | None, notes: Notes, renames: bool = False
+) -> Sheet:
+    """Names the columns after row ``header``, and keeps the data below it.
+
+    A repeated name is an error, unless ``renames`` lets it be numbered.
+    """
     cells = sheet.cells
     if sheet.has_names:
         names = list(cells.columns)
@@ -105,18 +196,26 @@ def cut(sheet: Sheet, header: int | None, notes: Notes) -> Sheet:
     rows = filled.any(axis=1)
     if sheet.separator and header is not None:
         rows &= ~_ragged_comments(sheet, header, filled)
+        rows &= ~_repeated_headers(sheet, header, notes)
     keep = [
         position
         for position, name in enumerate(names)
         if name or filled[rows, position].any()
     ]
     names = [names[position] or f'column {position + 1}' for position in keep]
+    if renames:
+        names = [
+            f'{name} ({place + 1})' if name in names[:place] else name
+            for place, name in enumerate(names)
+        ]
     if repeated := [name for name, n in Counter(names).items() if n > 1]:
         raise ValueError(
             f'{sheet.name} has more than one column named '
             f'{listing(repeated)}. Give each column its own name.'
         )
-    cells = cells.iloc[np.flatnonzero(rows), keep].set_axis(names, axis=1)
+    cells = cells.iloc[
+        slice(None) if rows.all() else np.flatnonzero(rows), keep
+    ].set_axis(names, axis=1)
     return replace(sheet, cells=cells, has_names=True)
 
 
@@ -124,8 +223,34 @@ def _holds_something(column: pd.Series) -> np.ndarray:
     if isinstance(column.dtype, pd.StringDtype):
         return is_filled(column.fillna('').str.strip())
     if column.dtype == object:
-        return np.array([spell_value(value) != '' for value in column], bool)
+        return np.array(
+            [
+                isinstance(v, list | np.ndarray) or spell_value(v) != ''
+                for v in column
+            ],
+            bool,
+        )
     return column.notna().to_numpy()
+
+
+def _repeated_headers(sheet: Sheet, header: int, notes: Notes) -> np.ndarray:
+    """The rows that repeat the header, as files joined end to end do."""
+    names, cells = (
+        sheet.cells.loc[header].dropna(),
+        sheet.cells.loc[header + 1 :],
+    )
+    if len(names) < 2 or any(map(_is_value, names)):
+        return np.zeros(len(cells), bool)
+    repeats = np.ones(len(cells), bool)
+    for place, name in names.items():
+        repeats &= (cells[place] == name).to_numpy(bool, na_value=False)
+        if not repeats.any():
+            return repeats
+    notes.append(
+        f'{sheet.name}: skipped the header, where it is repeated in '
+        f'{count(repeats.sum(), "row")}.'
+    )
+    return repeats
 
 
 def _ragged_comments(

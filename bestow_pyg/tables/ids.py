@@ -39,14 +39,8 @@ def choose_id_column(
     Unless ``required``, a first column that plainly holds no ids gives
     ``None``.
     """
-    names = [name for name in sheet.cells if name not in taken]
-    for exact in _ID_NAMES:
-        if found := [name for name in names if fold(name) == exact]:
-            return found[0]
-    # A column such as store_id may name something other than the row.
-    for name in filter(is_id_name, names):
-        if _is_mostly_distinct(spell(sheet.cells[name])):
-            return name
+    if named := find_named_id(sheet, taken):
+        return named
     first = sheet.cells.columns[0]
     if required:
         return first
@@ -55,6 +49,36 @@ def choose_id_column(
     if first in taken or measured or not _is_mostly_distinct(cells):
         return None
     return first
+
+
+def find_named_id(sheet: Sheet, taken: Collection[str]) -> str | None:
+    """The column whose name says that it holds the ids."""
+    names = [name for name in sheet.cells if name not in taken]
+    for exact in _ID_NAMES:
+        if found := [name for name in names if fold(name) == exact]:
+            return found[0]
+    # A column such as store_id may name something other than the row.
+    for name in filter(is_id_name, names):
+        if _is_mostly_distinct(spell(sheet.cells[name])):
+            return name
+    return None
+
+
+def warn_of_rounding(sheet: Sheet, name: str, notes: Notes) -> None:
+    """Warns if ids went through a number format that drops digits."""
+    column = sheet.cells[name]
+    if column.dtype.kind == 'f':
+        bits = 24 if column.dtype.itemsize < 8 else 53
+        rounded = column[column.abs() >= 2.0**bits]
+    else:
+        top = spell(column.head(10_000))
+        rounded = top[matches(top, r'\d(?:[.,]\d{1,5})?E\+[1-9]\d')]
+    if len(rounded):
+        notes.warn(
+            f'{sheet.name}, row {rounded.index[0]}: the id in {quote(name)} '
+            f'is {quote(rounded.iloc[0])}, a rounded number, so it may match '
+            f'the wrong node. Save the ids as text or as integers.'
+        )
 
 
 def _is_mostly_distinct(cells: pd.Series) -> bool:

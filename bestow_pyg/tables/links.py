@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 from torch_geometric.data import Data
 
 from bestow_pyg.tables.cells import is_filled, spell_categories
 from bestow_pyg.tables.headers import fold, match_column
+from bestow_pyg.tables.nearest import nearest_earlier, nearest_pairs
 from bestow_pyg.tables.notes import Notes, count, listing, quote
+from bestow_pyg.tables.options import Options, as_names
 
 NUM_NEAREST = 10
 _LINKS = ('link_nearest', 'link_by')
@@ -32,9 +35,10 @@ def apply_links(data: Data, table_options: dict[str, Any] | None) -> Data:
             f'The model was fitted with {wanted}, but the data was read with '
             f'{present}. Read it with like=model.table_options_.'
         )
+    options = Options.from_dict(table_options or {})
     table = getattr(data, 'table', pd.DataFrame())
     columns = {}
-    for name in (*wanted['link_nearest'], *wanted['link_by']):
+    for name in options.link_columns:
         found = match_column(map(str, table), name)
         if found is None:
             raise ValueError(
@@ -43,60 +47,80 @@ def apply_links(data: Data, table_options: dict[str, Any] | None) -> Data:
             )
         columns[name] = table[found]
     data, notes = copy.copy(data), Notes(getattr(data, 'notes', []))
-    add_links(data, pd.DataFrame(columns), notes, **wanted)
+    add_links(data, pd.DataFrame(columns), notes, options)
     data.table_options, data.notes = {**own, **wanted}, list(notes)
     return data
 
 
-def _links(options: dict[str, Any]) -> dict[str, list[str]]:
+def _links(options: dict[str, Any]) -> dict[str, list]:
     return {key: list(options.get(key) or ()) for key in _LINKS}
 
 
-def _folded(links: dict[str, list[str]]) -> list[list[str]]:
-    return [[*map(fold, names)] for names in links.values()]
+def _folded(links: dict[str, list]) -> list[list[list[str]]]:
+    return [
+        [[*map(fold, as_names(key))] for key in keys]
+        for keys in links.values()
+    ]
 
 
 def add_links(
-    data: Data,
-    columns: pd.DataFrame,
-    notes: Notes,
-    link_nearest: Sequence[str],
-    link_by: Sequence[str],
+    data: Data, columns: pd.DataFrame, notes: Notes, options: Options
 ) -> None:
-    """Adds the links to ``data``, in both directions."""
+    """Adds to ``data`` the links that ``options`` ask for."""
     num_rows = len(columns)
-    links: list[np.ndarray] = []
+    time = data.time.cpu().numpy() if 'time' in data else None
+    one_way: list[np.ndarray] = []
+    both_ways: list[np.ndarray] = []
     hidden_ids: list[str] = []
-    if link_nearest:
-        links.append(_nearest(columns[list(link_nearest)], notes))
-    for name in link_by:
-        values = spell_categories(columns[name])
-        shared = is_filled(values) & values.duplicated(keep=False).to_numpy()
-        codes, groups = pd.factorize(values[shared], sort=True)
-        hubs = num_rows + len(hidden_ids) + codes
-        links.append(np.stack([np.flatnonzero(shared), hubs]))
-        # Real ids are trimmed, so none starts with a space.
-        hidden_ids += [f' {name!r}={value}' for value in groups]
-        (notes.append if shared.any() else notes.warn)(
-            f'Linked {count(shared.sum(), "row")} that share a value of '
-            f'{quote(name)}, through {count(len(groups), "hidden node")}.'
+    hidden_types: list[int] = []
+    if options.link_nearest:
+        places = columns[options.link_nearest]
+        pairs = _nearest(places, time, options.spread_ties, notes)
+        (both_ways if time is None else one_way).append(pairs)
+    for place, key in enumerate(options.link_by):
+        # With times, a link must not tell that a later row shares its value.
+        rows, codes, names = _groups(
+            columns[as_names(key)], time is None, notes
         )
-    one_way = torch.from_numpy(np.concatenate(links, axis=1)).long()
-    added = torch.cat([one_way, one_way.flip(0)], dim=1)
-    if data.edge_weight is not None:
-        weights = data.edge_weight
-        usual = weights[weights > 0].median().nan_to_num(1)
-        data.edge_weight = torch.cat([weights, usual.expand(added.size(1))])
-    if data.edge_index is not None:
-        added = torch.cat([data.edge_index, added.to(data.edge_index)], dim=1)
-    data.edge_index, data.num_nodes = added, num_rows
-    if link_by:
-        _add_hidden_nodes(data, hidden_ids)
+        both_ways.append(np.stack([rows, num_rows + len(hidden_ids) + codes]))
+        hidden_ids += names
+        hidden_types += [place] * len(names)
+    links = [*one_way, *both_ways, *(pairs[::-1] for pairs in both_ways)]
+    _add_edges(data, torch.from_numpy(np.concatenate(links, axis=1)).long())
+    data.num_nodes = num_rows
+    if options.link_by:
+        _add_hidden_nodes(data, hidden_ids, hidden_types)
 
 
-def _nearest(columns: pd.DataFrame, notes: Notes) -> np.ndarray:
-    from sklearn.neighbors import NearestNeighbors
+def _groups(
+    columns: pd.DataFrame, shared_only: bool, notes: Notes
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The rows that join a hidden node, which one, and those nodes' ids."""
+    parts = [spell_categories(column) for _, column in columns.items()]
+    filled = np.all([*map(is_filled, parts)], axis=0)
+    values = parts[0]
+    if len(parts) > 1:
+        keys = zip(*parts, strict=True)
+        values = pd.Series([repr(key) for key in keys])
+    shared = filled & values.duplicated(keep=False).to_numpy()
+    linked = shared if shared_only else filled
+    codes, groups = pd.factorize(values[linked], sort=True)
+    (notes.append if shared.any() else notes.warn)(
+        f'Linked {count(shared.sum(), "row")} that share a value of '
+        f'{" and ".join(map(quote, columns))}, through '
+        f'{count(len(groups), "hidden node")}.'
+    )
+    # Real ids are trimmed, so none starts with a space.
+    key = '+'.join(map(repr, columns))
+    return np.flatnonzero(linked), codes, [f' {key}={v}' for v in groups]
 
+
+def _nearest(
+    columns: pd.DataFrame,
+    time: np.ndarray | None,
+    spread_ties: bool,
+    notes: Notes,
+) -> np.ndarray:
     for name, column in columns.items():
         if column.dtype.kind not in 'iuf':
             raise ValueError(
@@ -114,17 +138,20 @@ def _nearest(columns: pd.DataFrame, notes: Notes) -> np.ndarray:
     if k < 1:
         return np.empty((2, 0), dtype=np.int64)
     globe = _on_globe(columns.iloc[rows])
-    search = NearestNeighbors(n_neighbors=k)
-    search.fit(points[rows] if globe is None else globe)
-    nearest = rows[search.kneighbors(return_distance=False)].ravel()
-    low, high = np.sort([rows.repeat(k), nearest], axis=0)
-    pairs = np.unique(low * len(points) + high)
-    distance = 'in a straight line' if globe is None else 'on the globe'
+    places = points[rows] if globe is None else globe
+    if time is None:
+        low, high = np.sort(rows[nearest_pairs(places, k, spread_ties)], 0)
+        distinct = np.unique(low * len(points) + high)
+        pairs = np.stack(np.divmod(distinct, len(points)))
+    else:
+        pairs = rows[nearest_earlier(places, time[rows], k)]
     notes.append(
-        f'Linked each row to its {k} nearest by {listing(columns)}, '
-        f'{distance}: {count(len(pairs), "edge")}.'
+        f'Linked each row to its {k} nearest'
+        f'{"" if time is None else " earlier rows"} by {listing(columns)}, '
+        f'{"in a straight line" if globe is None else "on the globe"}: '
+        f'{count(pairs.shape[1], "edge")}.'
     )
-    return np.stack(np.divmod(pairs, len(points)))
+    return pairs
 
 
 def _on_globe(columns: pd.DataFrame) -> np.ndarray | None:
@@ -140,20 +167,56 @@ def _on_globe(columns: pd.DataFrame) -> np.ndarray | None:
     return np.stack([ring * np.cos(lon), ring * np.sin(lon), np.sin(lat)], 1)
 
 
-def _add_hidden_nodes(data: Data, hidden_ids: list[str]) -> None:
-    num_rows, total = data.num_nodes, data.num_nodes + len(hidden_ids)
-    for key in ('x', 'y', 'train_mask', 'val_mask', 'test_mask'):
+def _add_edges(data: Data, added: Tensor) -> None:
+    size = added.size(1)
+    if data.edge_weight is not None:
+        weights = data.edge_weight
+        # The median would tell an early row something about later edges.
+        is_timed = 'time' in data or 'edge_time' in data
+        usual = weights[(weights > 0) & (not is_timed)].median().nan_to_num(1)
+        data.edge_weight = _padded(weights, size, usual.item())
+    for key in ('edge_time', 'edge_attr'):
         if key in data:
-            value = data[key]
-            gap = torch.nan if value.is_floating_point() else -1
-            padding = value.new_full(
-                (len(hidden_ids), *value.shape[1:]), gap if key == 'y' else 0
-            )
-            data[key] = torch.cat([value, padding])
+            data[key] = _padded(_as_float(data[key]), size, torch.nan)
+    if 'edge_table' in data:
+        data.edge_table = _padded_table(data.edge_table, size)
+    if data.edge_index is not None:
+        added = torch.cat([data.edge_index, added.to(data.edge_index)], dim=1)
+    data.edge_index = added
+
+
+def _add_hidden_nodes(
+    data: Data, hidden_ids: list[str], hidden_types: Sequence[int]
+) -> None:
+    num_rows, size = data.num_nodes, len(hidden_ids)
+    for key in ('x', 'train_mask', 'val_mask', 'test_mask'):
+        if key in data:
+            data[key] = _padded(data[key], size, 0)
+    if 'y' in data:
+        gap = torch.nan if data.y.is_floating_point() else -1
+        data.y = _padded(data.y, size, gap)
+    for key in ('time', 'known_at'):
+        if key in data:
+            data[key] = _padded(_as_float(data[key]), size, torch.nan)
     if 'text' in data:
-        data.text = [*data.text, *[''] * len(hidden_ids)]
+        data.text = [*data.text, *[''] * size]
     if 'node_id' in data:
         data.node_id = [*data.node_id, *hidden_ids]
-    data.table = data.table.reset_index(drop=True).reindex(range(total))
-    data.hidden_mask = torch.arange(total) >= num_rows
-    data.num_nodes = total
+    data.table = _padded_table(data.table, size)
+    data.hidden_type = torch.cat(
+        [torch.full((num_rows,), -1), torch.tensor(hidden_types).long()]
+    )
+    data.hidden_mask = data.hidden_type >= 0
+    data.num_nodes = num_rows + size
+
+
+def _as_float(values: Tensor) -> Tensor:
+    return values if values.is_floating_point() else values.double()
+
+
+def _padded(values: Tensor, size: int, gap: float) -> Tensor:
+    return torch.cat([values, values.new_full((size, *values.shape[1:]), gap)])
+
+
+def _padded_table(table: pd.DataFrame, size: int) -> pd.DataFrame:
+    return table.reset_index(drop=True).reindex(range(len(table) + size))

@@ -1,6 +1,7 @@
 """From a sheet's cells to typed columns."""
 
 import copy
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,10 +28,15 @@ from bestow_pyg.tables.notes import (
 )
 from bestow_pyg.tables.numbers import Numbers, read_numbers
 from bestow_pyg.tables.sheets import Sheet
+from bestow_pyg.tables.spellings import TRUTH_VALUES
 
 # With this share of numbers or dates in a column, the rest are mistakes.
 _MOST = 0.75
 _FEW_VALUES = 20
+_DATE_NAME = re.compile(
+    r'(?i:(?<![a-z])(date|datum|fecha|timestamp|day|dob|created|updated)'
+    r'(?![a-z])|birth(date|day)|datum$|[_ ](at|on)$)|[a-z]Date'
+)
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,12 @@ class Parser:
             dated = dates.looks_like_date(cells)
             if dated.sum() > fits.sum():
                 kind, fits = 'date', dated
+        if fits.all() and _DATE_NAME.search(name) and self.holds_serials(name):
+            self.notes.warn(
+                f'{self._cell(name, cells.index[0])}, which is read as a '
+                f"number but looks like a spreadsheet's count of days. Pass "
+                f"{type_option(name, 'date')}, or the type 'number'."
+            )
         if fits.all() or _are_mistakes(cells, fits):
             return kind
         if fits.mean() >= 0.5:
@@ -100,6 +112,14 @@ class Parser:
                 f'{type_option(name, kind)}.'
             )
         return infer_column_type(cells)
+
+    def holds_serials(self, name: str) -> bool:
+        """Whether the column could be dates that lost their format."""
+        column = self.sheet.cells[name]
+        if column.dtype.kind == 'M':
+            return False
+        cells = spell(column)
+        return dates.are_serials(cells[~is_gap(cells)])
 
     def parse(self, name: str, kind: ColumnType, strict: bool) -> pd.Series:
         """The column as ``kind``. Unless ``strict``, misfits become gaps."""
@@ -130,6 +150,8 @@ class Parser:
         else:
             numbers = read_numbers(column)
             values = numbers.by_mark[self._decimal_mark(name, numbers)]
+            if not strict and np.isnan(values).all():
+                values = _as_flags(column, otherwise=values)
             self._check_misfits(name, 'number', np.isnan(values), strict)
             if numbers.unit:
                 how = 'as hundredths' if numbers.unit == '%' else 'without it'
@@ -192,6 +214,8 @@ class Parser:
         column = self.sheet.cells[name]
         if column.dtype.kind == 'M':
             return pd.to_datetime(column, utc=True).dt.tz_localize(None)
+        if self.holds_serials(name):
+            return dates.read_serials(spell(column))
         cells, order = spell(column), None
         if (unordered := dates.needs_order(cells)).any():
             order = self.given.date_order or dates.find_order(cells)
@@ -244,6 +268,13 @@ class Parser:
     def _cell(self, name: str, row: int) -> str:
         value = quote(self.sheet.cells.at[row, name])
         return f'{self.sheet.name}, row {row}: {quote(name)} is {value}'
+
+
+def _as_flags(column: pd.Series, otherwise: np.ndarray) -> np.ndarray:
+    """Words for yes and no as 1 and 0, if the column has no others."""
+    cells = spell(column).str.lower()
+    flags = cells.map(TRUTH_VALUES).to_numpy(float, na_value=np.nan)
+    return flags if (is_gap(cells) | ~np.isnan(flags)).all() else otherwise
 
 
 def _are_mistakes(cells: pd.Series, fits: np.ndarray) -> bool:

@@ -3,26 +3,53 @@
 from dataclasses import dataclass
 
 import pandas as pd
+import psutil
 
 from bestow_pyg.data.limits import MAX_COLUMNS
 from bestow_pyg.tables.cells import spell_value
 
 COMMENT_MARKS = ('#', '%')
+_MEMORY_PER_FILE_BYTE = 10
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table's cells, indexed by the row numbers that its author sees."""
+    """A table's cells, indexed by the row numbers that its author sees.
+
+    Attributes:
+        index: A frame's unnamed integer index, unless it is 0, 1, 2 and so on.
+    """
 
     name: str
     cells: pd.DataFrame
     has_names: bool = False
     separator: str | None = None
+    index: pd.Series | None = None
 
     @property
     def has_types(self) -> bool:
         """Whether the cells came with types, as a text file's do not."""
         return self.separator is None
+
+
+def named_sheet(
+    name: str, frame: pd.DataFrame, index: pd.Index | None = None
+) -> Sheet:
+    """A frame as a sheet, with its rows numbered from 1."""
+    numbers = pd.RangeIndex(1, len(frame) + 1)
+    labels = None if index is None else pd.Series(index, numbers)
+    return Sheet(name, frame.set_axis(numbers), has_names=True, index=labels)
+
+
+def check_memory(name: str, size: int) -> None:
+    needed = size * _MEMORY_PER_FILE_BYTE
+    free = psutil.virtual_memory().available
+    if needed > free:
+        raise MemoryError(
+            f'Reading {name} needs about {needed / 2**30:.1f} GiB or more, '
+            f'but {free / 2**30:.1f} GiB is free. Use fewer rows or columns, '
+            f'or build a Data object from arrays.'
+        )
 
 
 def check_width(name: str, width: int) -> None:

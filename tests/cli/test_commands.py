@@ -8,11 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 
-from bestow_pyg import StackedEnsemble
+from bestow_pyg import StackedEnsemble, read_tables
 from bestow_pyg.cli import main
 
 COLUMN = '<img src=x onerror="document.title=1">[/b]$x^{$'
@@ -165,6 +166,47 @@ def test_demo_gains_from_the_graph_and_its_tables_refit(tmp_path, monkeypatch):
     table = pd.read_csv('predictions.csv')
     assert table['prediction'].between(table['lower'], table['upper']).all()
     assert Path('homes.csv').exists()
+
+
+def test_a_graph_file_needs_no_other(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    graph = nx.karate_club_graph()
+    truth = [graph.nodes[node]['club'] for node in graph]
+    for node in 3, 5, 26, 29:
+        graph.nodes[node]['club'] = 'unknown'
+    nx.write_graphml(graph, 'graph.graphml')
+    status, _, err = bestow(
+        *('fit', 'graph.graphml', '--target', 'club', '--preset', 'fast'),
+        *('--unlabelled', 'unknown', '--no-importance'),
+    )
+    assert status == 0, err
+    assert bestow('predict', 'run', 'graph.graphml')[0] == 0
+    table = pd.read_csv('predictions.csv')
+    assert table['id'].tolist() == list(graph)
+    assert (table['prediction'] == truth)[[3, 5, 26, 29]].all()
+
+
+def test_flags_reach_the_reader(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path('n.csv').write_text('id,t,fee,a,b\n0,1,5,1,0\n1,2,6,0,\n2,4,7,1,1\n')
+    Path('e.csv').write_text('0,1,2,3,4\n1,2,3,9,x\n')
+    seen = []
+    monkeypatch.setattr(
+        'bestow_pyg.cli.runs.run_fit',
+        lambda options, *_: seen.append(read_tables(**options)),
+    )
+    status, _, err = bestow(
+        *('fit', 'n.csv', 'e.csv', '--target', 'a', '--target', 'b'),
+        *('--time', 't', '--known-at', 10, '--known-later', 'fee'),
+        *('--edge-header', '--edge-format', 'pairs', '--edge-time', 2),
+        *('--edge-features', '3,4'),
+    )
+    assert status == 0, err
+    (data,) = seen
+    assert (data.task, data.target_names) == ('multilabel', ['a', 'b'])
+    assert data.known_at.tolist() == [11, 12, 14]
+    assert (data.known_later, data.edge_time.tolist()) == (['fee'], [3])
+    assert data.edge_table.to_dict('records') == [{'3': 9, '4': 'x'}]
 
 
 def test_a_cluster_gives_the_same_predictions(orders, tmp_path):

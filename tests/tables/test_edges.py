@@ -102,15 +102,6 @@ def test_numbered_columns_are_not_an_edge(read):
     assert read('id\n0\n1\n2\n', edges).edge_index.tolist() == [[2, 2], [1, 0]]
 
 
-@pytest.mark.parametrize(
-    ('edges', 'form'),
-    [('0,1,0,0,1\n' * 5, 'matrix'), ('0,1,2\n1,0\n2,0,4\n', 'list')],
-)
-def test_adjacency_is_not_taken_for_edges(read, edges, form):
-    with pytest.raises(ValueError, match=f'adjacency {form}'):
-        read('id\n0\n1\n2\n3\n4\n', edges)
-
-
 def test_no_edges(read):
     with pytest.warns(TableWarning, match='holds no edges'):
         assert read(NODES, 'from,to\n').edge_index.shape == (2, 0)

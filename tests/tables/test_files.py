@@ -7,7 +7,7 @@ import pytest
 
 from bestow_pyg import read_tables
 from bestow_pyg.data import limits
-from bestow_pyg.tables import delimited, files
+from bestow_pyg.tables import delimited
 
 CLEAN = 'id,city,area,price\na,Köln,1200.5,3.5\nb,Nîmes,-80,\nc,Köln,,7\n'
 EUROPEAN = (
@@ -142,6 +142,6 @@ def test_limits(read, monkeypatch):
     with pytest.raises(ValueError, match='limit is 2,000 classes'):
         read_tables(pd.DataFrame({'y': labels}), target='y')
     little = SimpleNamespace(available=100)
-    monkeypatch.setattr(files.psutil, 'virtual_memory', lambda: little)
+    monkeypatch.setattr('psutil.virtual_memory', lambda: little)
     with pytest.raises(MemoryError, match='is free'):
         read(CLEAN)

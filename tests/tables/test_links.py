@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.metrics.pairwise import euclidean_distances, haversine_distances
+from sklearn.neighbors import NearestNeighbors
 
 from bestow_pyg import read_tables
 from bestow_pyg.tables import TableWarning, apply_links
@@ -58,3 +59,44 @@ def test_links_are_repeated_on_data_read_without_them(read):
     assert apply_links(plain, plain.table_options) is plain
     with pytest.raises(ValueError, match="links rows by 'device'"):
         apply_links(read(ORDERS, drop='device'), fitted.table_options)
+
+
+def test_rows_that_agree_on_several_columns(read):
+    text = 'id,a,b\nv,1,x\nw,1,y\nx,1,x\ny,2,y\nz,1,\n'
+    for keys in [('a', 'B'), 'b'], 'a+b,b':
+        data = read(text, link_by=keys)
+        assert {(u, v) for u, v in pairs(data) if u < v} == {
+            (0, 5),
+            (2, 5),
+            (0, 6),
+            (2, 6),
+            (1, 7),
+            (3, 7),
+        }
+        assert data.hidden_type.tolist() == [-1] * 5 + [0, 1, 1]
+    for again in (
+        read(text, like=data.table_options),
+        apply_links(read(text), data.table_options),
+    ):
+        assert torch.equal(again.edge_index, data.edge_index)
+        assert torch.equal(again.hidden_type, data.hidden_type)
+
+
+def test_many_rows_in_one_place_are_linked_evenly():
+    x = np.r_[np.zeros(300), np.ones(200), [0.4, 5, 5]]
+    data = read_tables(pd.DataFrame({'x': x}), link_nearest='x')
+    source, target = data.edge_index.numpy()
+    for row in range(len(x)):
+        expected = np.sort(np.abs(np.delete(x, row) - x[row]))[:10]
+        found = np.sort(np.abs(x[target[source == row]] - x[row]))[:10]
+        assert found.tolist() == expected.tolist()
+    assert np.bincount(source).max() <= 22
+
+
+def test_a_saved_model_keeps_its_way_with_ties():
+    x = np.arange(60.0) % 2
+    like = {'link_nearest': ['x'], 'column_types': {'x': 'number'}}
+    nearest = NearestNeighbors(n_neighbors=10).fit(x[:, None]).kneighbors()[1]
+    expected = {(i, j) for i, row in enumerate(nearest.tolist()) for j in row}
+    data = read_tables(pd.DataFrame({'x': x}), like=like)
+    assert pairs(data) == expected | {(j, i) for i, j in expected}
