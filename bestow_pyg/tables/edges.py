@@ -88,7 +88,11 @@ def add_edges(
         weights = _find_weights(parser, ends, features)
     if weights is not None:
         values = _read_weights(parser, weights)[known]
-        data.edge_weight = torch.from_numpy(values).float()
+        # Weights that float32 cannot hold stay as they are.
+        fits = 1e-30 < values.max(initial=0) < 1e30 or not values.any()
+        data.edge_weight = torch.tensor(
+            values, dtype=torch.float32 if fits else None
+        )
     time_column, times = None, None
     if options.edge_time is not None:
         time_column = find_edge_column(

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import pandas as pd
-import psutil
 
 from bestow_pyg.data.limits import MAX_COLUMNS
+from bestow_pyg.free_memory import free_host_bytes
 from bestow_pyg.tables.cells import spell_value
 
 COMMENT_MARKS = ('#', '%')
@@ -43,7 +43,7 @@ def named_sheet(
 
 def check_memory(name: str, size: int) -> None:
     needed = size * _MEMORY_PER_FILE_BYTE
-    free = psutil.virtual_memory().available
+    free = free_host_bytes()
     if needed > free:
         raise MemoryError(
             f'Reading {name} needs about {needed / 2**30:.1f} GiB or more, '
