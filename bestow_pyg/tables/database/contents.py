@@ -16,7 +16,9 @@ from bestow_pyg.tables.database.saved import SavedTable
 from bestow_pyg.tables.nodes import read_features
 from bestow_pyg.tables.notes import count, listing, quote
 from bestow_pyg.tables.options import Options
-from bestow_pyg.tables.times import Times, read_known_at, read_time
+from bestow_pyg.tables.times import Times, read_known_at
+from bestow_pyg.tables.timing import read_declared_time
+from bestow_pyg.tables.vectors import widths_of
 
 MOST_LINK_CATEGORIES = 255
 
@@ -27,6 +29,7 @@ class Contents:
 
     columns: pd.DataFrame
     types: dict[str, ColumnType]
+    categories: dict[str, list[str]]
     known_later: list[str]
     x: torch.Tensor | None
     time: Times | None
@@ -48,18 +51,34 @@ def read_contents(
     else:
         declared = layout.column_types
         names = [n for n in saved.layout.column_types if n not in jobs]
-    features = read_features(
-        parser, names, Options(column_types=declared), saved is not None
+    options = Options(
+        column_types=declared,
+        categories=saved.categories if saved else {},
+        known_later=layout.known_later,
     )
-    later = [name for name in layout.known_later if name in features.table]
-    x = _read_matrix(table, saved)
-    return Contents(features.table, features.types, later, x, time, known_at)
+    features = read_features(parser, names, options, saved is not None)
+    later = [
+        name
+        for name in features.table
+        if {name, *widths_of([name])} & set(layout.known_later)
+    ]
+    return Contents(
+        features.table,
+        features.types,
+        features.categories,
+        later,
+        _read_matrix(table, saved),
+        time,
+        known_at,
+    )
 
 
 def _read_times(table: OpenTable) -> tuple[Times | None, Times | None]:
     layout, parser = table.layout, table.parser
-    time = read_time(parser, layout.time) if layout.time else None
-    known_at = None
+    time = known_at = None
+    if layout.time:
+        declared = layout.column_types.get(layout.time)
+        time = read_declared_time(parser, layout.time, declared)
     if layout.known_at is not None:
         known_at = read_known_at(parser, layout.known_at, time)
     if layout.known_later and time is None:

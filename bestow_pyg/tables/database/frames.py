@@ -19,7 +19,10 @@ _NULLABLE = {
     pa.from_numpy_dtype(dtype.numpy_dtype): dtype
     for dtype in map(
         pd.api.types.pandas_dtype,
-        [f'{u}Int{bits}' for u in ('', 'U') for bits in (8, 16, 32, 64)],
+        [
+            'boolean',
+            *(f'{u}Int{n}' for u in ('', 'U') for n in (8, 16, 32, 64)),
+        ],
     )
 }
 _DAYS = pd.ArrowDtype(pa.date32())
@@ -36,11 +39,7 @@ def as_pandas(source: Any) -> pd.DataFrame | None:
         frame = frame.collect()
     if not isinstance(frame, narwhals.DataFrame):
         return None
-    table = frame.to_arrow()
-    # Only a column with gaps needs a nullable type.
-    gappy = {column.type for column in table.columns if column.null_count}
-    dtypes = {kind: _NULLABLE[kind] for kind in gappy if kind in _NULLABLE}
-    return table.to_pandas(types_mapper={**dtypes, pa.date32(): _DAYS}.get)
+    return _from_arrow(frame.to_arrow())
 
 
 def with_native_types(frame: pd.DataFrame) -> pd.DataFrame:
@@ -87,10 +86,13 @@ def _native(column: pd.Series) -> pd.Series:
             column, kind = pd.Series(whole, column.index, object), 'integer'
         if kind in ('decimal', 'floating', 'mixed-integer-float'):
             return column.astype('Float64').astype(float)
-        if kind in ('integer', 'boolean'):
-            gaps = column.isna().any()
-            dtypes = ('Int64', int) if kind == 'integer' else ('boolean', bool)
-            return column.astype(dtypes[0] if gaps else dtypes[1])
+        if kind in ('integer', 'boolean') or (
+            kind == 'date' and {*map(type, column.dropna())} == {datetime.date}
+        ):
+            values = pa.array(column.to_numpy(), from_pandas=True)
+            return _from_arrow(pa.table({'': values}))[''].set_axis(
+                column.index
+            )
         if kind == 'datetime':
             zoned = {value.tzinfo is not None for value in column.dropna()}
             if len(zoned) == 1:
@@ -98,3 +100,10 @@ def _native(column: pd.Series) -> pd.Series:
     except (ArithmeticError, ValueError, TypeError):
         pass  # Values past the type's range stay as they came.
     return column
+
+
+def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    # Only a column with gaps needs a nullable type.
+    gappy = {column.type for column in table.columns if column.null_count}
+    dtypes = {kind: _NULLABLE[kind] for kind in gappy if kind in _NULLABLE}
+    return table.to_pandas(types_mapper={**dtypes, pa.date32(): _DAYS}.get)

@@ -14,13 +14,13 @@ from bestow_pyg.tables.database.contents import (
     read_contents,
 )
 from bestow_pyg.tables.database.keys import check_key
-from bestow_pyg.tables.database.opened import OpenTable
-from bestow_pyg.tables.database.proposed_links import PROPOSED
+from bestow_pyg.tables.database.opened import PROPOSED, OpenTable
 from bestow_pyg.tables.database.relations import follow, warn_of_unreached
 from bestow_pyg.tables.database.saved import Saved, SavedTable
 from bestow_pyg.tables.database.survey import Request, Survey
 from bestow_pyg.tables.database.targets import add_target
 from bestow_pyg.tables.notes import Notes, quote
+from bestow_pyg.tables.options import Options
 from bestow_pyg.tables.times import Times, check_alike
 
 # A HeteroData cannot have a node type and an attribute of one name.
@@ -66,12 +66,11 @@ def build_graph(found: Survey, request: Request, notes: Notes) -> HeteroData:
 
     saved = like or Saved(
         {
-            name: _save(table, contents[name], found)
+            name: _save(table, contents[name], found, request.options)
             for name, table in tables.items()
         },
         found.predicted,
         time_kind=next((t.kind for t in times if t.kind), None),
-        encoding=request.encoding,
     )
     if found.predicted is not None:
         store = data[_node_type(found.predicted)]
@@ -215,7 +214,9 @@ def _warn_of_hidden_rows(
                 )
 
 
-def _save(table: OpenTable, contents: Contents, found: Survey) -> SavedTable:
+def _save(
+    table: OpenTable, contents: Contents, found: Survey, given: Options
+) -> SavedTable:
     layout = table.layout
     held = _referenced(table, found)
     needed = [*(layout.key or ()), *layout.link_columns, *held]
@@ -227,18 +228,25 @@ def _save(table: OpenTable, contents: Contents, found: Survey) -> SavedTable:
         needed, optional = needed + optional, []
     used = {*needed, *optional, *contents.types}
     conventions = table.parser.found
+    time_type = {
+        name: kind
+        for name, kind in layout.column_types.items()
+        if name == layout.time
+    }
     return SavedTable(
         replace(
             layout,
             known_later=contents.known_later,
             drop=[],
-            column_types=contents.types,
+            column_types=contents.types | time_type,
         ),
         list(dict.fromkeys(needed)),
         optional,
         [name for name in table.columns if name not in used],
         0 if contents.x is None else contents.x.size(1),
         table.sheet.separator,
-        conventions.decimal,
-        conventions.date_order,
+        conventions.decimal or given.decimal,
+        conventions.date_order or given.date_order,
+        given.encoding,
+        contents.categories,
     )

@@ -55,6 +55,8 @@ def make_labels(
     at: Any = None,
     decimal: str | None = None,
     date_order: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """For each entity and time, a summary of its events in the next while.
 
@@ -74,7 +76,8 @@ def make_labels(
         at: A frame of entities and times, which are the rows of the answer;
             or a list of times, each for the entities seen by then. By default
             the last event's time, and each whole horizon before it.
-        decimal: As in :func:`read_tables`, like ``date_order``.
+        decimal: As in :func:`read_tables`, like ``date_order``,
+            ``separator`` and ``encoding``.
 
     Returns:
         A frame with the ``by`` and ``time`` columns under their own names,
@@ -86,7 +89,13 @@ def make_labels(
         )
     if value is None and how not in ('any', 'count'):
         raise ValueError(f'how={how!r} needs value=, the column to summarise.')
-    notes, options = Notes(), Options(decimal=decimal, date_order=date_order)
+    notes = Notes()
+    options = Options(
+        decimal=decimal,
+        date_order=date_order,
+        separator=separator,
+        encoding=encoding,
+    )
     dated = _open('events', events, names_of(by), time, options, notes)
     if clash := {'label', 'known_at'} & {*dated.by, dated.time}:
         raise ValueError(
@@ -141,8 +150,10 @@ def _open(
     options: Options,
     notes: Notes,
 ) -> _Dated:
-    sheet, is_typed = open_sheet(name, source, [time, *by], notes)
-    parser = make_parser(sheet, notes, options)
+    sheet, is_typed = open_sheet(
+        name, source, [time, *by], notes, options, Options()
+    )
+    parser = make_parser(sheet, notes, options, Options())
     by = find_columns(sheet, by, 'for by')
     time = find_column(sheet, time, 'for the time')
     times, column = read_time(parser, time), sheet.cells[time]

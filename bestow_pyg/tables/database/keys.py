@@ -49,8 +49,7 @@ class Ids:
 
 def read_ids(parser: Parser, name: str, is_typed: bool) -> Ids:
     column = parser.sheet.cells[name]
-    if _holds_dates(column):
-        times = read_time(parser, name)
+    if (times := _as_dates(parser, name)) is not None:
         codes, ticks = pd.factorize(np.round(times.seconds * 1e6))
         values = pd.Index(ticks.astype(np.int64).astype('datetime64[us]'))
         return Ids(codes, values, is_typed, times)
@@ -159,11 +158,17 @@ def match(key: Ids, foreign: Ids) -> np.ndarray:
     return places
 
 
-def _holds_dates(column: pd.Series) -> bool:
+def _as_dates(parser: Parser, name: str) -> Times | None:
+    """The column as times, unless it holds codes that only resemble them."""
+    column = parser.sheet.cells[name]
     if column.dtype.kind in 'Miufb':
-        return column.dtype.kind == 'M'
+        return read_time(parser, name) if column.dtype.kind == 'M' else None
     cells = spell(column.head(1_000))
     cells = cells[~is_gap(cells)]
-    # A code such as 12-03-44 only looks like a date.
     dated = looks_like_date(cells) & matches(cells, r'.*(?:1[89]|20)\d\d.*')
-    return len(cells) > 0 and bool(dated.all())
+    if cells.empty or not dated.all():
+        return None
+    try:
+        return read_time(parser, name)
+    except ValueError:
+        return None

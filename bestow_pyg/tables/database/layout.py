@@ -1,20 +1,17 @@
 """The job of each column of one table, as plain values."""
 
-import datetime
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from bestow_pyg.data.columns import ColumnType
 from bestow_pyg.tables.database.table import Table
 from bestow_pyg.tables.headers import find_column, match_column
+from bestow_pyg.tables.nodes import split_names
 from bestow_pyg.tables.notes import listing, quote
-from bestow_pyg.tables.options import Options
+from bestow_pyg.tables.options import Options, as_delay, as_names
 from bestow_pyg.tables.sheets import Sheet
-from bestow_pyg.tables.times import Delay, known_at_column
+from bestow_pyg.tables.times import known_at_column
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,7 @@ class Layout:
         if table.links is not None:
             said['links'] = _read_links(table.links)
         if table.known_at is not None:
-            said['known_at'] = _plain_delay(table.known_at)
+            said['known_at'] = as_delay(table.known_at)
         return replace(self, **said)
 
     def resolved(self, sheet: Sheet) -> 'Layout':
@@ -93,12 +90,8 @@ class Layout:
 
 
 def names_of(value: object) -> list[str]:
-    """One name or several, as a list."""
-    if value is None or value is False:
-        return []
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        return [*map(str, value)]
-    return [str(value)]
+    """One name or several, as a list. ``False`` is none."""
+    return [] if value is False else as_names(value)
 
 
 def find_columns(sheet: Sheet, names: list[str], purpose: str) -> list[str]:
@@ -106,7 +99,7 @@ def find_columns(sheet: Sheet, names: list[str], purpose: str) -> list[str]:
     found = (
         find_column(sheet, part, purpose)
         for name in names
-        for part in ([name] if name in sheet.cells else name.split(','))
+        for part in split_names(sheet, name, ',')
     )
     return list(dict.fromkeys(found))
 
@@ -142,9 +135,3 @@ def _read_links(links: Mapping[Any, Any]) -> list[Link]:
         held = [name for item in rest for name in names_of(item)]
         found.append(Link(names_of(columns), str(parent), held))
     return found
-
-
-def _plain_delay(delay: Delay) -> str | float:
-    if isinstance(delay, datetime.timedelta | np.timedelta64):
-        return str(pd.Timedelta(delay))
-    return delay if isinstance(delay, str) else float(delay)

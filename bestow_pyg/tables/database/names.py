@@ -36,6 +36,11 @@ def is_id(column: str) -> bool:
     return parts[-1] in _ID_WORDS or parts[0] in _ID_WORDS[:3]
 
 
+def may_be_id(column: str) -> bool:
+    """As :func:`is_id`, but with ``userid`` too, though not ``grid``."""
+    return is_id(column) or bool(re.fullmatch('.{4,}id', fold(column)))
+
+
 def is_generic(column: str) -> bool:
     """Whether any table might call its own key this."""
     return fold(column) in (*_CODE_WORDS, 'name', 'index', 'rowid', 'column1')

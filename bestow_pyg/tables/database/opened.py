@@ -24,6 +24,8 @@ from bestow_pyg.tables.options import Options
 from bestow_pyg.tables.parsing import Conventions, Parser
 from bestow_pyg.tables.sheets import Sheet, first_rows
 
+PROPOSED, CATALOGUE = 'proposed', 'from the catalogue'
+
 
 @dataclass
 class OpenTable:
@@ -110,8 +112,8 @@ def open_sheet(
     source: Any,
     anchors: list[str],
     notes: Notes,
-    encoding: str | None = None,
-    separator: str | None = None,
+    given: Options,
+    earlier: Options,
 ) -> tuple[Sheet, bool]:
     """The table under the header that holds one of ``anchors``.
 
@@ -122,7 +124,10 @@ def open_sheet(
         # The note on which sheet was opened would only repeat the path.
         is_sheet = not os.path.exists(source) and '#' in os.fspath(source)
         told = Notes() if is_sheet else notes
-        sheet = load(source, name, told, encoding, separator)
+        encoding = given.encoding or earlier.encoding
+        sheet = load(
+            source, name, told, encoding, given.separator, earlier.separator
+        )
         if is_sheet:
             sheet = replace(sheet, name=os.path.basename(source))
     elif (frame := as_pandas(source)) is not None:
@@ -145,10 +150,10 @@ def open_sheet(
 
 
 def make_parser(
-    sheet: Sheet, notes: Notes, given: Options, earlier: Options | None = None
+    sheet: Sheet, notes: Notes, given: Options, earlier: Options
 ) -> Parser:
     usual = Conventions()
-    if earlier is not None and earlier.separator == sheet.separator:
+    if earlier.separator == sheet.separator:
         usual = Conventions(earlier.decimal, earlier.date_order)
     told = Conventions(given.decimal, given.date_order)
     return LongParser(sheet, notes, told, usual)

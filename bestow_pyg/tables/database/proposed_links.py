@@ -1,34 +1,23 @@
-"""Keys and foreign keys, proposed from names and values."""
+"""Foreign keys, proposed from names and values."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bestow_pyg.tables.database import names
 from bestow_pyg.tables.database.keys import Ids, match
 from bestow_pyg.tables.database.layout import Link
-from bestow_pyg.tables.database.opened import OpenTable
+from bestow_pyg.tables.database.opened import PROPOSED, OpenTable
 from bestow_pyg.tables.headers import fold
 
-PROPOSED = 'proposed'
 _SAMPLE_SIZE = 2_000
 # Small whole numbers fall inside any short key by chance.
 _LONG_KEY = 50
-
-
-def propose_keys(
-    tables: Mapping[str, OpenTable], reserved: Mapping[str, Collection[str]]
-) -> None:
-    """Decides each undecided key, from the columns not ``reserved``."""
-    for name, table in tables.items():
-        if table.layout.key is None:
-            others = [other for other in tables.values() if other is not table]
-            taken = {*reserved[name], *table.layout.link_columns}
-            free = [column for column in table.columns if column not in taken]
-            key = _named_key(table, free, others)
-            key = key or _unique_column(table, free, others)
-            table.decide(PROPOSED, key=[key] if key else [])
 
 
 def propose_links(
@@ -41,8 +30,9 @@ def propose_links(
         for name, table in tables.items()
         if table.layout.links is None
     }
+    by_name = _by_possible_name(parents)
     found = {
-        name: {c: _by_name(tables[name], c, parents) for c in columns}
+        name: {c: _by_name(tables[name], c, by_name) for c in columns}
         for name, columns in free.items()
     }
     named = {parent for links in found.values() for parent in links.values()}
@@ -59,98 +49,32 @@ def propose_links(
         table.decide(PROPOSED, links=links)
 
 
-def _named_key(
-    table: OpenTable, free: list[str], others: list[OpenTable]
-) -> str | None:
-    """A column named as this table's id. A few repeats are then errors."""
-    by_name = {fold(column): column for column in free}
-    for name in ('id', 'uuid', *names.key_names(table.name)):
-        if (column := by_name.get(name)) is None:
-            continue
-        ids, rows = table.ids(column), len(table)
-        is_id = names.is_id(column) or name.endswith('id')
-        if not is_id and not _is_shared(column, others) and column != free[0]:
-            continue
-        fewest = _fewest_distinct(rows) if is_id else rows
-        if len(ids.values) >= fewest and not _is_measured(ids):
-            return column
-    return None
-
-
-def _unique_column(
-    table: OpenTable, free: list[str], others: list[OpenTable]
-) -> str | None:
-    """A column of distinct codes that is first, or that others also have."""
-    foreign = {n for other in others for n in names.key_names(other.name)}
-    firsts = {fold(name) for other in others for name in other.columns[:1]}
-    for column in free:
-        is_first = column == table.columns[0]
-        is_shared = _is_shared(column, others)
-        is_source = is_shared and fold(column) not in firsts
-        top = table.sheet.cells[column].head(_SAMPLE_SIZE)
-        if (
-            not (is_first or is_source)
-            or not foreign.isdisjoint(names.endings(column))
-            or names.is_edge_end(column)
-            or top.nunique() < _fewest_distinct(len(top))
-        ):
-            continue
-        ids = table.ids(column)
-        if ids.kind == 'dates' or _is_measured(ids):
-            continue
-        is_code = ids.kind == 'text' and not any(
-            ' ' in value for value in ids.values[:_SAMPLE_SIZE]
-        )
-        is_named = not names.is_generic(column)
-        if not ids.is_unique:
-            # Other tables look their codes up here, so a repeat is a fault.
-            is_id = is_code or names.is_id(column)
-            is_key = is_first and is_source and is_named and is_id
-            if is_key and len(ids.values) >= _fewest_distinct(len(table)):
-                return column
-        elif (is_code and (is_first or is_named)) or (
-            is_first and (is_shared or names.is_id(column))
-        ):
-            return column
-    return None
-
-
-def _fewest_distinct(rows: int) -> float:
-    """With fewer distinct values than this, a column was never a key."""
-    return min(0.9 * rows, rows - 1) if rows > 2 else rows
-
-
-def _is_shared(column: str, others: list[OpenTable]) -> bool:
-    return any(fold(column) in map(fold, other.columns) for other in others)
-
-
-def _is_measured(ids: Ids) -> bool:
-    return ids.values.dtype.kind == 'f' and len(ids.values) > 0
-
-
 def _key_of(table: OpenTable) -> str:
     assert table.layout.key
     return table.layout.key[0]
 
 
+def _by_possible_name(parents: list[OpenTable]) -> dict[str, list[OpenTable]]:
+    """For each folded name, the tables that such a column may link to."""
+    for_table, for_key = defaultdict(list), defaultdict(list)
+    # Of tables that share a key, the one with most rows is the parent.
+    for parent in sorted(parents, key=len, reverse=True):
+        for name in names.key_names(parent.name):
+            for_table[name].append(parent)
+        if not names.is_generic(_key_of(parent)):
+            for_key[fold(_key_of(parent))].append(parent)
+    return {**for_key, **for_table}
+
+
 def _by_name(
-    table: OpenTable, column: str, parents: list[OpenTable]
+    table: OpenTable, column: str, parents: Mapping[str, list[OpenTable]]
 ) -> str | None:
     """The table that the column is named after, if the values allow it."""
     for dropped, ending in enumerate(names.endings(column)):
-        is_id = names.is_id(column) or ending.endswith('id')
-        for_table = [p for p in parents if ending in names.key_names(p.name)]
-        for_key = [
-            parent
-            for parent in parents
-            if ending == fold(_key_of(parent))
-            and not names.is_generic(_key_of(parent))
-        ]
-        # Of tables that share a key, the one with most rows is the parent.
-        for parent in for_table or sorted(for_key, key=len, reverse=True):
+        for parent in parents.get(ending, ()):
             if parent is table and [column] == table.layout.key:
                 return None
-            if _is_link(table, column, parent, is_id, is_whole=not dropped):
+            if _is_link(table, column, parent, is_whole=not dropped):
                 return parent.name
     return None
 
@@ -159,13 +83,13 @@ def _is_link(
     table: OpenTable,
     column: str,
     parent: OpenTable,
-    is_id: bool,
     is_whole: bool,
 ) -> bool:
     """Whether a column named after ``parent`` holds its key.
 
     ``is_whole`` says that the name has no other words in front.
     """
+    is_id = names.may_be_id(column)
     if is_whole and (is_id or not len(table)):
         # If its values do not match, that is reported as a fault.
         return True
@@ -193,10 +117,12 @@ def _by_values(
     cells = table.sheet.cells[column]
     if names.is_generic(column) or not (is_hinted or cells.dtype.kind == 'O'):
         return None
+    first = cells.dropna().head(_SAMPLE_SIZE).astype(str).str.strip().unique()
     fits: dict[str, float] = {}
     for parent in filter(len, parents):
         key = parent.ids(_key_of(parent))
-        if key.kind == 'text' and _might_hold(key, table, column):
+        # A look at the first cells spares most columns a full search.
+        if key.kind == 'text' and _might_hold(key, first):
             if _share_found(table, column, parent) >= 0.8:
                 fits[parent.name] = 1 / len(parent)
         elif key.kind == 'numbers' and is_hinted:
@@ -223,10 +149,9 @@ def _span(ids: Ids, key: Ids, is_linked: bool) -> float:
     return share * (share >= 0.5)
 
 
-def _might_hold(key: Ids, table: OpenTable, column: str) -> bool:
-    """A quick look at the first cells, which spares most columns a search."""
-    first = table.sheet.cells[column].dropna().head(_SAMPLE_SIZE)
-    return bool(key.values.isin(first.astype(str).str.strip()).any())
+def _might_hold(key: Ids, cells: pd.api.extensions.ExtensionArray) -> bool:
+    wanted = pa.array(cells, pa.large_string())
+    return bool(pc.any(pc.is_in(pa.array(key.values.array), wanted)).as_py())
 
 
 def _share_found(table: OpenTable, column: str, parent: OpenTable) -> float:

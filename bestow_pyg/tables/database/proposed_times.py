@@ -4,8 +4,7 @@ from collections.abc import Collection, Mapping
 
 from bestow_pyg.tables.cells import is_gap, spell
 from bestow_pyg.tables.database import names
-from bestow_pyg.tables.database.opened import OpenTable
-from bestow_pyg.tables.database.proposed_links import PROPOSED
+from bestow_pyg.tables.database.opened import PROPOSED, OpenTable
 from bestow_pyg.tables.dates import looks_like_date
 from bestow_pyg.tables.headers import fold, match_column
 from bestow_pyg.tables.notes import listing, quote

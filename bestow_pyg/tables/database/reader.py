@@ -74,6 +74,7 @@ def read_database(
         decimal=decimal,
         date_order=date_order,
         separator=separator,
+        encoding=encoding,
     )
     request = Request(
         options,
@@ -81,7 +82,6 @@ def read_database(
         as_name(split),
         read_schema(schema),
         None if like is None else Saved.from_dict(like),
-        encoding,
     )
     notes = Notes()
     found = survey(tables, request, notes)
@@ -103,7 +103,10 @@ def describe_schema(
     The arguments are those of :func:`read_database`.
     """
     options = Options(
-        decimal=decimal, date_order=date_order, separator=separator
+        decimal=decimal,
+        date_order=date_order,
+        separator=separator,
+        encoding=encoding,
     )
-    found = survey(source, Request(options, encoding=encoding), Notes())
+    found = survey(source, Request(options), Notes())
     return write_schema(found.tables.values())

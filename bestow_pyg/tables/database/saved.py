@@ -17,11 +17,12 @@ class SavedTable:
     """One table as it was read.
 
     Attributes:
-        layout: Its ``column_types`` are all the columns that were learnt from.
+        layout: Its ``column_types`` name each column that was learnt from.
         needed: The columns that a later table must have.
         optional: Those that it may have, such as the target.
         unused: Those that were left out.
         num_features: The width of its ``features``, or 0.
+        categories: The values of each category column that has few.
     """
 
     layout: Layout
@@ -32,6 +33,8 @@ class SavedTable:
     separator: str | None
     decimal: str | None
     date_order: str | None
+    encoding: str | None
+    categories: dict[str, list[str]]
 
     @property
     def habits(self) -> Options:
@@ -39,6 +42,7 @@ class SavedTable:
             separator=self.separator,
             decimal=self.decimal,
             date_order=self.date_order,
+            encoding=self.encoding,
         )
 
     def align(self, sheet: Sheet, notes: Notes) -> Sheet:
@@ -82,7 +86,6 @@ class Saved:
     class_values: list[object] = field(default_factory=list)
     unlabelled: list[str] | None = None
     time_kind: TimeKind | None = None
-    encoding: str | None = None
 
     def as_dict(self) -> dict[str, Any]:
         values: list[object] = [

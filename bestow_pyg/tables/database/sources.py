@@ -15,7 +15,7 @@ from bestow_pyg.tables.database.table import Table
 from bestow_pyg.tables.notes import Notes, listing, quote
 
 _WORKBOOK = re.compile(r'\.(xls[xmb]?|ods)$', re.I)
-_TABLE = re.compile(r'\.((csv|tsv|tab|txt)(\.gz)?|parquet|pq)$', re.I)
+_TABLE = re.compile(r'\.((csv|tsv|tab|txt)(\.(gz|bz2|xz))?|parquet|pq)$', re.I)
 _PROSE = re.compile(r'(readme|licen[cs]e|changelog)\b.*\.txt$', re.I)
 _URL = re.compile(r'[\w+:]{2,}://')
 _CREDENTIALS = re.compile(r'(password|pwd)\s*=|:.*@', re.I)

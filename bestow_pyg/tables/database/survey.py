@@ -2,38 +2,35 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from bestow_pyg.tables.database.layout import (
-    Link,
     find_columns,
     find_table,
     match_table,
 )
 from bestow_pyg.tables.database.opened import (
+    CATALOGUE,
+    PROPOSED,
     OpenTable,
     TableNotes,
     make_parser,
     open_sheet,
 )
-from bestow_pyg.tables.database.proposed_links import (
-    PROPOSED,
-    propose_keys,
-    propose_links,
-)
+from bestow_pyg.tables.database.proposed_keys import propose_keys
+from bestow_pyg.tables.database.proposed_links import propose_links
 from bestow_pyg.tables.database.proposed_times import (
     adopt_known_at,
     propose_times,
 )
 from bestow_pyg.tables.database.saved import Saved
+from bestow_pyg.tables.database.settled_links import settle_links
 from bestow_pyg.tables.database.sources import Entry, list_tables
 from bestow_pyg.tables.database.table import Table
 from bestow_pyg.tables.headers import find_column, match_column
 from bestow_pyg.tables.notes import Notes, count, listing, option, quote
 from bestow_pyg.tables.options import Options
-
-CATALOGUE = 'from the catalogue'
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,6 @@ class Request:
     split: str | None = None
     schema: Mapping[str, Table | None] = field(default_factory=dict)
     like: Saved | None = None
-    encoding: str | None = None
 
 
 @dataclass(frozen=True)
@@ -87,14 +83,7 @@ def survey(source: Any, request: Request, notes: Notes) -> Survey:
     propose_times(tables, reserved, declared)
     propose_keys(tables, reserved)
     propose_links(tables, reserved)
-    for table in tables.values():
-        links = [
-            _settle(table, link, tables) for link in table.layout.links or ()
-        ]
-        table.layout = replace(table.layout, links=links)
-    for table in tables.values():
-        if table.name != found.predicted and _is_junction(table, tables):
-            table.decide(CATALOGUE, key=[])
+    settle_links(tables, reserved, found.predicted)
     return found
 
 
@@ -157,19 +146,14 @@ def _open(
     )
     anchors = [*(layout.key or ()), *layout.link_columns, *targets]
     notes = TableNotes(name, notes)
+    anchors += [*layout.column_types, *filter(None, [layout.time]), 'id']
+    earlier = saved.habits if saved else Options()
     sheet, is_typed = open_sheet(
-        name,
-        entry.table.source,
-        [*anchors, *filter(None, [layout.time]), 'id'],
-        notes,
-        request.encoding or (request.like.encoding if request.like else None),
-        request.options.separator,
+        name, entry.table.source, anchors, notes, request.options, earlier
     )
     if saved is not None:
         sheet = saved.align(sheet, notes)
-    parser = make_parser(
-        sheet, notes, request.options, saved.habits if saved else None
-    )
+    parser = make_parser(sheet, notes, request.options, earlier)
     features = entry.table.features if said.features is None else said.features
     origins = {
         item: CATALOGUE
@@ -234,41 +218,3 @@ def _reserved(table: OpenTable, found: Survey) -> set[str]:
     if table.name == found.predicted:
         taken.update(found.targets, filter(None, [found.split]))
     return taken
-
-
-def _settle(
-    table: OpenTable, link: Link, tables: Mapping[str, OpenTable]
-) -> Link:
-    """The link, with its parent found and its columns in the key's order."""
-    subject = f'{quote(link.name)} in {table.name} links to'
-    parent = tables[find_table(tables, link.parent, subject)]
-    key = parent.layout.key or []
-    held = find_columns(parent.sheet, link.parent_columns, 'to link to')
-    if not held and sorted(link.columns) == sorted(key):
-        held = link.columns
-    if not (held or key):
-        raise ValueError(
-            f'{subject} {parent.name}, which has no key. Name the column '
-            f'that identifies its rows, with key=. Its columns are '
-            f'{listing(parent.columns)}.'
-        )
-    if len(held or key) != len(link.columns):
-        raise ValueError(
-            f'{subject} {parent.name}, whose key is {listing(held or key)}. '
-            f'A link needs one column for each column of the key.'
-        )
-    if held and sorted(held) == sorted(key):
-        return Link([link.columns[held.index(c)] for c in key], parent.name)
-    return Link(link.columns, parent.name, held)
-
-
-def _is_junction(table: OpenTable, tables: Mapping[str, OpenTable]) -> bool:
-    """Whether SQL's key only says that a pair of rows is linked once."""
-    layout = table.layout
-    parents = {x.parent for t in tables.values() for x in t.layout.links or ()}
-    return (
-        table.origins.get('key') == CATALOGUE
-        and len(layout.links or ()) == 2
-        and sorted(layout.key or ()) == sorted(layout.link_columns)
-        and table.name not in parents
-    )

@@ -324,3 +324,30 @@ def test_like_names_what_has_changed(frames, like, change, message):
     change(frames)
     with pytest.raises(ValueError, match=message):
         read_database(frames, like=like)
+
+
+def test_like_takes_a_column_in_another_form():
+    def read(flags, vectors, **options):
+        frame = pd.DataFrame({'t': [1, 2], 'flag': flags, 'v': vectors})
+        return read_database({'a': frame}, **options)
+
+    schema = {'a': Table(time='t', known_later='v')}
+    first = read([True, False], [[0.5, 1], [2, 3]], schema=schema)
+    later = read(['t', 'f'], ['0.5, 1', '2, 3'], like=first.table_options)
+    for store in (first['a'], later['a']):
+        assert store.table.to_dict('list') == {
+            'flag': ['True', 'False'],
+            'v[0]': [0.5, 2],
+            'v[1]': [1, 3],
+        }
+        assert store.known_later == ['v[0]', 'v[1]']
+
+
+def test_like_remembers_how_a_file_is_written(tmp_path):
+    text = 'day;city\n45292;Москва\n45293;Тверь\n'
+    (tmp_path / 'a.csv').write_bytes(text.encode('cp1251'))
+    schema = {'a': Table(key=(), time='day', column_types={'day': 'date'})}
+    first = read_database(tmp_path, schema=schema, encoding='cp1251')
+    later = read_database(tmp_path, like=first.table_options)['a']
+    assert later.table.to_dict('list') == {'city': ['Москва', 'Тверь']}
+    assert later.time.tolist() == [day.timestamp() for day in NAIVE]

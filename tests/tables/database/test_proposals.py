@@ -76,6 +76,7 @@ def test_a_link_to_the_same_table():
     ('change', 'message'),
     [
         ({'customer_id': [30, 10, 30]}, 'more than once'),
+        ({'customer_id': [30, 30, 30]}, 'more than once'),
         ({'customer_id': ['C30', 'C10', 'C20']}, 'key types do not match'),
     ],
 )

@@ -1,6 +1,8 @@
+import datetime
 import decimal
 import uuid
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -91,6 +93,17 @@ def test_a_file_with_only_a_header(frames, tmp_path):
     data = read_database({**frames, 'orders': path}, target='churned')
     assert data['orders'].num_nodes == 0
     assert data['orders', 'sku', 'products'].edge_index.shape == (2, 0)
+
+
+@pytest.mark.parametrize('convert', [pd.DataFrame, pa.table])
+def test_calendar_days(convert):
+    days = [datetime.date(1970, 1, 3), datetime.date(1970, 1, 2)]
+    cells = {'day': days, 'due': [days[0], None]}
+    data = read_database({'a': Table(convert(cells), key='day', time='day')})
+    assert data['a'].node_id.tolist() == days
+    assert data['a'].time.tolist() == [2 * 86_400, 86_400]
+    assert data['a'].table['due'].dtype.type is np.datetime64
+    assert data['a'].table['due'].tolist() == [pd.Timestamp(days[0]), pd.NaT]
 
 
 def test_python_objects():

@@ -83,6 +83,15 @@ def test_the_catalogue_of_sqlite(tmp_path):
         assert edges_of(read_database(path, **options)) == edges_of(data)
 
 
+@pytest.mark.filterwarnings('ignore:.*SQL-parsed foreign key')
+def test_a_foreign_key_to_predict_is_no_link(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / 'a.db')) as connection:
+        connection.executescript(CATALOGUE)
+    data = read_database(path, target='home')
+    assert data['visits'].class_names == ['5', '6']
+    assert ('visits', 'home', 'sites') not in data.edge_types
+
+
 def test_a_missing_sqlite_file_is_not_made(tmp_path):
     with pytest.raises(FileNotFoundError, match='no SQLite file'):
         read_database(f'sqlite:///{tmp_path}/none.db')
