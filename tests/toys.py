@@ -63,6 +63,21 @@ def table_graph(size=240, seed=0):
     return data
 
 
+def several(task, size=240, gaps=0.0):
+    """Three targets that follow the groups, with a share of cells missing."""
+    data = graph('multiclass', size)
+    group, rng = data.y[:, None], np.random.default_rng(1)
+    if task == 'regression':
+        noise = torch.tensor(rng.normal(0, 0.2, (size, 3))) + data.x / 5
+        y = (group * torch.tensor([2, -2, 2]) + noise).float()
+        data.y = y * torch.tensor([1, 1000, 0.001])
+    else:
+        data.y = torch.cat([group == 0, group > 1, group < 2], 1).float()
+    data.y[torch.tensor(rng.random((size, 3)) < gaps)] = torch.nan
+    data.target_names = ['low', 'mid', 'top']
+    return data
+
+
 def texts(classes, seed=0):
     """Sentences in which a class favours its own few words."""
     rng = np.random.default_rng(seed)

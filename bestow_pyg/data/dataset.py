@@ -51,7 +51,9 @@ class Dataset:
         return cls(
             features,
             _read_edges(data),
-            Labels(data.y, get('class_names'), get('task')),
+            Labels(
+                data.y, get('class_names'), get('task'), get('target_names')
+            ),
             {name: get(name) for name in _MASKS},
             _read_ids(get('node_id')),
             None if hidden is None else as_tensor(hidden),

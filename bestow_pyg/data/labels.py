@@ -11,7 +11,7 @@ from torch import Tensor
 
 from bestow_pyg.data.masks import as_tensor
 
-Task = Literal['regression', 'binary', 'multiclass']
+Task = Literal['regression', 'binary', 'multiclass', 'multilabel']
 
 _MANY_VALUES = 50
 _RARE_COUNT = 5
@@ -19,14 +19,43 @@ _RARE_COUNT = 5
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """``data.y``, ``data.class_names`` and ``data.task``. Any may be None."""
+    """The attributes of ``data`` that hold its labels. Any may be None."""
 
     y: Any
     class_names: Any = None
     task: Task | None = None
+    target_names: Any = None
+
+    @property
+    def has_several_targets(self) -> bool:
+        return self._array.ndim == 2 and self._array.shape[1] > 1
+
+    def column_names(self) -> list[str] | None:
+        """The names of several targets, if the data gives any."""
+        names, width = self.target_names, self._array.shape[1]
+        if names is None and isinstance(self.y, pd.DataFrame):
+            names = self.y.columns
+        if names is None:
+            return None
+        names = [str(name) for name in np.atleast_1d(names)]
+        if not len(names) == len(set(names)) == width:
+            raise ValueError(
+                f'data.y has {width} columns, but its target names are '
+                f'{names}. Give each column a name of its own in '
+                f'data.target_names.'
+            )
+        return names
+
+    def cells_at(self, mask: Tensor) -> pd.DataFrame:
+        """Several targets' labels under ``mask``, by node, with gaps."""
+        self._check_length(mask)
+        nodes = np.flatnonzero(mask.numpy())
+        return pd.DataFrame(self._array[nodes], nodes).infer_objects()
 
     def labelled(self, task: Task | None) -> Tensor:
         """The nodes that train where no mask says which."""
+        if self.has_several_targets:
+            return as_tensor(pd.notna(self._array).any(1))
         labels = self._series
         present = labels.notna()
         if (labels == -1).any() and (
@@ -41,14 +70,8 @@ class Labels:
 
     def at(self, mask: Tensor) -> pd.Series:
         """The labels under ``mask``, by node. None may be missing."""
-        labels = self._series
-        if len(labels) != len(mask):
-            raise ValueError(
-                f'data.y has {len(labels)} labels, but the graph has '
-                f'{len(mask)} nodes. Give each node one, with NaN where it is '
-                f'unknown.'
-            )
-        labels = labels[mask.numpy()]
+        self._check_length(mask)
+        labels = self._series[mask.numpy()]
         missing = labels.isna()
         if self.class_names is not None:
             missing |= labels == -1
@@ -59,9 +82,26 @@ class Labels:
             )
         return labels.infer_objects()
 
+    def _check_length(self, mask: Tensor) -> None:
+        if len(self._array) != len(mask):
+            raise ValueError(
+                f'data.y has {len(self._array)} labels, but the graph has '
+                f'{len(mask)} nodes. Give each node one, with NaN where it is '
+                f'unknown.'
+            )
+
     @cached_property
     def _series(self) -> pd.Series:
         """One label a node, with gaps as missing values."""
+        if self.has_several_targets:
+            raise ValueError(
+                f'data.y has shape {list(self._array.shape)}, but the model '
+                f'has one target. Pass one label a node, such as data.y[:, 0].'
+            )
+        return pd.Series(self._array.reshape(-1)).infer_objects()
+
+    @cached_property
+    def _array(self) -> np.ndarray:
         y = self.y
         if y is None:
             raise ValueError(
@@ -72,13 +112,13 @@ class Labels:
             y = y.detach().cpu()
             y = (y.double() if y.is_floating_point() else y).numpy()
         y = np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object)
-        if y.ndim not in (1, 2) or y.size != len(y):
+        if y.ndim not in (1, 2) or y.size < len(y):
             raise ValueError(
                 f'data.y has shape {list(y.shape)}, but must hold one label a '
-                f'node. Fit one model a target, such as data.y[:, 0]; for '
-                f'one-hot labels, pass data.y.argmax(1).'
+                f'node, or a column for each target. Reshape it to [N] or '
+                f'[N, T].'
             )
-        return pd.Series(y.reshape(-1)).infer_objects()
+        return y
 
 
 def infer_task(labels: pd.Series) -> Task:

@@ -20,7 +20,7 @@ class Shape:
 
     Attributes:
         width: Dense columns of a node's own features.
-        num_classes: 0 for regression.
+        num_classes: Of each target, and 0 for regression.
         num_copies: Folds times repeats.
         has_vectors: Whether there are wide features, such as an embedding.
         directed: Whether signals travel along the edges and against them.
@@ -36,9 +36,12 @@ class Shape:
     has_sparse: bool = False
     has_vectors: bool = False
     directed: bool = False
+    num_targets: int = 1
 
     @property
     def outputs(self) -> int:
+        if self.num_targets > 1:
+            return self.num_targets
         return max(self.num_classes, 1)
 
 
@@ -47,7 +50,7 @@ class Problem:
     """A graph to answer for. Its tensors are on the graph's device.
 
     Attributes:
-        labels: ``[N]`` values or class columns, 0 wherever not ``known``.
+        labels: As :class:`Link` describes them, and 0 wherever not ``known``.
         known: The nodes whose labels may become inputs. Each is in a fold.
         embedding: The nodes' spectral embedding, if the model uses one.
     """
@@ -74,7 +77,7 @@ class Problem:
         """Drops every label outside ``known``, so that none can be read."""
         labels, known, held_out = (
             tensor.to(graph.device)
-            for tensor in (labels * known, known, held_out)
+            for tensor in (only_known(labels, known), known, held_out)
         )
         folds = Folds(held_out)
         return cls(features, graph, target, labels, known, folds, embedding)
@@ -91,6 +94,21 @@ class Problem:
         """``[N, m]``: the labels that each copy may use."""
         return self.known[:, None] & ~self.folds.held_out[:, copies]
 
+    def visible_cells(self, copies: slice = slice(None)) -> Tensor:
+        """The same as ``[N, m, 1]``, or ``[N, m, T]`` if cells are missing."""
+        present = self.link.present(self.labels)
+        return self.visible(copies)[..., None] & present[:, None]
+
+    def of_target(self, column: int) -> 'Problem':
+        """The problem of one of several targets."""
+        labels = self.labels[:, column]
+        known, labels = self.known & ~labels.isnan(), labels.nan_to_num()
+        if self.link.gives_probabilities:
+            labels = labels.long()
+        return replace(
+            self, target=self.target.single, labels=labels, known=known
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -98,9 +116,9 @@ class Rows:
 
     Attributes:
         problem: The whole graph, for the learners that propagate over it.
-        guess: Each copy's ``[N, M, C]`` prediction so far, where the target
-            is a value or two classes. In the first layer that is its
-            training mean, and above it the first layer's blend.
+        guess: Each copy's ``[N, M, C]`` prediction so far, unless there are
+            over two classes. In the first layer that is its training mean,
+            and above it the first layer's blend.
     """
 
     blocks: list[Block]
@@ -126,6 +144,15 @@ class Rows:
     def at(self, positions: Tensor | slice) -> 'Rows':
         return replace(self, index=self.index[positions])
 
+    def of_target(self, column: int) -> 'Rows':
+        """These rows, in the problem of one of several targets."""
+        problem, guess = self.whole.of_target(column), self.guess
+        if guess is not None:
+            guess = guess[..., column, None]
+            if problem.link.gives_probabilities:
+                guess = torch.cat([1 - guess, guess], dim=2)
+        return replace(self, problem=problem, guess=guess)
+
     def matrix(self) -> np.ndarray:
         """The dense blocks side by side as they are, with gaps and codes."""
         parts = [block.take(self.index) for block in self.dense_blocks]
@@ -144,6 +171,11 @@ class Rows:
     def __sizeof__(self) -> int:
         # Dask sends an argument once, not once a task, if it looks large.
         return 4 * len(self) * sum(block.width for block in self.blocks)
+
+
+def only_known(labels: Tensor, known: Tensor) -> Tensor:
+    """``labels``, with 0 in every row outside ``known``."""
+    return labels.masked_fill(~known.view(-1, *[1] * (labels.ndim - 1)), 0)
 
 
 def needs_of(blocks: Iterable[Block]) -> Needs:

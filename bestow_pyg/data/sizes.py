@@ -20,6 +20,7 @@ class Sizes:
         many_labels: From here on the MLP stacker is wider.
         probes: Start vectors with which kriging measures its walks.
         kernel_cells: Of the walks that kriging takes at once.
+        embedding_cells: Of a spectral embedding widened for many targets.
 
     Each ``max_`` or ``min_`` bounds where a preset uses what it names.
     """
@@ -33,6 +34,9 @@ class Sizes:
     many_labels: int = 10_000
     probes: int = 4096
     kernel_cells: int = 2**21
+    embedding_cells: int = 2**23
+    max_tree_targets: int = 16
+    max_attended_targets: int = 8
     max_tree_cells: int = 1_000_000
     max_smoothed_nodes: int = 200_000
     max_term_nodes: int = 50_000

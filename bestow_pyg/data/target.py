@@ -46,6 +46,11 @@ class Target:
             raise ValueError(
                 f'Expected task to be one of {get_args(Task)}, got {task!r}.'
             )
+        if task == 'multilabel':
+            raise ValueError(
+                "task='multilabel' needs data.y of shape [N, T], but it holds "
+                "one label a node. Pass task='binary' or task='multiclass'."
+            )
         if task == 'regression':
             if pos_label is not None:
                 raise ValueError(
@@ -70,6 +75,15 @@ class Target:
     def width(self) -> int:
         """The columns of a prediction."""
         return max(self.num_classes, 1)
+
+    @property
+    def num_targets(self) -> int:
+        return 1
+
+    @property
+    def single(self) -> 'Target':
+        """Any one of the targets on its own, in the stack's units."""
+        return self
 
     @property
     def link(self) -> Link:
@@ -135,6 +149,14 @@ class Target:
             f'probability_{name}': column.numpy()
             for name, column in zip(names, predictions.T, strict=True)
         }
+
+    def decode_bounds(self, bounds: Tensor) -> Tensor:
+        """``[N, C, 2]`` intervals as the user gets them."""
+        return self.decode(bounds[:, 0])
+
+    def bound_columns(self, bounds: Tensor) -> dict[str, Any]:
+        """A table's columns for what :meth:`decode_bounds` gave."""
+        return dict(zip(('lower', 'upper'), bounds.T.numpy(), strict=True))
 
     def as_given(
         self, labels: np.ndarray, predictions: np.ndarray

@@ -76,10 +76,14 @@ class LabelAttention(BatchedNetwork):
             return 'a target of values or of two classes'
         return None
 
+    def shares_targets(self, has_gaps: bool) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'LabelAttentionModel':
         rows, labels, unit = lesson.rows, lesson.labels, 1.0
         if not lesson.num_classes:
             errors = lesson.targets - _guesses(rows, rows.index[:, None])[:, 0]
+            errors *= lesson.link.present(labels)
             unit = float(errors.double().square().mean().sqrt()) or 1.0
             labels = labels / unit
         viewer = Viewer(Encoder.fit(rows), unit, self.num_closest)
@@ -90,7 +94,7 @@ class LabelAttention(BatchedNetwork):
             lambda weights, batch, masks: _forward(
                 weights, _View(*(part[batch] for part in view)), masks
             ),
-            labels.expand(lesson.held_out.shape[1], -1),
+            labels.expand(lesson.held_out.shape[1], *labels.shape),
         )
         weights = copies.run(self._initial(copies, view))
         return LabelAttentionModel(viewer, weights)
@@ -153,6 +157,7 @@ class Viewer:
         )
         labels = problem.link.targets(problem.labels)
         visible = problem.visible()
+        cells = problem.link.present(problem.labels)
         for begin in range(0, len(rows), _CHUNK_ROWS):
             chunk = slice(begin, begin + _CHUNK_ROWS)
             part, near = rows.at(chunk), Closest(*(x[chunk] for x in closest))
@@ -161,8 +166,9 @@ class Viewer:
             present &= near.overlap > 0
             mine = _guesses(part, part.index[:, None]) / self.unit
             theirs = _guesses(part, near.nodes) / self.unit
-            label = labels[near.nodes] / self.unit * present[..., None]
-            error = (label - theirs) * present[..., None]
+            read = present[..., None] & cells[near.nodes]
+            label = labels[near.nodes] / self.unit * read
+            error = (label - theirs) * read
             apart = (theirs - mine) / 2
             pairs = _compare(problem, part.index, near, ranks, codes)
             pairs += [0.4 * label, apart, apart.abs(), apart + error / 2]

@@ -22,7 +22,8 @@ class TrainingSet:
     """What one call of :meth:`Learner.fit` learns from.
 
     Attributes:
-        labels: ``[n]`` float values or class columns.
+        labels: ``[n]`` float values or class columns. A learner that
+            :meth:`~Learner.shares_targets` may get ``[n, T]``.
         held_out: ``[n, m]``, one column for each copy to fit. A copy may use
             the rows that it holds out only to decide when to stop. It may
             hold out none.
@@ -41,12 +42,20 @@ class TrainingSet:
 
     @property
     def link(self) -> Link:
+        if self.labels.ndim == 2:
+            width = self.labels.shape[1]
+            return Link('sigmoid' if self.num_classes else 'identity', width)
         return Link.of_width(max(self.num_classes, 1))
 
     @property
     def targets(self) -> Tensor:
         """``[n, C]``: the labels in the shape of a prediction."""
         return self.link.targets(self.labels)
+
+    @property
+    def prior(self) -> Tensor:
+        """``[m, C]``: the mean of the labels that each copy may see."""
+        return mean_label(self.link, self.labels, self.held_out)
 
     @property
     def train_mask(self) -> np.ndarray:
@@ -114,6 +123,13 @@ class Learner(ABC):
         """What the data lacks for this learner to apply, if anything."""
         return None
 
+    def shares_targets(self, has_gaps: bool) -> bool:
+        """Whether one ``fit`` takes ``[n, T]`` labels, with NaN in any gaps.
+
+        If not, it is fitted once for each target, on the rows that have it.
+        """
+        return False
+
     def check(self) -> None:  # noqa: B027
         """Raises before any training if it cannot run, as with no extra."""
 
@@ -156,6 +172,15 @@ def training_mean(targets: Tensor, held_out: Tensor) -> Tensor:
     """
     train = (~held_out | held_out.all(0)).float()
     return train.T @ targets / train.sum(0).clamp(min=1)[:, None]
+
+
+def mean_label(link: Link, labels: Tensor, held_out: Tensor) -> Tensor:
+    """:func:`training_mean` of the cells that exist, and 0 if none does."""
+    targets = link.targets(labels)
+    if not link.has_several_targets:
+        return training_mean(targets, held_out)
+    train = (~held_out).float().T
+    return train @ targets / (train @ link.present(labels).float()).clamp(1)
 
 
 def as_prediction(values: np.ndarray) -> Tensor:

@@ -37,6 +37,9 @@ class RandomForest(Learner):
             return None
         return f'a training set of at most {self.max_labels} nodes'
 
+    def shares_targets(self, has_gaps: bool) -> bool:
+        return not has_gaps
+
     def fit(self, lesson: TrainingSet) -> 'ForestModel':
         from sklearn import ensemble
 

@@ -21,6 +21,9 @@ class KNN(Learner):
 
     name: ClassVar = 'knn'
 
+    def shares_targets(self, has_gaps: bool) -> bool:
+        return not has_gaps
+
     def fit(self, lesson: TrainingSet) -> 'KNNModel':
         encoder = Encoder.fit(lesson.rows)
         x = encoder(lesson.rows).numpy()[lesson.train_mask]

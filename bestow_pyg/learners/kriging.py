@@ -12,7 +12,7 @@ from bestow_pyg.data.graph import Graph, lazy_walk
 from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Problem, Rows, Shape
 from bestow_pyg.data.sizes import SIZES
-from bestow_pyg.learners.base import Learner, TrainingSet, training_mean
+from bestow_pyg.learners.base import Learner, TrainingSet, mean_label
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.sparse import Operator
 from bestow_pyg.storable import storable
@@ -28,8 +28,9 @@ class Kriging(Learner):
     """Predicts values from the known ones, by a weighted sum of kernels.
 
     The kernels compare two nodes' random walks, their features and their
-    neighbours' features. All copies share the kernels' weights, so it belongs
-    in the top layer. Of over 2,500 labels it reads an even sample.
+    neighbours' features. All copies and targets share the kernels' weights,
+    so it belongs in the top layer. Of over 2,500 labels it reads an even
+    sample.
 
     Args:
         num_rounds: Updates of the weights, towards the likeliest.
@@ -45,13 +46,20 @@ class Kriging(Learner):
     def lacks(self, shape: Shape) -> str | None:
         return 'a target of values' if shape.num_classes else None
 
+    def shares_targets(self, has_gaps: bool) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'KrigingModel':
         problem, nodes = lesson.rows.whole, _sample(lesson.rows.index)
         encoder = Encoder.fit(Rows(problem.features, lesson.rows.index))
         chunks = _Kernels(problem, encoder).between(nodes, nodes)
         kernels = torch.cat([values for _, values in chunks], dim=2)
-        y = problem.labels[nodes].double()
-        y = (y - y.mean()) / y.std(correction=0).clamp(min=1e-30)
+        labels = problem.labels[nodes].view(len(nodes), -1)
+        groups = [
+            (rows, _standard_scores(labels[rows][:, columns].double()))
+            for rows, columns in problem.link.groups(labels)
+            if rows.any()
+        ]
         weights = kernels.new_full([_NUM_KERNELS], 0.7 / _NUM_KERNELS)
         noise = 0.3
         for done in range(self.num_rounds):
@@ -60,12 +68,15 @@ class Kriging(Learner):
             # At the likeliest weights, what each kernel explains of the
             # labels equals what it would explain of a draw from the model.
             covariance = torch.tensordot(weights, kernels, 1)
-            inverse = torch.cholesky_inverse(_factor(covariance, noise))
-            pull = inverse @ y
-            seen = kernels @ pull.float() @ pull.float()
-            expected = kernels.flatten(1) @ inverse.float().flatten()
+            parts = [
+                _explained(kernels, covariance, noise, *group)
+                for group in groups
+            ]
+            seen, expected, seen_noise, expected_noise = (
+                torch.stack(each).sum(0) for each in zip(*parts, strict=True)
+            )
             weights *= (seen / expected).nan_to_num(1).clamp(0.2, 5)
-            noise *= float((pull @ pull / inverse.trace()).clamp(0.2, 5))
+            noise *= float((seen_noise / expected_noise).clamp(0.2, 5))
             noise = max(noise, _LEAST_NOISE * float(weights.sum()))
             lesson.report((done + 1) / self.num_rounds)
         return KrigingModel(encoder, weights.cpu(), noise)
@@ -90,9 +101,8 @@ class KrigingModel:
     def predict(self, rows: Rows) -> Tensor:
         problem, known = rows.whole, _sample(nodes_of(rows.whole.known))
         if not len(known):
-            return self.weights.new_zeros(
-                len(rows), problem.folds.num_copies, 1, device=known.device
-            )
+            shape = len(rows), problem.folds.num_copies, problem.link.width
+            return self.weights.new_zeros(shape, device=known.device)
         kernels = _Kernels(problem, self.encoder)
         weights = self.weights.to(known.device)
 
@@ -101,17 +111,49 @@ class KrigingModel:
                 yield chunk, torch.tensordot(weights, values, 1)
 
         among = torch.cat([part for _, part in covariances(known)], dim=1)
-        y, held_out = problem.labels[known], problem.folds.held_out[known]
-        priors = training_mean(y[:, None], held_out).T
-        pulls = (y[:, None] - priors) * ~held_out
-        for copy, train in enumerate(~held_out.T):
-            factor = _factor(among[train][:, train], self.noise)
-            errors = pulls[train, copy, None].double()
-            pulls[train, copy] = errors.cholesky_solve(factor)[:, 0].float()
-        total = priors.repeat(len(rows), 1)
+        link, labels = problem.link, problem.labels[known]
+        held_out = problem.folds.held_out[known]
+        priors = mean_label(link, labels, held_out)
+        errors = link.targets(labels)[:, None] - priors
+        pulls = torch.zeros_like(errors)
+        for present, columns in link.groups(labels):
+            for copy, train in enumerate(~held_out.T & present):
+                factor = _factor(among[train][:, train], self.noise)
+                cells = train[:, None] & columns
+                wanted = errors[train, copy][:, columns].double()
+                solved = wanted.cholesky_solve(factor).float()
+                pulls[:, copy][cells] = solved.flatten()
+        total = priors.flatten().repeat(len(rows), 1)
         for chunk, part in covariances(rows.index):
-            total += part @ pulls[chunk]
-        return total[..., None]
+            total += part @ pulls[chunk].flatten(1)
+        return total.view(len(rows), *priors.shape)
+
+
+def _explained(
+    kernels: Tensor, covariance: Tensor, noise: float, rows: Tensor, y: Tensor
+) -> tuple[Tensor, ...]:
+    """What each kernel, then the noise, explains of ``y`` and of a draw."""
+    if not rows.all():
+        covariance = covariance[rows][:, rows]
+    inverse = torch.cholesky_inverse(_factor(covariance, noise))
+    pulls = y.new_zeros(y.shape[1], len(rows))
+    pulls[:, rows] = torch.stack([inverse @ column for column in y.T])
+    padded = inverse.float()
+    if not rows.all():
+        padded = torch.zeros_like(kernels[0]).masked_scatter_(
+            rows[:, None] & rows, padded
+        )
+    seen = [kernels @ pull @ pull for pull in pulls.float()]
+    return (
+        torch.stack(seen).sum(0),
+        len(pulls) * (kernels.flatten(1) @ padded.flatten()),
+        pulls.flatten() @ pulls.flatten(),
+        len(pulls) * inverse.trace(),
+    )
+
+
+def _standard_scores(y: Tensor) -> Tensor:
+    return (y - y.mean(0)) / y.std(0, correction=0).clamp(min=1e-30)
 
 
 class _Kernels:

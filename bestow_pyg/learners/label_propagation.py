@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bestow_pyg.data.blocks import LABELS, storage_dtype
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.learners.base import Learner, TrainingSet, training_mean
+from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.sparse import Operator
 from bestow_pyg.storable import storable
 
@@ -34,9 +34,11 @@ class LabelPropagation(Learner):
     needs: ClassVar = LABELS
     general: ClassVar = False
 
+    def shares_targets(self, has_gaps: bool) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'LabelPropagationModel':
-        prior = training_mean(lesson.targets, lesson.held_out)
-        return LabelPropagationModel(self, prior.cpu())
+        return LabelPropagationModel(self, lesson.prior.cpu())
 
     def seconds(self, shape: Shape) -> float:
         columns = shape.num_copies * (shape.outputs + 1)
@@ -55,12 +57,12 @@ class LabelPropagationModel:
             problem.graph.adjacency, lam=settings.lam, normalization='rw'
         )
         targets = problem.link.targets(problem.labels)
-        answers = []
+        present, answers = problem.link.present(problem.labels), []
         for prior, visible in zip(
             self.priors.to(targets.device), problem.visible().T, strict=True
         ):
-            mass = visible[:, None].float()
-            floor = _PRIOR_WEIGHT * mass.mean() + 1e-12
+            mass = (visible[:, None] & present).float()
+            floor = _PRIOR_WEIGHT * mass.mean(0) + 1e-12
             total = step.run((targets - prior) * mass, settings.num_steps)
             total /= step.run(mass, settings.num_steps) + floor
             dtype = storage_dtype(*total.shape)

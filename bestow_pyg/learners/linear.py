@@ -12,7 +12,7 @@ from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.learners.encoder import Encoder
-from bestow_pyg.learners.ridge import Affine, calibrated, fit_ridge
+from bestow_pyg.learners.ridge import Affine, calibrated, fit_labels
 from bestow_pyg.storable import storable
 
 _CALIBRATION_STRIDE = 5
@@ -32,14 +32,17 @@ class Linear(Learner):
     name: ClassVar = 'linear'
     scope: ClassVar = 'bag'
 
+    def shares_targets(self, has_gaps: bool) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'LinearModel':
         encoder = Encoder.fit(lesson.rows)
-        x, targets = encoder(lesson.rows), lesson.targets
+        x, labels = encoder(lesson.rows), lesson.labels
         return LinearModel(
             encoder,
             [
-                fit_ridge(x[~held_out], targets[~held_out], self.alpha)
-                for held_out in lesson.held_out.T
+                fit_labels(x[train], labels[train], lesson.link, self.alpha)
+                for train in ~lesson.held_out.T
             ],
         )
 

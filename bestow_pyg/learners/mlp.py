@@ -7,9 +7,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from bestow_pyg.data.link import Link
+from bestow_pyg.data.link import Link, LinkKind
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.learners.base import TrainingSet, training_mean
+from bestow_pyg.learners.base import TrainingSet
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.learners.network import (
     CHUNK_ROWS,
@@ -36,18 +36,24 @@ class MLP(BatchedNetwork):
     name: ClassVar = 'mlp'
     scope: ClassVar = 'bag'
 
+    def shares_targets(self, has_gaps: bool) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'MLPModel':
         encoder = Encoder.fit(lesson.rows)
-        x, targets = encoder(lesson.rows), lesson.targets
-        centre = training_mean(targets, lesson.held_out)
+        x, targets, link = encoder(lesson.rows), lesson.targets, lesson.link
+        centre = lesson.prior
         scale = torch.ones_like(centre)
-        labels = lesson.labels.expand(len(centre), -1)
-        if not lesson.link.gives_probabilities:
+        labels = lesson.labels.expand(len(centre), *lesson.labels.shape)
+        if link == Link('identity', 1):
             train = ~lesson.held_out
             squares = (targets - centre.T).double().square() * train
             deviation = (squares.sum(0) / train.sum(0)).sqrt().float()
             scale = torch.where(deviation > 0, deviation, 1)[:, None]
             labels = (labels - centre) / scale
+        elif link.kind == 'identity':
+            # Several targets come standardised.
+            labels = labels - centre[:, None]
         copies = Copies(
             self,
             lesson,
@@ -55,8 +61,12 @@ class MLP(BatchedNetwork):
             labels,
         )
         sizes = [x.shape[1], *self.hidden, targets.shape[1]]
-        weights = copies.run(copies.layers(sizes))
-        return MLPModel(encoder, weights, centre.cpu(), scale.cpu())
+        weights = copies.layers(sizes)
+        if link.kind == 'sigmoid':
+            # Otherwise many steps go to learning that a target is rare.
+            weights[-1] += link.scores(centre)[:, None]
+        weights = copies.run(weights)
+        return MLPModel(encoder, weights, centre.cpu(), scale.cpu(), link.kind)
 
     def seconds(self, shape: Shape) -> float:
         sizes = pairwise([shape.width, *self.hidden, shape.outputs])
@@ -73,6 +83,7 @@ class MLPModel:
     weights: list[Tensor]
     centre: Tensor
     scale: Tensor
+    link_kind: LinkKind | None = None
 
     def predict(self, rows: Rows) -> Tensor:
         device = rows.dense_blocks[0].values.device
@@ -83,7 +94,7 @@ class MLPModel:
             x = x.expand(len(self.centre), -1, -1)
             parts.append(perceptron(weights, x).transpose(0, 1))
         out = torch.cat(parts)
-        link = Link.of_width(out.shape[2])
+        link = Link.of_width(out.shape[2], self.link_kind)
         if link.gives_probabilities:
             return link.activate(out)
         return out * self.scale.to(device) + self.centre.to(device)

@@ -39,7 +39,7 @@ class Copies:
     """The state of all copies. Nothing passes from one copy to another.
 
     Args:
-        labels: ``[m, n]`` values or class columns, for each copy to predict.
+        labels: The lesson's labels for each copy to predict, on a first axis.
     """
 
     def __init__(
@@ -101,7 +101,8 @@ class Copies:
     ) -> Tensor:
         """``[m, b]``, at each copy's own ``rows``."""
         scores = self.forward(weights, rows, masks)
-        return self.lesson.link.loss(scores, self.labels.gather(1, rows))
+        copies = torch.arange(len(rows), device=rows.device)[:, None]
+        return self.lesson.link.loss(scores, self.labels[copies, rows])
 
     def _run_epoch(
         self,

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import log_softmax
 
-from bestow_pyg.data.link import Link
+from bestow_pyg.data.link import Link, LinkKind
+from bestow_pyg.learners.sigmoids import fit_sigmoids
 from bestow_pyg.storable import storable
 
 _TUNING_ROWS = 4096
@@ -16,17 +17,37 @@ _CHUNK_ROWS = 2**15
 @storable('model.affine')
 @dataclass(frozen=True, eq=False)
 class Affine:
-    """``x @ weight + bias``, under a softmax where there are classes."""
+    """``x @ weight + bias``, under the activation of a link.
+
+    Attributes:
+        link_kind: ``None`` for one target, whose width tells its link.
+    """
 
     weight: Tensor
     bias: Tensor
+    link_kind: LinkKind | None = None
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.finish(x @ self.weight.to(x.device))
 
     def finish(self, product: Tensor) -> Tensor:
         scores = product + self.bias.to(product.device)
-        return Link.of_width(scores.shape[1]).activate(scores)
+        return Link.of_width(scores.shape[1], self.link_kind).activate(scores)
+
+
+def fit_labels(
+    x: Tensor, labels: Tensor, link: Link, alpha: float | None = None
+) -> Affine:
+    """:func:`fit_ridge` for any task. Each target gets its own ``alpha``."""
+    if not link.has_several_targets:
+        return fit_ridge(x, link.targets(labels), alpha)
+    weight = x.new_zeros(x.shape[1], link.width)
+    bias = x.new_zeros(link.width)
+    for rows, columns in link.groups(labels):
+        if rows.any():
+            ridge = _Ridge(x[rows], labels[rows][:, columns])
+            weight[:, columns], bias[columns] = _solve_each(ridge, link, alpha)
+    return Affine(weight.cpu(), bias.cpu(), link.kind)
 
 
 def fit_ridge(
@@ -40,41 +61,79 @@ def fit_ridge(
     Leave-one-out predictions, which ridge has in closed form, choose
     ``alpha`` if it is not given, and turn class scores into probabilities.
     """
-    weights = x.new_ones(len(x)) if weights is None else weights
-    total = weights.sum()
-    x_mean, y_mean = weights @ x / total, weights @ targets / total
-    root = weights.sqrt()[:, None]
-    gram = x.new_zeros(x.shape[1], x.shape[1], dtype=torch.float64)
-    moment = gram.new_zeros(x.shape[1], targets.shape[1])
-    for start in range(0, len(x), _CHUNK_ROWS):
-        rows = slice(start, start + _CHUNK_ROWS)
-        part = (x[rows] - x_mean).mul_(root[rows])
-        gram += part.T @ part
-        moment += part.T @ ((targets[rows] - y_mean) * root[rows])
-    spectrum, basis = torch.linalg.eigh(gram)
-    spectrum, moment = spectrum.clamp(min=0), basis.T @ moment
-
-    rows = slice(None, None, len(x) // _TUNING_ROWS + 1)
-    rotated = (x[rows] - x_mean).double() @ basis
-    sample, sample_weights = targets[rows].double(), weights[rows, None]
-
-    def left_out(alpha: float) -> Tensor:
-        inverse = 1 / (spectrum + alpha)
-        leverage = (rotated.square() @ inverse)[:, None] + 1 / total
-        error = sample - y_mean - rotated @ (moment * inverse[:, None])
-        return sample - error / (1 - leverage * sample_weights).clamp(min=1e-6)
-
+    ridge = _Ridge(x, targets, weights)
     if alpha is None:
-        typical = float(spectrum.sum() / total) + 1e-12
-        alpha = min(
-            (typical * 4.0**power for power in range(-4, 6)),
-            key=lambda alpha: float((left_out(alpha) - sample).square().sum()),
-        )
-    weight = (basis @ (moment / (spectrum + alpha)[:, None])).float()
-    bias = y_mean - x_mean @ weight
+        alpha = min(ridge.alphas, key=lambda a: float(ridge.errors(a).sum()))
+    weight, bias = ridge.solve(alpha)
     if targets.shape[1] == 1:
         return Affine(weight.cpu(), bias.cpu())
-    return calibrated(weight, bias, left_out(alpha), sample)
+    return calibrated(weight, bias, ridge.left_out(alpha), ridge.sample)
+
+
+class _Ridge:
+    """One eigendecomposition, which serves every penalty and target."""
+
+    def __init__(
+        self, x: Tensor, targets: Tensor, weights: Tensor | None = None
+    ) -> None:
+        weights = x.new_ones(len(x)) if weights is None else weights
+        self.total = total = weights.sum()
+        self.x_mean = weights @ x / total
+        self.y_mean = weights @ targets / total
+        root = weights.sqrt()[:, None]
+        gram = x.new_zeros(x.shape[1], x.shape[1], dtype=torch.float64)
+        moment = gram.new_zeros(x.shape[1], targets.shape[1])
+        for start in range(0, len(x), _CHUNK_ROWS):
+            rows = slice(start, start + _CHUNK_ROWS)
+            part = (x[rows] - self.x_mean).mul_(root[rows])
+            gram += part.T @ part
+            moment += part.T @ ((targets[rows] - self.y_mean) * root[rows])
+        spectrum, self.basis = torch.linalg.eigh(gram)
+        self.spectrum = spectrum.clamp(min=0)
+        self.moment = self.basis.T @ moment
+        typical = float(self.spectrum.sum() / total) + 1e-12
+        self.alphas = [typical * 4.0**power for power in range(-4, 6)]
+
+        rows = slice(None, None, len(x) // _TUNING_ROWS + 1)
+        self.rotated = (x[rows] - self.x_mean).double() @ self.basis
+        self.sample = targets[rows].double()
+        self.sample_weights = weights[rows, None]
+
+    def solve(self, alpha: float | Tensor) -> tuple[Tensor, Tensor]:
+        """The weight and bias, for one penalty or one for each column."""
+        shrunk = self.moment / (self.spectrum[:, None] + alpha)
+        weight = (self.basis @ shrunk).float()
+        return weight, self.y_mean - self.x_mean @ weight
+
+    def left_out(self, alpha: float) -> Tensor:
+        """The prediction for each row of ``sample``, fitted without it."""
+        inverse = 1 / (self.spectrum + alpha)
+        leverage = (self.rotated.square() @ inverse)[:, None] + 1 / self.total
+        fitted = self.rotated @ (self.moment * inverse[:, None])
+        kept = (1 - leverage * self.sample_weights).clamp(min=1e-6)
+        return self.sample - (self.sample - self.y_mean - fitted) / kept
+
+    def errors(self, alpha: float) -> Tensor:
+        return (self.left_out(alpha) - self.sample).square()
+
+
+def _solve_each(
+    ridge: _Ridge, link: Link, alpha: float | None
+) -> tuple[Tensor, Tensor]:
+    alphas = ridge.alphas if alpha is None else [alpha]
+    trials = torch.stack([ridge.left_out(each) for each in alphas])
+    best = (trials - ridge.sample).square().sum(1).argmin(0)
+    weight, bias = ridge.solve(trials.new_tensor(alphas)[best])
+    if not link.gives_probabilities:
+        return weight, bias
+    scores = trials.take_along_dim(best[None, None], 0)[0] - ridge.y_mean
+    # Left out, a lone positive scores lowest, so a slope below 0 is noise.
+    spread = scores.std(0, correction=0).clamp(min=1e-3)
+    prior = ((ridge.y_mean * ridge.total + 0.1) / (ridge.total + 0.2)).logit()
+    slope, shift = fit_sigmoids(scores / spread, ridge.sample, 0.0, prior)
+    shift = torch.where(slope > 0, shift, prior).float()
+    slope = (slope.clamp(min=0) / spread).float()
+    return weight * slope, (bias - ridge.y_mean) * slope + shift
 
 
 def calibrated(

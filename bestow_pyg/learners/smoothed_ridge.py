@@ -1,6 +1,6 @@
 """Ridge regression on features smoothed over the graph: for few labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 from bestow_pyg.data.blocks import GRAPH, Block
 from bestow_pyg.data.problem import Problem, Rows, Shape
 from bestow_pyg.learners.base import Learner, TrainingSet
-from bestow_pyg.learners.ridge import Affine, fit_ridge
+from bestow_pyg.learners.ridge import Affine, fit_labels, fit_ridge
 from bestow_pyg.sparse import Operator
 from bestow_pyg.storable import storable
 
@@ -32,8 +32,8 @@ class SmoothedRidge(Learner):
             which tell where neighbours differ from the node itself.
         gamma: If above 0, the ridge is on the kernel
             ``exp(gamma * (cosine - 1))``, and so not linear.
-        num_rounds: Rounds of self-training for classes: each refits on all
-            nodes, with its own smoothed guesses for the unlabelled ones.
+        num_rounds: Rounds of self-training for one target's classes: each
+            refits on all nodes, with its smoothed guesses for the unlabelled.
     """
 
     lam: float | None = 0.8
@@ -57,6 +57,9 @@ class SmoothedRidge(Learner):
     def lacks(self, shape: Shape) -> str | None:
         return None if shape.has_vectors else 'wide features or text'
 
+    def shares_targets(self, has_gaps: bool) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'SmoothedRidgeModel':
         problem, nodes = lesson.rows.whole, lesson.rows.index
         centres = [
@@ -68,15 +71,15 @@ class SmoothedRidge(Learner):
             landmarks = x[nodes[:: len(nodes) // _MAX_LANDMARKS + 1]]
             whitening = _inverse_root(self.kernel(landmarks, landmarks))
             x = self.kernel(x, landmarks) @ whitening
-        copies = []
+        link, copies = lesson.link, []
         for held_out in lesson.held_out.T:
             train, targets = nodes[~held_out], lesson.targets[~held_out]
-            copy = fit_ridge(x[train], targets)
-            for _ in range(self.num_rounds if lesson.num_classes else 0):
+            copy = fit_labels(x[train], lesson.labels[~held_out], link)
+            for _ in range(self.num_rounds if link.kind == 'softmax' else 0):
                 if not lesson.timer.expired():
                     copy = _self_train(problem, x, copy(x), train, targets)
             if whitening is not None:
-                copy = Affine(whitening.cpu() @ copy.weight, copy.bias)
+                copy = replace(copy, weight=whitening.cpu() @ copy.weight)
             copies.append(copy)
         landmarks = None if landmarks is None else landmarks.cpu()
         return SmoothedRidgeModel(self, centres, landmarks, copies)

@@ -42,6 +42,9 @@ class TermForest(Learner):
             return None
         return 'text or a wide, sparse data.x'
 
+    def shares_targets(self, has_gaps: bool) -> bool:
+        return not has_gaps
+
     def fit(self, lesson: TrainingSet) -> 'TermForestModel':
         uses = [
             (b.values != 0).sum(0) for b in lesson.rows.blocks_of('sparse')

@@ -17,9 +17,17 @@ def _to_version_2(tree: Node) -> None:
         blend.setdefault('calibration', None)
 
 
+def _to_version_4(tree: Node) -> None:
+    for model in bodies(tree, 'model.affine') + bodies(tree, 'model.mlp'):
+        model['link_kind'] = None
+    for settings in bodies(tree, 'feature_settings'):
+        settings |= {'embedding_width': 16, 'max_summarised_targets': 1}
+
+
 _MIGRATIONS: dict[int, Callable[[Node], None]] = {
     2: _to_version_2,
     3: to_version_3,
+    4: _to_version_4,
 }
 FORMAT_VERSION = max(_MIGRATIONS)
 

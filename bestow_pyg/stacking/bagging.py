@@ -1,7 +1,7 @@
 """Fitting one copy of a learner without each fold."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import joblib
@@ -51,6 +51,28 @@ class Bag:
         return answers
 
 
+@storable('bag.by_target')
+@dataclass(frozen=True, eq=False)
+class TargetBags:
+    """A bag for each target, of a learner that fits one at a time."""
+
+    bags: list[Bag]
+
+    def predict(self, rows: Rows, timer: Timer | None = None) -> Tensor:
+        """``[n, M, T]``, on the graph's device."""
+        problem = rows.whole
+        shape = len(rows), problem.folds.num_copies, len(self.bags)
+        dtype = storage_dtype(len(rows), shape[2])
+        answers = torch.empty(shape, dtype=dtype, device=problem.graph.device)
+        for column, bag in enumerate(self.bags):
+            part = bag.predict(rows.of_target(column), timer)
+            answers[..., column] = part[..., -1]
+        return answers
+
+
+AnyBag = Bag | TargetBags
+
+
 class Pool:
     """Threads that share one matrix, unless the caller chose a back end.
 
@@ -86,8 +108,45 @@ class Pool:
                     raise
 
 
-def fit_bag(learner: Learner, lesson: TrainingSet, pool: Pool) -> Bag:
+def fit_bag(learner: Learner, lesson: TrainingSet, pool: Pool) -> AnyBag:
     """Fits every copy. ``lesson`` has the threads and time for them all."""
+    labels = lesson.labels
+    if labels.ndim == 1 or learner.shares_targets(bool(labels.isnan().any())):
+        return _fit_copies(learner, lesson, pool)
+    return TargetBags(
+        [
+            _fit_target(learner, _of_target(lesson, column), pool)
+            for column in range(labels.shape[1])
+        ]
+    )
+
+
+def _of_target(lesson: TrainingSet, column: int) -> TrainingSet:
+    """The rows that have one target, and its share of the time left."""
+    rows, count = lesson.rows.of_target(column), lesson.labels.shape[1]
+    present = ~lesson.labels[:, column].isnan()
+    seconds = lesson.timer.remaining() / (count - column)
+    return replace(
+        lesson,
+        rows=rows.at(present),
+        labels=rows.whole.labels[rows.index[present]],
+        held_out=lesson.held_out[present],
+        timer=Timer(seconds, lesson.timer.cancelled),
+        report=lambda done: lesson.report((column + done) / count),
+    )
+
+
+def _fit_target(learner: Learner, lesson: TrainingSet, pool: Pool) -> Bag:
+    if lesson.timer.cancelled.is_set():
+        raise TimeoutError
+    train = ~lesson.held_out
+    if train.sum(0).min() > 1 and len(lesson.labels.unique()) > 1:
+        return _fit_copies(learner, lesson, pool)
+    means = train.T.float() @ lesson.targets / train.sum(0).clamp(1)[:, None]
+    return Bag([Constant(means.cpu())], whole_graph=False)
+
+
+def _fit_copies(learner: Learner, lesson: TrainingSet, pool: Pool) -> Bag:
     if learner.scope != 'fold':
         return Bag([learner.fit(lesson)], learner.scope == 'graph')
     num_copies = lesson.held_out.shape[1]

@@ -42,11 +42,13 @@ class StackedEnsemble(BaseEstimator):
         preset: ``'paper'``, ``'fast'``, ``'default'``, ``'best'`` or a
             :class:`Preset`. It supplies ``learners`` and the five arguments
             from ``num_layers`` on, wherever they are ``None``.
-        task: ``'regression'``, ``'binary'`` or ``'multiclass'``; by default
-            inferred from the labels.
+        task: ``'regression'``, ``'binary'``, ``'multiclass'`` or
+            ``'multilabel'``; by default inferred from the labels. ``data.y``
+            of shape ``[N, T]`` holds several targets, with NaN in any gaps.
         metric: What the selection optimises: a name, or a callable
             ``(y, prediction) -> float``, either a score or a loss. By default
-            ``'rmse'``, ``'roc_auc'`` or ``'accuracy'``, by task.
+            ``'rmse'``, ``'roc_auc'`` or ``'accuracy'``, by task, and ``'r2'``
+            for several values.
         pos_label: The positive one of two classes; by default the rarer.
         directed: Keep the edges' direction, with signals for each way.
         time_limit: Seconds for all of :meth:`fit`.
@@ -59,6 +61,7 @@ class StackedEnsemble(BaseEstimator):
         task_: The task that was given or inferred.
         classes_: The label of each column of :meth:`predict_proba`.
         class_names_: The user's names for them, or ``None``.
+        target_names_: The names of several targets, or ``None``.
         metric_: The name of the metric.
         score_: Its value on labels that the scored blend did not see.
         score_source_: Which nodes those were.
@@ -132,7 +135,7 @@ class StackedEnsemble(BaseEstimator):
     def predict(
         self, data: Data | None = None, *, known_mask: Tensor | None = None
     ) -> Tensor:
-        """``[N]`` values, or class ids as in ``data.y``.
+        """Values or class ids as in ``data.y``: ``[N]``, or ``[N, T]``.
 
         Args:
             data: A whole graph; by default the fitted one. A node that
@@ -148,7 +151,10 @@ class StackedEnsemble(BaseEstimator):
     def predict_proba(
         self, data: Data | None = None, *, known_mask: Tensor | None = None
     ) -> Tensor:
-        """``[N, C]`` probabilities, whose columns follow ``classes_``."""
+        """``[N, C]`` probabilities, whose columns follow ``classes_``.
+
+        Of several targets, they are ``[N, T]``: each one's probability of 1.
+        """
         if not self._fitted.target.link.gives_probabilities:
             raise ValueError(
                 'predict_proba is for classes, but the task is regression. '
@@ -163,7 +169,10 @@ class StackedEnsemble(BaseEstimator):
         coverage: float = 0.9,
         known_mask: Tensor | None = None,
     ) -> Tensor:
-        """``[N, 2]`` bounds that hold a share ``coverage`` of the values."""
+        """``[N, 2]`` bounds that hold a share ``coverage`` of the values.
+
+        Of several targets, they are ``[N, T, 2]``.
+        """
         if self._fitted.target.link.gives_probabilities:
             raise ValueError(
                 f'predict_interval is for regression, but the task is '
@@ -249,6 +258,7 @@ class StackedEnsemble(BaseEstimator):
         self.task_ = fitted.target.task
         self.classes_ = fitted.target.classes
         self.class_names_ = fitted.target.names
+        self.target_names_ = getattr(fitted.target, 'target_names', None)
         self.metric_ = fitted.summary.metric
         self.score_ = fitted.prediction.blend.score
         self.score_source_ = fitted.summary.source

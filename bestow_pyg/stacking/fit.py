@@ -85,7 +85,8 @@ def _prepare_graph(trainer: BagTrainer) -> tuple[Graph, Tensor | None]:
         plan.work(inputs.target.width, inputs.shape.num_copies),
     )
     if plan.uses_embedding and deadline.elapsed() < deadline.limit / 3:
-        return graph, spectral_embedding(graph, inputs.seed)
+        width = plan.settings.embedding_width
+        return graph, spectral_embedding(graph, inputs.seed, width)
     return graph, None
 
 

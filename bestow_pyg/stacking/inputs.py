@@ -16,6 +16,7 @@ from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.graph import Graph
 from bestow_pyg.data.problem import Problem, Shape
+from bestow_pyg.data.several_targets import infer_target
 from bestow_pyg.data.split import Split, read_masks
 from bestow_pyg.data.target import Target
 from bestow_pyg.data.tfidf import MAX_COMPONENTS
@@ -73,7 +74,7 @@ class FitInputs:
         seed = pick_seed(params['random_state'])
         task = params['task']
         train, val = read_masks(dataset, train_mask, val_mask, task)
-        target = Target.infer(
+        target = infer_target(
             dataset.labels, train | val, task, params['pos_label']
         )
         labels = target.encode(dataset.labels, train | val)
@@ -210,4 +211,5 @@ def _measure(
         has_sparse,
         has_vectors=has_text or x_width > MAX_COMPONENTS,
         directed=directed,
+        num_targets=target.num_targets,
     )

@@ -191,6 +191,6 @@ def test_other_shapes_of_input_are_refused_with_the_way_round():
         trainer().fit([data, data])
     batch = Batch.from_data_list([data, graph(seed=1)])
     assert plain().fit(batch).predict().shape == (480,)
-    data.y = torch.zeros(240, 2)
-    with pytest.raises(ValueError, match='one model a target'):
+    data.y = torch.zeros(240, 2, 2)
+    with pytest.raises(ValueError, match='a column for each target'):
         trainer().fit(data)

@@ -13,6 +13,7 @@ from tests.stacking.version1 import write as version1
 from tests.stacking.version2 import write as version2
 from tests.stacking.version2_more import write as version2_more
 from tests.stacking.version3 import write as version3
+from tests.stacking.version4 import write as version4
 from tests.toys import NET, TREES, graph, plain, trainer
 
 
@@ -121,7 +122,7 @@ def test_saving_deletes_nothing_but_a_model(model, tmp_path, name):
     ('write', 'name'),
     [
         (write, name)
-        for write in (version1, version2, version2_more, version3)
+        for write in (version1, version2, version2_more, version3, version4)
         for name in write.trainers()
     ],
 )

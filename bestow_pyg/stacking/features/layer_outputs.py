@@ -19,7 +19,7 @@ from bestow_pyg.data.blocks import (
 from bestow_pyg.data.graph import lazy_walk
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.learners import LabelAttention
-from bestow_pyg.learners.base import training_mean
+from bestow_pyg.learners.base import mean_label
 from bestow_pyg.sparse import Adjacency, Operator
 from bestow_pyg.stacking.features import signals
 from bestow_pyg.stacking.features.affinity import affinity_graph
@@ -83,13 +83,16 @@ class LayerOutputs:
     def prior(self) -> Tensor:
         """``[N, M, C]``: the mean of the labels that each copy may use."""
         problem, known = self.problem, self.problem.known
-        targets = problem.link.targets(problem.labels[known])
-        prior = training_mean(targets, problem.folds.held_out[known])
+        prior = mean_label(
+            problem.link, problem.labels[known], problem.folds.held_out[known]
+        )
         return prior.expand(len(known), -1, -1)
 
     def guess(self) -> Tensor | None:
         """The blend for ``Rows.guess``, unless many classes make it large."""
-        return self.blend.copies if self.problem.target.width <= 2 else None
+        return (
+            self.blend.copies if self.problem.target.num_classes <= 2 else None
+        )
 
     def blocks(self) -> list[Block]:
         """The columns that the next layer gains."""
@@ -164,7 +167,11 @@ class LayerOutputs:
                 problem, lazy_walk(adjacency), settings.known_share_steps
             )
             yield derived_block(mass, LABELS, path, 'known share')
-        for kind in self._kinds if problem.target.width <= 2 else []:
+        summarised = (
+            problem.target.num_classes <= 2
+            and problem.target.num_targets <= settings.max_summarised_targets
+        )
+        for kind in self._kinds if summarised else []:
             baseline, summary = self._baseline(kind), f'statistics of {kind}'
             values = signals.error_statistics(problem, adjacency, baseline)
             yield derived_block(values, LABELS, path, summary, 'number')

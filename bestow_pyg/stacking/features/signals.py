@@ -59,16 +59,19 @@ def error_statistics(
     """What a mean hides about the known neighbours' label less ``guess``.
 
     These are the least, the greatest, the spread, the sum, and a mean in
-    which hubs count for little. Only the last column of ``guess`` is used.
+    which hubs count for little. Each informative column gets the five.
     """
     discount = adjacency.column_sums.float()[:, None]
     discount = torch.where(discount > 0, 1 / discount, 0)
 
     def statistics(copies: slice) -> Iterator[Tensor]:
-        visible = problem.visible(copies)
+        labels = problem.link.targets(problem.labels)[:, None]
+        kept = slice(-problem.link.num_informative, None)
+        errors = labels[..., kept] - guess[:, copies, kept]
+        size = errors.shape[:2]
+        visible = problem.visible_cells(copies).expand_as(errors).flatten(1)
         mass = visible.float()
-        labels = problem.link.targets(problem.labels)
-        errors = (labels[:, -1:] - guess[:, copies, -1]) * mass
+        errors = errors.flatten(1) * mass
 
         def mean(values: Tensor, weights: Tensor) -> Tensor:
             total = neighbour_sum(adjacency, values * weights)
@@ -88,7 +91,7 @@ def error_statistics(
             neighbour_sum(adjacency, errors),
             mean(errors, mass * discount),
         ]
-        yield torch.stack(columns, dim=2)
+        yield torch.stack(columns, dim=2).view(*size, -1)
 
     return _by_fold(problem, statistics)[0].float()
 
@@ -110,7 +113,7 @@ def correct_and_smooth(
         corrected += guess[:, copies]
         known = problem.known
         corrected[known] = torch.where(
-            problem.visible(copies)[known, :, None],
+            problem.visible_cells(copies)[known],
             _known_targets(problem)[:, None],
             corrected[known],
         )
@@ -129,7 +132,7 @@ def _errors(
     floor: float,
 ) -> Iterator[Tensor]:
     known = problem.known
-    mass = problem.visible(copies).float()[..., None]
+    mass = problem.visible_cells(copies).float()
     errors = mass.new_zeros(guess[:, copies].shape)
     errors[known] = mass[known] * (
         _known_targets(problem)[:, None] - guess[:, copies][known]

@@ -18,7 +18,6 @@ from bestow_pyg.data.problem import Problem
 from bestow_pyg.sparse import Adjacency, Operator, neighbour_extremes
 from bestow_pyg.stacking.plan import FeatureSettings, Plan
 
-_EMBEDDING_WIDTH = 16
 _CHUNK_COLUMNS = 32
 
 
@@ -81,21 +80,20 @@ def centrality_columns(graph: Graph, damping: float) -> list[Block]:
     return [derived_block(values, GRAPH, (), 'centrality', 'number')]
 
 
-def spectral_embedding(graph: Graph, seed: int) -> Tensor:
+def spectral_embedding(graph: Graph, seed: int, width: int = 16) -> Tensor:
     """Leading eigenvectors by subspace iteration, in rows of length 1."""
     degree = graph.adjacency.degree
     # Without the mean degree, small components would take every vector.
     scale = (degree + degree.mean() + 1e-30).rsqrt()
     step = Operator(graph.adjacency, scale, scale, 0.25, 0.0)
     generator = torch.Generator().manual_seed(seed)
-    width = min(_EMBEDDING_WIDTH + 8, graph.num_nodes)
-    shape = graph.num_nodes, width
+    shape = graph.num_nodes, min(width + width // 2, graph.num_nodes)
     basis = torch.randn(shape, generator=generator, device='cpu')
     basis = basis.to(graph.device)
     for _ in range(10):
         basis = torch.linalg.qr(step.run(basis, 4))[0].contiguous()
     rotation = torch.linalg.eigh(basis.T @ step.run(basis, 1))[1]
-    leading = basis @ rotation[:, -_EMBEDDING_WIDTH:]
+    leading = basis @ rotation[:, -width:]
     # A row that is only rounding noise must not be blown up to length 1.
     return torch.nn.functional.normalize(leading, eps=1e-3 / len(basis) ** 0.5)
 

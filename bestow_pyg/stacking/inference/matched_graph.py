@@ -11,7 +11,7 @@ from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.graph import Graph
 from bestow_pyg.data.masks import no_nodes
-from bestow_pyg.data.problem import Problem
+from bestow_pyg.data.problem import Problem, only_known
 from bestow_pyg.data.split import deal_in_turn
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.stacking.features.structure import extend_embedding
@@ -80,7 +80,13 @@ class MatchedGraph:
         if (
             self.match.identical
             and torch.equal(self.known, nodes.known)
-            and torch.equal(self.labels * self.known, nodes.labels)
+            and torch.allclose(
+                only_known(self.labels, self.known),
+                nodes.labels,
+                0,
+                0,
+                equal_nan=True,
+            )
         ):
             prediction = self.model.prediction
         else:

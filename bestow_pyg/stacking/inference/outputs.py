@@ -20,9 +20,9 @@ def intervals(
             'Intervals are calibrated on held-out labels, and this fit had '
             'too few to hold any out. Label at least 50 nodes.'
         )
-    widths = conformal.half_widths(features, coverage)
-    margins = as_tensor(widths[:, None] * [-1, 1]).float()
-    return target.decode(prediction.values + margins)
+    values = prediction.values[..., None]
+    widths = conformal.half_widths(features, coverage).reshape(values.shape)
+    return target.decode_bounds(values + as_tensor(widths * [-1, 1]).float())
 
 
 def tabulate(
@@ -37,7 +37,7 @@ def tabulate(
     )
     if prediction.blend.conformal:
         bounds = intervals(prediction, target, _TABLE_COVERAGE)
-        table['lower'], table['upper'] = bounds.T.numpy()
+        table |= target.bound_columns(bounds)
     frame = pd.DataFrame(table)
     if hidden is not None:
         frame = frame[~hidden[:size].numpy()].reset_index(drop=True)

@@ -9,7 +9,7 @@ from torch import Tensor
 from bestow_pyg.data.blocks import Needs
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.problem import Problem, Rows
-from bestow_pyg.stacking.bagging import Bag
+from bestow_pyg.stacking.bagging import AnyBag
 from bestow_pyg.stacking.layers import forward
 from bestow_pyg.stacking.plan import Candidate, Member, Plan
 from bestow_pyg.stacking.selection.intervals import error_features
@@ -49,7 +49,7 @@ class Stack:
     """
 
     plan: Plan
-    bags: dict[int, Bag]
+    bags: dict[int, AnyBag]
     blends: list[Blend]
 
     def blend_for(self, available: Needs) -> Blend | None:
@@ -65,9 +65,13 @@ class Stack:
         parts: dict[Candidate, Tensor] = {}
 
         def add(candidate: Candidate, answer: Tensor) -> None:
-            total.add_(answer, alpha=blend.weights[candidate])
+            weight = blend.weights[candidate]
+            if isinstance(weight, np.ndarray):
+                total.addcmul_(answer, as_tensor(weight).to(total))
+            else:
+                total.add_(answer, alpha=weight)
             if blend.conformal:
-                parts[candidate] = answer[:, 0]
+                parts[candidate] = answer
 
         if answers:
             for candidate in blend.weights:
@@ -76,7 +80,7 @@ class Stack:
             forward(problem, self.plan, nodes, self._run, add, blend.weights)
         features = None
         if parts:
-            weights = as_tensor([blend.weights[each] for each in parts])
+            weights = as_tensor(np.array([blend.weights[x] for x in parts]))
             stacked = torch.stack(list(parts.values()))
             features = error_features(problem, nodes, stacked, weights)
         problem.link.normalise_(total)

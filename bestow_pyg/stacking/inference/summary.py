@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from bestow_pyg.stacking.inference.stack import Stack
@@ -43,7 +44,9 @@ class FitSummary:
         blend, entries = stack.blends[0], self.leaderboard
         candidates = [entry.candidate for entry in entries]
         layers = [candidate.layer for candidate in candidates]
-        weights = [blend.weights.get(each, 0.0) for each in candidates]
+        weights = [
+            np.mean(blend.weights.get(each, 0.0)) for each in candidates
+        ]
         return pd.DataFrame(
             {
                 'candidate': ['ensemble', *map(stack.plan.label, candidates)],

@@ -65,6 +65,8 @@ class Plan:
             stackers = layers[layer - 1] if layer <= len(layers) else general
             if not chosen:
                 stackers = size_rules.widened(stackers, shape)
+            if not chosen and layer == 2 and preset.structural_columns:
+                stackers = stackers + size_rules.on_embedding(shape)
             members += [
                 Member(learner, layer, False)
                 for learner in stackers or [as_learner('linear')]

@@ -25,6 +25,9 @@ class FeatureSettings:
         leading_components: Of an SVD, those averaged over the neighbours.
         max_level_shares: Columns for the neighbours' shares of categories.
         damping: PageRank's.
+        embedding_width: Eigenvectors in the spectral embedding.
+        max_summarised_targets: Up to so many targets each get the extremes
+            and the spread of their neighbours' labels and errors.
     """
 
     signal_steps: tuple[int, ...] = (1, 2, 4, 8)
@@ -39,3 +42,5 @@ class FeatureSettings:
     leading_components: int = 64
     max_level_shares: int = 64
     damping: float = 0.85
+    embedding_width: int = 16
+    max_summarised_targets: int = 8

@@ -16,9 +16,13 @@ from bestow_pyg.learners import (
     SmoothedRidge,
     TermForest,
 )
+from bestow_pyg.learners.on_embedding import OnEmbedding
 from bestow_pyg.stacking.plan.settings import FeatureSettings
 from bestow_pyg.stacking.presets import QUICK_ATTENTION, Preset
 
+_WIDE_EMBEDDING = 64
+_MAX_EMBEDDING_WIDTH = 512
+_VECTORS_A_TARGET = 12
 _WIDE_MLP = MLP(hidden=(192, 192), learning_rate=4e-3, max_steps=3000)
 _SMOOTHED_RIDGES = (
     SmoothedRidge(lam=0.5, num_rounds=3),
@@ -38,7 +42,20 @@ def is_large(shape: Shape) -> bool:
 def feature_settings(shape: Shape) -> FeatureSettings:
     if is_large(shape):
         return FeatureSettings(signal_steps=(1, 4), correcting_steps=5)
-    return FeatureSettings()
+    return FeatureSettings(embedding_width=_embedding_width(shape))
+
+
+def _embedding_width(shape: Shape) -> int:
+    """Many targets mark many communities, each with its own eigenvectors."""
+    if shape.num_targets == 1:
+        return FeatureSettings.embedding_width
+    width = min(
+        _VECTORS_A_TARGET * shape.num_targets,
+        shape.num_train // 12,
+        SIZES.embedding_cells // shape.num_nodes,
+        _MAX_EMBEDDING_WIDTH,
+    )
+    return max(width, FeatureSettings.embedding_width)
 
 
 def affords_affinity(shape: Shape) -> bool:
@@ -66,6 +83,12 @@ def on_smoothed_features(shape: Shape) -> list[Learner]:
     return [*_SMOOTHED_RIDGES, *[TermForest()] * forest_suits]
 
 
+def on_embedding(shape: Shape) -> list[Learner]:
+    """A wide embedding gets a stacker of its own."""
+    wide = feature_settings(shape).embedding_width >= _WIDE_EMBEDDING
+    return [OnEmbedding()] if wide else []
+
+
 def suited(learners: list[Learner], shape: Shape) -> list[Learner]:
     """Those of a preset's learners that apply, and that scale to the data."""
     learners = [
@@ -76,6 +99,7 @@ def suited(learners: list[Learner], shape: Shape) -> list[Learner]:
     trees_scale = (
         shape.num_classes <= FeatureSettings.max_signal_width
         and shape.num_train * shape.outputs <= SIZES.max_tree_cells
+        and shape.num_targets <= SIZES.max_tree_targets
         and not is_large(shape)
     )
     if trees_scale:
@@ -105,6 +129,7 @@ def _repays(learner: Learner, shape: Shape) -> bool:
             SIZES.min_attended_labels
             <= shape.num_train
             <= SIZES.max_attended_labels
+            and shape.num_targets <= SIZES.max_attended_targets
             and affords_affinity(shape)
         )
     return not isinstance(learner, Kriging) or (

@@ -16,7 +16,7 @@ from bestow_pyg.serialization import (
     needs_pickle,
     save_folder,
 )
-from bestow_pyg.stacking.bagging import Bag
+from bestow_pyg.stacking.bagging import AnyBag
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Checkpoints:
     time_limit: float
 
     def fetch(
-        self, learner: Learner, lesson: TrainingSet, fit: Callable[[], Bag]
-    ) -> Bag:
+        self, learner: Learner, lesson: TrainingSet, fit: Callable[[], AnyBag]
+    ) -> AnyBag:
         """The bag from an earlier run on the same inputs, else ``fit()``."""
         if self.folder is None or not (key := self._key(learner, lesson)):
             return fit()

@@ -11,7 +11,7 @@ from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Rows
 from bestow_pyg.learners.base import Learner, Resources, TrainingSet
 from bestow_pyg.learners.timer import Timer
-from bestow_pyg.stacking.bagging import Bag, Pool, fit_bag
+from bestow_pyg.stacking.bagging import AnyBag, Pool, fit_bag
 from bestow_pyg.stacking.inputs import FitInputs
 from bestow_pyg.stacking.plan import Candidate, Member
 from bestow_pyg.stacking.runtime.checkpoints import Checkpoints
@@ -43,7 +43,7 @@ class BagTrainer:
     ) -> None:
         self.inputs, self.deadline, self.reporter = inputs, deadline, reporter
         self.plan = inputs.plan
-        self.bags: dict[int, Bag] = {}
+        self.bags: dict[int, AnyBag] = {}
         self.seconds: dict[Candidate, float] = {}
         self.failures: dict[str, str] = {}
         self._spare_bytes = spare_bytes(
@@ -134,7 +134,7 @@ class BagTrainer:
 
     def _run(
         self, member: Member, rows: Rows, timer: Timer
-    ) -> tuple[Bag, Tensor]:
+    ) -> tuple[AnyBag, Tensor]:
         inputs, problem, learner = self.inputs, rows.whole, member.learner
         nodes = nodes_of(problem.known)
         needed = learner.bytes(self.plan.input_shape(member, inputs.shape))
@@ -154,7 +154,7 @@ class BagTrainer:
                 report,
             )
 
-            def work() -> tuple[Bag, Tensor, float]:
+            def work() -> tuple[AnyBag, Tensor, float]:
                 bag = checkpoints.fetch(
                     learner, lesson, lambda: fit_bag(learner, lesson, pool)
                 )

@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from torch import Tensor
 
+from bestow_pyg.learners.sigmoids import fit_sigmoids
 from bestow_pyg.storable import storable
 
 _MAX_CELLS = 200_000
@@ -15,6 +16,8 @@ _CHUNK_CELLS = 2**22
 _MAX_MIXED_CLASSES = 64
 _MIXING_PENALTY = 30.0
 _LEAST_SHARPNESS = 0.2
+_TARGET_PENALTY = 100.0
+_LEAST_PROBABILITY = 1e-4
 
 
 @storable('calibration')
@@ -90,6 +93,39 @@ class Calibration:
                 logits += logs @ self.mixing.to(logs)
             chunk.copy_(logits.softmax(1))
         return probabilities
+
+
+@storable('calibration.by_target')
+@dataclass(frozen=True, eq=False)
+class TargetCalibration:
+    """A slope and a shift for the log-odds of each yes/no target."""
+
+    slopes: Tensor
+    shifts: Tensor
+
+    @classmethod
+    def fit(
+        cls, y: np.ndarray, probabilities: np.ndarray
+    ) -> 'TargetCalibration':
+        """Each target is held near the slope and shift that suit them all."""
+        rows = slice(None, None, y.size // _MAX_CELLS + 1)
+        labels = torch.from_numpy(y[rows])
+        odds = torch.from_numpy(probabilities[rows]).logit(_LEAST_PROBABILITY)
+        pooled = fit_sigmoids(odds.reshape(-1, 1), labels.reshape(-1, 1), 1, 0)
+        slopes, shifts = fit_sigmoids(odds, labels, *pooled, _TARGET_PENALTY)
+        return cls(slopes.clamp(min=_LEAST_SHARPNESS).float(), shifts.float())
+
+    def apply_(self, probabilities: Tensor) -> Tensor:
+        odds = probabilities.logit_(_LEAST_PROBABILITY)
+        odds.mul_(self.slopes.to(odds)).add_(self.shifts.to(odds))
+        return odds.sigmoid_()
+
+
+AnyCalibration = Calibration | TargetCalibration
+
+
+def calibrate(y: np.ndarray, blend: np.ndarray) -> AnyCalibration | None:
+    return (TargetCalibration if y.ndim == 2 else Calibration).fit(y, blend)
 
 
 def _centred_logs(probabilities: Tensor) -> Tensor:

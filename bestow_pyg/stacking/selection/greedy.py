@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from sklearn.model_selection import KFold
 
-from bestow_pyg.stacking.selection.calibration import Calibration
+from bestow_pyg.stacking.selection.calibration import AnyCalibration, calibrate
 from bestow_pyg.stacking.selection.metrics import Metric
 
 _NUM_PARTS = 5
@@ -16,6 +16,8 @@ _MAX_STARTERS = 5
 _CLOSE = 3.0
 _SHORTLIST = 2
 _MAX_SCORED_ROWS = 5000
+# The joint weights count as much as so many of a target's own rows.
+_JOINT_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +25,8 @@ class Selection:
     """A blend, and an honest score for it.
 
     Attributes:
-        weights: One for each candidate, summing to 1.
+        weights: One for each candidate, summing to 1. Several values have
+            ``[J, T]``, a column for each.
         held_out: ``[n, C]`` predictions, each by weights chosen without its
             node; ``score`` is theirs.
         class_weights: Multiply the probabilities before the likeliest class
@@ -34,7 +37,7 @@ class Selection:
     class_weights: np.ndarray
     held_out: np.ndarray
     score: float
-    calibration: Calibration | None = None
+    calibration: AnyCalibration | None = None
 
 
 def select(
@@ -52,15 +55,17 @@ def select(
     """
 
     def finish(
-        weights: np.ndarray, seen: np.ndarray | slice, calibrate: bool
-    ) -> tuple[np.ndarray, Calibration | None, np.ndarray]:
-        blend = np.tensordot(weights, answers, 1)
-        found = Calibration.fit(y[seen], blend[seen]) if calibrate else None
+        weights: np.ndarray, seen: np.ndarray | slice, calibrated: bool
+    ) -> tuple[np.ndarray, AnyCalibration | None, np.ndarray]:
+        blend = _blend(weights, answers)
+        found = calibrate(y[seen], blend[seen]) if calibrated else None
         if found:
             found.apply_(torch.from_numpy(blend))
         return blend, found, metric.class_weights(y[seen], blend[seen])
 
-    calibrates = calibrates and answers.shape[2] > 1 and not out_of_time()
+    calibrates = (
+        calibrates and metric.target.num_classes > 0 and not out_of_time()
+    )
     # One calibration keeps a ranking as it is, whereas five would shuffle it.
     in_parts = calibrates and not metric.is_ranking
     held_out = np.empty_like(answers[0])
@@ -68,10 +73,9 @@ def select(
     chosen = []
     parts = KFold(_NUM_PARTS, shuffle=True, random_state=seed)
     for choosing, scoring in parts.split(y):
-        search = _Search(
-            answers[:, choosing], y[choosing], metric, out_of_time
+        chosen.append(
+            _weigh(answers[:, choosing], y[choosing], metric, out_of_time)
         )
-        chosen.append(search.run())
         blend, _, row_weights[scoring] = finish(chosen[-1], choosing, in_parts)
         held_out[scoring] = blend[scoring]
     weights = np.mean(chosen, axis=0)
@@ -87,6 +91,35 @@ def fixed_blend(
     blend = answers.mean(0)
     weights = np.full(len(answers), 1 / len(answers))
     return Selection(weights, np.ones(blend.shape[1]), blend, metric(y, blend))
+
+
+def _blend(weights: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    if weights.ndim == 1:
+        return np.tensordot(weights, answers, 1)
+    return np.einsum('jt,jnt->nt', weights, answers)
+
+
+def _weigh(
+    answers: np.ndarray,
+    y: np.ndarray,
+    metric: Metric,
+    out_of_time: Callable[[], bool],
+) -> np.ndarray:
+    """Several values each get their own weights, shrunk towards the joint."""
+    joint = _Search(answers, y, metric, out_of_time).run()
+    if y.ndim == 1 or metric.target.num_classes:
+        return joint
+    weights = np.tile(joint[:, None], y.shape[1])
+    for column, present in enumerate(~np.isnan(y.T)):
+        if count := present.sum():
+            own = _Search(
+                answers[:, present, column, None],
+                y[present, column],
+                metric.of_target(column),
+                out_of_time,
+            ).run()
+            weights[:, column] += (own - joint) * count / (count + _JOINT_ROWS)
+    return weights
 
 
 class _Search:
@@ -107,8 +140,11 @@ class _Search:
         out_of_time: Callable[[], bool],
     ) -> None:
         width = answers.shape[2]
-        targets = y[:, None] == np.arange(width) if width > 1 else y[:, None]
+        targets = y.reshape(len(y), -1)
+        if targets.shape[1] < width:
+            targets = targets == np.arange(width)
         errors = (answers - targets).reshape(len(answers), -1)
+        errors[:, np.isnan(targets).ravel()] = 0
         errors /= max(np.abs(errors).max(), 1e-30)
         self.gram = (errors @ errors.T).astype(np.float64)
         self.tolerance = 1 + _CLOSE / len(y) ** 0.5

@@ -44,14 +44,17 @@ class Conformal:
         expected = np.exp(_terms(held_out_features, limits) @ slopes)
         return cls(limits, slopes, np.sort(np.abs(held_out_errors) / expected))
 
-    def half_widths(self, features: np.ndarray, coverage: float) -> np.ndarray:
+    def rank(self, coverage: float) -> int:
+        """Which of the held-out errors, from 1 up, gives ``coverage``."""
         if not 0 < coverage < 1:
             raise ValueError(
                 f'Expected coverage between 0 and 1, such as 0.9, but got '
                 f'{coverage}.'
             )
-        count = len(self.ratios)
-        rank = math.ceil(round((count + 1) * coverage, 9))
+        return math.ceil(round((len(self.ratios) + 1) * coverage, 9))
+
+    def half_widths(self, features: np.ndarray, coverage: float) -> np.ndarray:
+        count, rank = len(self.ratios), self.rank(coverage)
         if rank > count:
             raise ValueError(
                 f'{count} held-out labels support a coverage of at most '
@@ -62,10 +65,78 @@ class Conformal:
         return self.ratios[rank - 1] * expected
 
 
+@storable('conformal.by_target')
+@dataclass(frozen=True, eq=False)
+class TargetConformals:
+    """A :class:`Conformal` for each target that has held-out labels."""
+
+    models: list[Conformal | None]
+
+    def half_widths(self, features: np.ndarray, coverage: float) -> np.ndarray:
+        """``[n, T]``, infinite for a target with too few held-out labels."""
+        widths = np.full(features.shape[:2], np.inf)
+        counts = [len(each.ratios) if each else 0 for each in self.models]
+        for column, model in enumerate(self.models):
+            # If no target has enough, the one with the most says why.
+            if model and (
+                counts[column] == max(counts)
+                or model.rank(coverage) <= counts[column]
+            ):
+                widths[:, column] = model.half_widths(
+                    features[:, column], coverage
+                )
+        return widths
+
+
+AnyConformal = Conformal | TargetConformals
+
+
+def fit_conformal(
+    features: np.ndarray, labels: np.ndarray, held_out: np.ndarray
+) -> AnyConformal | None:
+    """The first rows have ``held_out`` predictions, and the rest trained."""
+    if labels.ndim == 1:
+        return _fit_one(features, labels, held_out[:, 0])
+    each = zip(features.swapaxes(0, 1), labels.T, held_out.T, strict=True)
+    models = [_fit_one(*target) for target in each]
+    return TargetConformals(models) if any(models) else None
+
+
+def _fit_one(
+    features: np.ndarray, labels: np.ndarray, held_out: np.ndarray
+) -> Conformal | None:
+    rows = np.flatnonzero(~np.isnan(labels))
+    choosing, sizing = rows[rows < len(held_out)], rows[rows >= len(held_out)]
+    if not (len(choosing) and len(sizing)):
+        return None
+    return Conformal.fit(
+        features[sizing],
+        labels[sizing] - features[sizing, 0],
+        features[choosing],
+        labels[choosing] - held_out[choosing],
+    )
+
+
 def error_features(
     problem: Problem, nodes: Tensor, answers: Tensor, weights: Tensor
 ) -> np.ndarray:
-    """What the error's size may depend on, from ``[J, n]`` answers."""
+    """What the error's size may depend on, from ``[J, n, C]`` answers.
+
+    It is ``[n, D]`` for one target, and ``[n, T, D]`` for several.
+    """
+    if not problem.link.has_several_targets:
+        return _features(problem, nodes, answers[..., 0], weights)
+    weights = weights.view(len(weights), -1).expand(-1, answers.shape[2])
+    each = [
+        _features(problem.of_target(t), nodes, answers[..., t], weights[:, t])
+        for t in range(answers.shape[2])
+    ]
+    return np.stack(each, axis=1)
+
+
+def _features(
+    problem: Problem, nodes: Tensor, answers: Tensor, weights: Tensor
+) -> np.ndarray:
     answers = answers.cpu().double()
     prediction = weights @ answers
     disagreement = (weights @ (answers - prediction).square()).sqrt()

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn import config_context, metrics
 
+from bestow_pyg.data.several_targets import SeveralTargets
 from bestow_pyg.data.target import Target
+from bestow_pyg.stacking.selection import thresholds
 
 _FOR_VALUES = ('rmse', 'mae', 'r2')
 _FOR_CLASSES = (
@@ -43,6 +45,8 @@ class Metric:
 
     @classmethod
     def of(cls, metric: Any, target: Target) -> 'Metric':
+        if isinstance(target, SeveralTargets):
+            return MeanMetric.over(metric, target)
         if callable(metric):
             name = getattr(metric, '__name__', 'metric')
             unsigned = cls(target, name, function=metric)
@@ -69,6 +73,10 @@ class Metric:
         """Whether only the order of one probability counts."""
         ranks = self.name in ('roc_auc', 'average_precision')
         return ranks and self.target.num_classes == 2 and not self.function
+
+    def of_target(self, column: int) -> 'Metric':
+        """The metric of one target alone."""
+        return self
 
     def companions(self) -> list['Metric']:
         """This metric, then the others that ``evaluate`` reports."""
@@ -165,6 +173,107 @@ class Metric:
             truth = (y == target.positive).astype(np.int64)
             return truth, prediction[:, target.positive]
         return target.as_given(y, prediction)
+
+
+@dataclass(frozen=True)
+class MeanMetric(Metric):
+    """The mean of a metric over several targets, on the cells that exist.
+
+    A target on which it has no value, such as the AUC of one with no
+    positive, is left out of the mean.
+    """
+
+    target: SeveralTargets
+
+    @classmethod
+    def over(cls, metric: Any, target: SeveralTargets) -> 'MeanMetric':
+        if callable(metric):
+            single = Metric.of(metric, target.single)
+            return cls(target, single.name, single.sign, metric)
+        allowed: tuple[str, ...] = _FOR_VALUES
+        if target.num_classes:
+            allowed = (*_FOR_CLASSES, 'f1_micro')
+        if metric is not None and metric not in allowed:
+            raise ValueError(
+                f'For {target.describe()}, expected metric to be one of '
+                f'{allowed} or a callable, but got {metric!r}.'
+            )
+        # Unlike an error, R² weighs targets of any scale equally.
+        name = metric or ('roc_auc' if target.num_classes else 'r2')
+        return cls(target, name, -1 if name in _LOSSES else 1)
+
+    def of_target(self, column: int) -> Metric:
+        function, target = self.function, self.target
+        if function is None or target.num_classes:
+            return Metric(target.single, self.name, self.sign, function)
+        scale, centre = target.scales[column], target.centres[column]
+        return Metric(
+            target.single,
+            self.name,
+            self.sign,
+            lambda y, p: function(y * scale + centre, p * scale + centre),
+        )
+
+    def companions(self) -> list[Metric]:
+        names = [metric.name for metric in super().companions()]
+        extra = ('f1_macro', 'f1_micro') if self.target.num_classes else ()
+        others = dict.fromkeys([*names, *extra])
+        del others[self.name]
+        return [self, *(Metric.of(name, self.target) for name in others)]
+
+    def class_weights(
+        self, y: np.ndarray, prediction: np.ndarray
+    ) -> np.ndarray:
+        """The weight of each target's odds, which sets its threshold.
+
+        A metric that no threshold changes gets those of the mean F1.
+        """
+        name = None if self.function else self.name
+        if name == 'accuracy' or not self.target.num_classes:
+            return np.ones(self.target.width)
+        if name == 'balanced_accuracy':
+            cuts = thresholds.for_balanced_accuracy(y, prediction)
+        elif name == 'f1_micro':
+            cuts = thresholds.for_joined_f1(y, prediction)
+        else:
+            cuts = thresholds.for_each_f1(y, prediction)
+        cuts = cuts.clip(1e-3, 1 - 1e-3)
+        return (1 - cuts) / cuts
+
+    def tuned(self, y: np.ndarray, prediction: np.ndarray) -> float:
+        decides = self.name.startswith(('f1', 'balanced'))
+        weights = self.class_weights(y, prediction) if decides else 1.0
+        return self(y, prediction, weights)
+
+    def __call__(
+        self, y: np.ndarray, prediction: np.ndarray, class_weights: Any = 1.0
+    ) -> float:
+        name = None if self.function else self.name
+        if name in ('f1', 'f1_macro', 'f1_micro'):
+            decided = self.target.says_yes(prediction, class_weights)
+            return thresholds.f1(y, decided, joined=name == 'f1_micro')
+        if name in ('accuracy', 'balanced_accuracy'):
+            prediction = self.target.says_yes(prediction, class_weights) * 1.0
+        y, prediction = self.target.as_given(y, prediction)
+        scores = [
+            self._of_one(y[rows, column], prediction[rows, column])
+            for column, rows in enumerate(~np.isnan(y.T))
+            if rows.any()
+        ]
+        scores = [score for score in scores if not np.isnan(score)]
+        return float(np.mean(scores)) if scores else np.nan
+
+    def _of_one(self, y: np.ndarray, prediction: np.ndarray) -> float:
+        single = Metric(self.target.single, self.name, function=self.function)
+        needs_spread = self.name in ('r2', 'roc_auc', 'average_precision')
+        if needs_spread and (y == y[0]).all():
+            return np.nan
+        if not self.target.num_classes:
+            return single(y, prediction[:, None])
+        if self.name == 'roc_auc' and not self.function:
+            return _share_ranked_right(y, prediction)
+        both = np.column_stack([1 - prediction, prediction])
+        return single(y.astype(np.int64), both)
 
 
 def _share_ranked_right(truth: np.ndarray, probability: np.ndarray) -> float:

@@ -13,9 +13,13 @@ from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.stacking.inputs import FitInputs
 from bestow_pyg.stacking.plan import Candidate
-from bestow_pyg.stacking.selection.calibration import Calibration
+from bestow_pyg.stacking.selection.calibration import AnyCalibration
 from bestow_pyg.stacking.selection.greedy import Selection, fixed_blend, select
-from bestow_pyg.stacking.selection.intervals import Conformal, error_features
+from bestow_pyg.stacking.selection.intervals import (
+    AnyConformal,
+    error_features,
+    fit_conformal,
+)
 from bestow_pyg.storable import storable
 
 EVERYTHING: Needs = frozenset({'graph', 'labels', 'positions'})
@@ -29,16 +33,17 @@ class Blend:
     """Weights chosen among the candidates that need only ``allowed``.
 
     Attributes:
+        weights: Each candidate's, as one number or one for each target.
         class_weights: Multiply the probabilities before the likeliest class
-            is taken.
+            is taken. Of several targets, they multiply each one's odds.
     """
 
     allowed: Needs
-    weights: dict[Candidate, float]
+    weights: dict[Candidate, float | np.ndarray]
     class_weights: np.ndarray
     score: float
-    conformal: Conformal | None
-    calibration: Calibration | None = None
+    conformal: AnyConformal | None
+    calibration: AnyCalibration | None = None
 
 
 @storable('held_out')
@@ -48,8 +53,8 @@ class HeldOut:
 
     Attributes:
         y: Their values, or the columns of their classes.
-        prediction: ``[n]`` values or ``[n, C]`` probabilities, each from
-            weights that the node did not help to choose.
+        prediction: ``[n]`` values, ``[n, C]`` probabilities, or ``[n, T]`` of
+            either, each from weights that the node did not help to choose.
     """
 
     nodes: np.ndarray
@@ -118,7 +123,7 @@ class EnsembleSelector:
         @cache
         def choose(
             eligible: tuple[Candidate, ...],
-        ) -> tuple[Selection, Conformal | None]:
+        ) -> tuple[Selection, AnyConformal | None]:
             answers = np.stack([self.answers[c] for c in eligible])
             given = answers[:, : self._size], self._labels[: self._size]
             selection = (
@@ -140,12 +145,16 @@ class EnsembleSelector:
             if not eligible:
                 continue
             selection, conformal = choose(eligible)
-            weights = zip(eligible, selection.weights.tolist(), strict=True)
+            weights = zip(eligible, selection.weights, strict=True)
             selections.append(selection)
             blends.append(
                 Blend(
                     allowed,
-                    {candidate: w for candidate, w in weights if w},
+                    {
+                        c: w if w.ndim else float(w)
+                        for c, w in weights
+                        if w.any()
+                    },
                     selection.class_weights,
                     selection.score,
                     conformal,
@@ -167,22 +176,16 @@ class EnsembleSelector:
 
     def _size_intervals(
         self, answers: np.ndarray, selection: Selection
-    ) -> Conformal | None:
+    ) -> AnyConformal | None:
         if len(self._kept) == self._size:
             return None
         features = error_features(
             self._problem,
             self._kept,
-            torch.from_numpy(answers[:, :, 0]),
+            torch.from_numpy(answers),
             torch.from_numpy(selection.weights),
         )
-        choosing, sizing = slice(self._size), slice(self._size, None)
-        return Conformal.fit(
-            features[sizing],
-            self._labels[sizing] - features[sizing, 0],
-            features[choosing],
-            self._labels[choosing] - selection.held_out[:, 0],
-        )
+        return fit_conformal(features, self._labels, selection.held_out)
 
     def _held_out(self, selection: Selection) -> HeldOut:
         nodes, problem = self._kept[: self._size], self._problem

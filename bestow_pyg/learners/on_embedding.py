@@ -1,0 +1,70 @@
+"""A learner that reads the spectral embedding and no other column."""
+
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from bestow_pyg.data.blocks import POSITIONS, Block
+from bestow_pyg.data.problem import Rows, Shape
+from bestow_pyg.learners.base import Constant, Learner, Model, TrainingSet
+from bestow_pyg.learners.linear import Linear
+from bestow_pyg.sparse import Operator
+from bestow_pyg.storable import storable
+
+
+@storable('learner.on_embedding')
+@dataclass(frozen=True)
+class OnEmbedding(Learner):
+    """Fits ``learner`` to the embedding, summed over each node's neighbours.
+
+    Among the signals of many targets, a stacker loses sight of the embedding.
+
+    Args:
+        learner: One that fits all copies at once.
+        hops: How often the sum is taken.
+    """
+
+    learner: Learner = field(default_factory=Linear)
+    hops: int = 1
+
+    name: ClassVar = 'on_embedding'
+    scope: ClassVar = 'graph'
+    needs: ClassVar = POSITIONS
+    general: ClassVar = False
+
+    def label(self) -> str:
+        return f'{self.learner.label()} on the embedding (hop {self.hops})'
+
+    def shares_targets(self, has_gaps: bool) -> bool:
+        return self.learner.shares_targets(has_gaps)
+
+    def fit(self, lesson: TrainingSet) -> Model:
+        if lesson.rows.whole.embedding is None:
+            # A time limit left no room to compute it.
+            return Constant(lesson.prior.cpu())
+        lesson = replace(lesson, rows=_summed(lesson.rows, self.hops))
+        return OnEmbeddingModel(self.hops, self.learner.fit(lesson))
+
+    def seconds(self, shape: Shape) -> float:
+        return self.learner.seconds(shape)
+
+
+@storable('model.on_embedding')
+@dataclass(frozen=True, eq=False)
+class OnEmbeddingModel:
+    hops: int
+    model: Model
+
+    def predict(self, rows: Rows) -> Tensor:
+        return self.model.predict(_summed(rows, self.hops))
+
+
+def _summed(rows: Rows, hops: int) -> Rows:
+    embedding, adjacency = rows.whole.embedding, rows.whole.graph.adjacency
+    assert embedding is not None, 'only a blend with positions asks'
+    # Hubs link every community, so they count for less.
+    scale = (adjacency.degree + adjacency.degree.mean() + 1e-30).rsqrt()
+    summed = Operator(adjacency, scale, scale, 0.0, 0.0).run(embedding, hops)
+    return replace(rows, blocks=[Block('summed', 'vector', normalize(summed))])
