@@ -13,6 +13,7 @@ from bestow_pyg.tables.database.contents import (
     Contents,
     read_contents,
 )
+from bestow_pyg.tables.database.database_data import DatabaseData
 from bestow_pyg.tables.database.keys import check_key
 from bestow_pyg.tables.database.opened import PROPOSED, OpenTable
 from bestow_pyg.tables.database.relations import follow, warn_of_unreached
@@ -46,7 +47,7 @@ def build_graph(found: Survey, request: Request, notes: Notes) -> HeteroData:
         times.append(Times(np.empty(0), like.time_kind, "the model's time"))
     is_date = check_alike(times, notes)
 
-    data = HeteroData()
+    data = DatabaseData()
     # Node types come first, or PyG would take one for a relation's name.
     for name in tables:
         if name not in relations:

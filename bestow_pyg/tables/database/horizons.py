@@ -8,7 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bestow_pyg.tables.database.frames import as_pandas
-from bestow_pyg.tables.database.keys import combine, find_rows, is_empty
+from bestow_pyg.tables.database.keys import (
+    check_digits,
+    combine,
+    find_rows,
+    is_empty,
+)
 from bestow_pyg.tables.database.layout import Layout, find_columns, names_of
 from bestow_pyg.tables.database.opened import (
     OpenTable,
@@ -102,6 +107,7 @@ def make_labels(
             f'The answer has its own {listing(clash)}. Rename it.'
         )
     key = [*map(dated.table.ids, dated.by)]
+    check_digits(dated.table.sheet, dated.by, key)
     entity, ticks = combine([ids.codes for ids in key]), dated.ticks
     kept = _usable_rows(dated, entity, notes)
     first, last = np.nanmin(ticks), np.nanmax(ticks)

@@ -63,7 +63,7 @@ def read_ids(parser: Parser, name: str, is_typed: bool) -> Ids:
         values = values.astype(values.categories.dtype)
     if values.dtype.kind in 'iuf':
         array = values.to_numpy(getattr(values.dtype, 'numpy_dtype', None))
-        if array.dtype.kind == 'f' and (np.abs(array) < 2**63).all():
+        if array.dtype.kind == 'f' and not _is_rounded(array):
             array = array if (array % 1).any() else array.astype(np.int64)
         return Ids(codes, pd.Index(array), is_typed)
     cells = spell(pd.Series(values))
@@ -82,6 +82,7 @@ def check_key(
     sheet: Sheet, names: list[str], key: list[Ids], may_be_empty: bool = False
 ) -> None:
     """Raises unless ``key`` gives each row a value of its own."""
+    check_digits(sheet, names, key)
     rows, called = sheet.cells.index, quote(','.join(names))
     advice = 'If that is not the key, name it with key=, or pass key=().'
     empty = is_empty(key)
@@ -103,6 +104,17 @@ def check_key(
             f'rows {where} ({count(repeats.sum(), "repeated row")} in all). '
             f'Each key needs one row. {advice}'
         )
+
+
+def check_digits(sheet: Sheet, names: list[str], key: list[Ids]) -> None:
+    """Raises if ids are floats that are too large to tell apart."""
+    for name, ids in zip(names, key, strict=True):
+        if ids.values.dtype.kind == 'f' and _is_rounded(ids.values.to_numpy()):
+            raise ValueError(
+                f'{sheet.name}: the ids in {quote(name)} are stored as '
+                f'{ids.values.dtype}, which has lost the last digits of '
+                f"{ids.values.max():.0f}. Load them again as text or 'Int64'."
+            )
 
 
 def is_empty(key: list[Ids]) -> np.ndarray:
@@ -156,6 +168,11 @@ def match(key: Ids, foreign: Ids) -> np.ndarray:
     if matches(wanted[places < 0], r'[-+]?\d[\d.,eE+-]*').any():
         return locate(pd.Index(own, dtype=TEXT), wanted)[0]
     return places
+
+
+def _is_rounded(floats: np.ndarray) -> bool:
+    exact = 2 ** (np.finfo(floats.dtype).nmant + 1)
+    return not (np.abs(floats) < exact).all()
 
 
 def _as_dates(parser: Parser, name: str) -> Times | None:

@@ -14,9 +14,14 @@ _PLURALS = (
     ('people', 'person'),
     ('children', 'child'),
 )
-_ENDS = ('source', 'target', 'src', 'dst', 'from', 'to')
+_ENDS = (
+    *('source', 'target', 'src', 'dst', 'from', 'to', 'sender', 'receiver'),
+    *('recipient', 'payer', 'payee', 'buyer', 'seller', 'owner', 'author'),
+    *('follower', 'followee', 'friend'),
+)
 _SAME_TABLE = ('parent', 'manager', 'supervisor', 'boss', 'reports', 'reply')
 _REFERRALS = ('referrer', 'referred', 'invited')
+_DATE_WORDS = ('at', 'on', 'day', 'when', 'datum')
 _BIRTHS = re.compile(r'\b(birth\w*|dob|born)\b')
 _LATER = re.compile(
     r'\b(last|latest|next|end|ended|until|due|deadline|left|death|died'
@@ -33,7 +38,7 @@ def words(name: str) -> list[str]:
 
 def is_id(column: str) -> bool:
     parts = words(column)
-    return parts[-1] in _ID_WORDS or parts[0] in _ID_WORDS[:3]
+    return parts[-1] in _ID_WORDS or 'id' in parts
 
 
 def may_be_id(column: str) -> bool:
@@ -82,6 +87,13 @@ def is_same_table(column: str) -> bool:
 
 def is_birth(column: str) -> bool:
     return bool(_BIRTHS.search(' '.join(words(column))))
+
+
+def is_event(column: str) -> bool:
+    """Whether it is named as a date may be: ``placed``, ``order_day``."""
+    last = words(column)[-1]
+    is_dated = last.endswith(('ed', 'date', 'time')) or last in _DATE_WORDS
+    return is_dated and not is_birth(column)
 
 
 def is_later_date(column: str) -> bool:

@@ -19,7 +19,7 @@ from bestow_pyg.tables.database.sources import refuse_credentials
 from bestow_pyg.tables.files import load
 from bestow_pyg.tables.headers import cut, with_header
 from bestow_pyg.tables.ids import without_totals
-from bestow_pyg.tables.notes import WARNING, Notes, quote
+from bestow_pyg.tables.notes import WARNING, Notes, count, quote
 from bestow_pyg.tables.options import Options
 from bestow_pyg.tables.parsing import Conventions, Parser
 from bestow_pyg.tables.sheets import Sheet, first_rows
@@ -142,7 +142,13 @@ def open_sheet(
         sheet = replace(sheet, cells=with_native_types(sheet.cells))
         if sheet.cells.empty:
             return cut(sheet, None, notes), True
-        return with_header(sheet, anchors, notes), True
+        filled = with_header(sheet, anchors, notes)
+        if skipped := len(sheet.cells) - len(filled.cells):
+            notes.warn(
+                f'{sheet.name}: skipped {count(skipped, "row")} with every '
+                f'cell empty. To keep such rows, give the table a key.'
+            )
+        return filled, True
     if len(top := first_rows(sheet)) == 1:
         return cut(sheet, next(iter(top)), notes), False
     sheet = with_header(sheet, anchors, notes)

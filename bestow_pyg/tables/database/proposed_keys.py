@@ -15,15 +15,26 @@ def propose_keys(
 ) -> None:
     """Decides each undecided key, from the columns not ``reserved``."""
     folded = {name: [*map(fold, tables[name].columns)] for name in tables}
+    leading = {
+        name: _leading_ids(tables[name], reserved[name]) for name in tables
+    }
     for name, table in tables.items():
         if table.layout.key is not None:
             continue
-        others = {other: folded[other] for other in tables if other != name}
-        shared = {column for columns in others.values() for column in columns}
+        others = [other for other in tables if other != name]
+        shared = {column for other in others for column in folded[other]}
+        owned = {column for other in others for column in leading[other]}
+        foreign = {n for other in others for n in names.key_names(other)}
         taken = {*reserved[name], *table.layout.link_columns}
         free = [column for column in table.columns if column not in taken]
         key = _named_key(table, free, shared)
-        key = key or _unique_column(table, free, shared, others)
+        free = [
+            column
+            for column in free
+            if column != table.layout.time
+            and foreign.isdisjoint(names.endings(column))
+        ]
+        key = key or _unique_column(table, free, shared, owned)
         table.decide(PROPOSED, key=[key] if key else [])
 
 
@@ -50,41 +61,49 @@ def _unique_column(
     table: OpenTable,
     free: list[str],
     shared: Collection[str],
-    others: Mapping[str, list[str]],
+    owned: Collection[str],
 ) -> str | None:
-    """A column of distinct codes that is first, or that others also have."""
-    foreign = {name for other in others for name in names.key_names(other)}
-    firsts = {name for columns in others.values() for name in columns[:1]}
+    """A column of distinct codes that is first, or that others also have.
+
+    The ``owned`` names are likelier to be another table's key.
+    """
     for column in free:
         is_first = column == table.sheet.cells.columns[0]
         is_shared = fold(column) in shared
-        is_source = is_shared and fold(column) not in firsts
+        is_source = is_shared and fold(column) not in owned
         top = table.sheet.cells[column].head(_SAMPLE_SIZE)
         if (
             not (is_first or is_source)
-            or not foreign.isdisjoint(names.endings(column))
             or names.is_edge_end(column)
             or top.nunique() < _fewest_distinct(len(top))
         ):
             continue
         ids = table.ids(column)
-        if ids.kind == 'dates' or _is_measured(ids):
+        is_few = len(ids.values) < _fewest_distinct(len(table))
+        if is_few or ids.kind == 'dates' or _is_measured(ids):
             continue
         is_code = ids.kind == 'text' and not any(
             ' ' in value for value in ids.values[:_SAMPLE_SIZE]
         )
-        is_named = not names.is_generic(column)
-        if not ids.is_unique:
-            # Other tables look their codes up here, so a repeat is a fault.
-            is_id = is_code or names.is_id(column)
-            is_key = is_first and is_source and is_named and is_id
-            if is_key and len(ids.values) >= _fewest_distinct(len(table)):
+        is_id = is_code or names.is_id(column)
+        is_looked_up = is_source and is_id and not names.is_generic(column)
+        if ids.is_unique:
+            if is_looked_up or (is_first and (is_id or is_shared)):
                 return column
-        elif (is_code and (is_first or is_named)) or (
-            is_first and (is_shared or names.is_id(column))
-        ):
+        elif is_looked_up and is_first:
+            # Other tables look their codes up here, so a repeat is a fault.
             return column
     return None
+
+
+def _leading_ids(table: OpenTable, reserved: Collection[str]) -> list[str]:
+    """The folded name of the first column, if its top cells are distinct."""
+    return [
+        fold(name)
+        for name in table.columns[:1]
+        if name not in reserved
+        and table.sheet.cells[name].head(_SAMPLE_SIZE).is_unique
+    ]
 
 
 def _fewest_distinct(rows: int) -> float:

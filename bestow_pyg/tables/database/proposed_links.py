@@ -97,9 +97,11 @@ def _is_link(
     if ids.kind == 'numbers' and not is_id and fold(column) != fold(key):
         # A column called customer may hold an id, but orders is a count, and
         # a rating of 1 to 5 is no link to a long table of ratings.
-        is_plural = fold(column) == fold(parent.name) and column[-1] in 'sS'
+        is_plural = fold(column).endswith('s') and (
+            fold(parent.name) in names.endings(column)
+        )
         spans = _span(ids, parent.ids(key), is_linked=False)
-        if is_plural or not is_whole or parent is table or not spans:
+        if is_plural or parent is table or spans < (0.5 if is_whole else 0.9):
             return False
     least = 0.5 if is_id or is_whole else 0.9
     return _share_found(table, column, parent) >= least

@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping
 from bestow_pyg.tables.cells import is_gap, spell
 from bestow_pyg.tables.database import names
 from bestow_pyg.tables.database.opened import PROPOSED, OpenTable
-from bestow_pyg.tables.dates import looks_like_date
+from bestow_pyg.tables.dates import are_serials, looks_like_date
 from bestow_pyg.tables.headers import fold, match_column
 from bestow_pyg.tables.notes import listing, quote
 
 _SAMPLE_SIZE = 2_000
+_TIMESTAMPS = ('timestamp', 'timestep', 'ts')
 _MOST_EMPTY = 0.1
 _ADVICE = (
     'Without a time, its rows are visible to earlier ones. Name it with '
@@ -94,13 +95,17 @@ def date_columns(table: OpenTable, reserved: Collection[str]) -> list[str]:
 
 
 def _numbered_times(table: OpenTable, reserved: Collection[str]) -> list[str]:
-    return [
-        name
-        for name in table.columns
-        if name not in reserved
-        and fold(name) in ('timestamp', 'timestep', 'ts', 'time')
-        and table.parser.infer(name) == 'number'
-    ]
+    """Numbers named as times, and dates that a spreadsheet saved as counts."""
+    found = []
+    for name, column in table.sheet.cells.items():
+        if name in reserved:
+            continue
+        if fold(name) in (*_TIMESTAMPS, 'time'):
+            found += [name] if table.parser.infer(name) == 'number' else []
+        elif table.is_written and names.is_event(name):
+            cells = spell(column.head(_SAMPLE_SIZE))
+            found += [name] if are_serials(cells[~is_gap(cells)]) else []
+    return found
 
 
 def _is_plain(table: OpenTable, name: str) -> bool:
@@ -109,4 +114,4 @@ def _is_plain(table: OpenTable, name: str) -> bool:
     if is_gap(cells).mean() > _MOST_EMPTY or names.is_later_date(name):
         return False
     # A number called time is as often a duration.
-    return fold(name) != 'time' or bool(looks_like_date(cells).any())
+    return fold(name) in _TIMESTAMPS or bool(looks_like_date(cells).any())

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bestow_pyg.tables.cells import is_gap, spell
 from bestow_pyg.tables.database.keys import (
+    check_digits,
     check_key,
     find_rows,
     is_empty,
@@ -26,6 +27,7 @@ def follow(
     names = link.parent_columns or parent.layout.key or []
     key = [parent.ids(name) for name in names]
     foreign = [table.ids(name) for name in link.columns]
+    check_digits(table.sheet, link.columns, foreign)
     if link.parent_columns:
         check_key(parent.sheet, names, key, may_be_empty=True)
     rows = find_rows(key, foreign)

@@ -188,9 +188,10 @@ def _read_rows(
     result = connection.execute(
         query.execution_options(yield_per=_ROWS_AT_ONCE)
     )
+    batches = ([*map(tuple, rows)] for rows in result.partitions())
     parts = [
         with_native_types(pd.DataFrame(rows, columns=columns, dtype=object))
-        for rows in result.partitions()
+        for rows in batches
     ]
     if not parts:
         return pd.DataFrame(columns=columns)

@@ -180,6 +180,25 @@ def test_several_targets_and_a_split():
     assert 'table' not in store
 
 
+def test_tables_follow_a_subgraph(frames):
+    data = read_database(frames, target='churned')
+    part = data.subgraph({'customers': torch.tensor([1, 0])})
+    customers = part['customers']
+    assert customers.node_id.tolist() == [10, 30]
+    assert customers.table.to_dict('list') == {'age': [23, 41.5]}
+    assert (customers.y.tolist(), customers.class_names) == ([0, 1], [0, 1])
+    edges = data.edge_subgraph({data.edge_types[-1]: torch.tensor([1])})
+    for likes in (part['likes'], edges['likes']):
+        assert likes.edge_table.to_dict('list') == {'stars': [1]}
+    assert set(customers) == set(data['customers'])
+    assert len(data['customers'].table) == 3
+
+
+def test_empty_rows_of_a_frame_are_counted():
+    with pytest.warns(TableWarning, match='skipped 1 row with every cell'):
+        read_database({'a': table(v=[1.5, None, 2.5])})
+
+
 def test_a_table_called_notes(frames):
     notes = pd.DataFrame({'customer_id': [20], 'length': [3]})
     data = read_database({**frames, 'notes': notes})
@@ -213,6 +232,7 @@ USERS = table('id', id=[1, 2])
         (table('n', n=[5, 6, 5]), "key '5' more than once in 'n': rows 1, 3"),
         (table(('n', 'm'), n=[1, 1, 1], m=[2, 3, 3]), 'rows 2, 3'),
         (table('n', n=[5, None], v=1), 'row 2 has no value in its key'),
+        (table(links={'n': 'users'}, n=[2**53 + 1, None], v=1), 'last digits'),
         (table('id', n=[5]), "no column 'id' for the key"),
         (table(links={'n': 'people'}, n=[1]), "'people', but there is no"),
         (table(links={'n': 'orders'}, n=[1]), 'orders, which has no key'),

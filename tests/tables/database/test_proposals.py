@@ -38,6 +38,8 @@ def test_proposals_are_printed(frames, capsys):
         ('people', 'id', 'person_id'),
         ('clients', 'cust_no', 'cust_no'),
         ('users', 'id', 'rater_id'),
+        ('users', 'id', 'sender'),
+        ('accounts', 'id', 'from_account'),
     ],
 )
 def test_a_link_is_found(table, key, column):
@@ -65,6 +67,21 @@ def test_a_score_is_no_link_to_a_table_of_that_name():
     )
     assert schema['films']['links'] == {}
     assert schema['ratings']['links'] == {'film_id': 'films'}
+
+
+def test_measurements_are_no_key():
+    sales = np.array([2e7, 3e7, np.inf], np.float32)
+    assert proposed(a={'sales': sales})['a']['key'] == []
+
+
+def test_a_key_that_is_not_first():
+    schema = proposed(
+        application={'SK_ID_CURR': [1, 2, 3, 4]},
+        bureau={'SK_ID_CURR': [1, 1, 2, 2], 'SK_ID_BUREAU': [5, 6, 7, 8]},
+        balance={'SK_ID_BUREAU': [5, 5, 6, 6]},
+    )
+    assert schema['bureau']['links'] == {'SK_ID_CURR': 'application'}
+    assert schema['balance']['links'] == {'SK_ID_BUREAU': 'bureau'}
 
 
 def test_a_link_to_the_same_table():
@@ -119,6 +136,12 @@ def test_other_times_are_listed(columns, choices):
         data = read_database({'a': frame})
     assert 'time' not in data['a']
     assert list(data['a'].table) == list(frame)
+
+
+def test_a_spreadsheets_day_counts_are_listed(tmp_path):
+    (tmp_path / 'a.csv').write_text('id,placed,pay\n1,45292,40000\n')
+    with pytest.warns(TableWarning, match="could be 'placed'\\."):
+        read_database(tmp_path)
 
 
 def test_a_described_table_gets_no_time_unasked(frames):
