@@ -22,6 +22,7 @@ from bestow_pyg.sparse.locality import local_order
 # column, and saves nothing while a panel of columns fits in the cache.
 _MIN_RENUMBERED_WORK = 400
 _MIN_RENUMBERED_NODES = 30_000
+_WEIGHT_RANGE = (1e-15, 1e15)
 
 
 class Renumbered(NamedTuple):
@@ -84,10 +85,15 @@ class Adjacency:
 
         Repeated weighted edges add, and unweighted ones count once. Unless
         ``directed``, both directions take their maximum. Edges of weight 0
-        are dropped, and self-loops stay.
+        are dropped, and self-loops stay. Weights whose sums or squares float32
+        could not hold are divided by the largest.
         """
         edges = read_edges(edge_index, edge_weight, num_nodes)
         source, target, weight = _checked(edges, num_nodes)
+        if weight is not None and weight.numel():
+            largest = float(weight.max())
+            if largest and not _WEIGHT_RANGE[0] < largest < _WEIGHT_RANGE[1]:
+                weight = weight.double() / largest
         edges = Edges(
             source.to(device, torch.int32),
             target.to(device, torch.int32),

@@ -149,6 +149,8 @@ class _Layout:
 
     def find_shape(self, notes: Notes) -> str:
         top = self.top
+        if len(top) == 1 and self.are_ids(top[0]).sum() >= _WIDE:
+            raise self._doubt('has one long row of ids, and nothing else')
         if len(top) < 2:
             return 'pairs'
         if named_ends(top[0]) and not self.are_ids(top[0]).any():
@@ -193,7 +195,7 @@ class _Layout:
     def _is_matrix(self, width: int) -> bool:
         head, *below = self.top
         body = [cell for row in below for cell in row[1:]]
-        if self._has_words(head[1:]) or not _are_numbers(body).all():
+        if self._has_words(head[1:]) or _are_numbers(body).mean() < _MOST:
             return False
         is_binary = np.isin(_as_numbers(body), (0, 1)).all()
         labels = [row[0] for row in below]
@@ -202,7 +204,7 @@ class _Layout:
             len(set(labels)) == len(labels)
             and len(set(heads)) == len(heads)
             and self.are_ids(heads).mean() >= _MOST
-            and (len(head) < width or not self.are_ids(head[:1])[0])
+            and (len(head) < width or self._is_corner(head[0]))
             # pandas writes ',0,1' above row numbers and pairs, too.
             and (width >= _WIDE or not _are_places(heads))
         ):
@@ -223,8 +225,17 @@ class _Layout:
             )
         return False
 
+    def _is_corner(self, cell: str) -> bool:
+        return not cell or self._has_words([cell])
+
     def _has_lists(self, notes: Notes) -> bool:
         rows = [self.tokens(row) for row in self.top]
+        head = self.top[0]
+        is_packed = max(map(len, self.top)) <= 2
+        # Columns of neighbours share a name, as friend1 and friend2 do.
+        stems = {re.sub(r'\d+', '', name) for name in head[1:] if name}
+        if len(stems) > 1 and self._has_words(head):
+            return False
         is_indexed = self.top[0][0] == ''
         if is_indexed or not self.are_ids(rows[0][:2]).all():
             rows = rows[1:]
@@ -243,7 +254,7 @@ class _Layout:
             if not later and not (is_keyed and len(rows) > 2):
                 return False
             self._refuse_counts(rows)
-            if not is_keyed:
+            if not (is_keyed or max(map(len, self.top)) == 2):
                 raise self._doubt(
                     'looks like an adjacency list, but some nodes start '
                     'more than one row'
@@ -255,7 +266,6 @@ class _Layout:
             return False
         if not 0 <= len(self.rows.widths) - len(self.ids) <= 1:
             return False
-        is_packed = max(map(len, self.top)) <= 2
         if any(len(set(row[1:])) < len(row) - 1 for row in rows):
             return False
         if is_keyed and (is_packed or min(widths) > 3):

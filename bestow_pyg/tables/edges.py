@@ -38,6 +38,11 @@ def find_pairs(
 ) -> tuple[Sheet, list[str]]:
     """The edges one a row, however they came, and the columns of the ends."""
     if isinstance(opened, Network):
+        if given.edge_columns not in ([], ENDS, ['1', '2']):
+            notes.warn(
+                f'edge_columns is not used, as the format of {opened.name} '
+                f'says which end is which.'
+            )
         return opened.edge_sheet(opened.names_among(ids, notes)), ENDS
     shape = given.edge_format or ('pairs' if given.edge_columns else None)
     sheet = as_pairs(opened, ids, shape or earlier.edge_format, notes)
@@ -188,7 +193,8 @@ def _read_ends(
                 f'{problem}. Its ids look like {listing(ids[:3])}, and the '
                 f'ends were read from {listing(ends)}. To use other columns, '
                 f'pass {option("id_column")} or '
-                f'{option("edge_columns", "FROM,TO")}.'
+                f'{option("edge_columns", "FROM,TO")}. If its rows are not '
+                f'pairs, pass {option("edge_format", "matrix or lists")}.'
             )
         hint = _off_by_one(strangers, ids, positions)
         notes.warn(f'{problem}. They are dropped.{hint}')

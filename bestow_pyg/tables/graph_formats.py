@@ -89,6 +89,9 @@ def read_text(text: str, name: str, notes: Notes) -> Network | None:
     for kind, opening in _OPENINGS.items():
         if not re.match(opening, text[:_SAMPLE_LENGTH]):
             continue
+        # With no attribute it is a plain table, which is quicker to read.
+        if kind == 'networkx edge list' and "{'" not in text:
+            return None
         if kind not in _READERS:
             raise ValueError(
                 f'{name} is in the {kind} format, which is not read. Save it '

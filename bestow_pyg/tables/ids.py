@@ -9,7 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from bestow_pyg.tables.cells import is_filled, matches, spell
+from bestow_pyg.tables.cells import TEXT, is_filled, matches, spell
 from bestow_pyg.tables.headers import fold
 from bestow_pyg.tables.notes import Notes, option, quote
 from bestow_pyg.tables.numbers import read_numbers
@@ -143,9 +143,9 @@ def locate(ids: pd.Index, cells: pd.Series) -> tuple[np.ndarray, str | None]:
     ]
     remark = None
     if missing:
-        numbered = _by_number(ids)
+        numbered, are_numbers = _by_number(ids, [text for _, text in missing])
         # 7 may stand for 007 only in a file that has lost all its zeros.
-        zeros_matter = len(numbered) < len(ids) or any(
+        zeros_matter = not are_numbers or any(
             map(_PADDED.match, wanted[positions >= 0])
         )
         for slot, text in missing:
@@ -160,15 +160,26 @@ def locate(ids: pd.Index, cells: pd.Series) -> tuple[np.ndarray, str | None]:
     return positions[codes], remark
 
 
-def _by_number(ids: pd.Index) -> dict[Decimal, tuple[int, str]]:
-    """The ids that are numbers, leaving out those that spell the same one."""
+def _by_number(
+    ids: pd.Index, wanted: list[str]
+) -> tuple[dict[Decimal, tuple[int, str]], bool]:
+    """The ids that are numbers, leaving out those that spell the same one.
+
+    Also returns whether that is all of them. Where the ids are plain
+    integers, only those that equal a ``wanted`` number are listed.
+    """
+    names = pd.Series(ids, dtype=TEXT)
+    is_plain = bool(matches(names, r'0|-?[1-9]\d*').all())
+    if is_plain:
+        numbers = {f'{_number(text):.0f}' for text in wanted}
+        names = names[names.isin(numbers)]
     found = [
         (_number(name), position, name)
-        for position, name in enumerate(ids)
-        if _NUMBER.fullmatch(name)
+        for position, name in names[matches(names, _NUMBER.pattern)].items()
     ]
     uses = Counter(number for number, _, _ in found)
-    return {n: (position, name) for n, position, name in found if uses[n] == 1}
+    numbered = {n: (place, name) for n, place, name in found if uses[n] == 1}
+    return numbered, is_plain or len(numbered) == len(ids)
 
 
 def _number(text: str) -> Decimal:

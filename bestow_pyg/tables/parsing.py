@@ -35,7 +35,7 @@ _MOST = 0.75
 _FEW_VALUES = 20
 _DATE_NAME = re.compile(
     r'(?i:(?<![a-z])(date|datum|fecha|timestamp|day|dob|created|updated)'
-    r'(?![a-z])|birth(date|day)|datum$|[_ ](at|on)$)|[a-z]Date'
+    r'(?![a-z])|birth(date|day)|datum$|[_ ](at|on)$|^(at|when)$)|[a-z]Date'
 )
 
 

@@ -281,6 +281,9 @@ def _node_table(
     if saved:
         sheet = align(sheet, saved, options, notes)
         sheet, options = inherit(sheet, options, saved, notes)
+        if options.row_ids is None:
+            # The fit's rows were not named by an index, so neither are these.
+            sheet = replace(sheet, index=None)
     elif (given.edge_features or given.edge_time) and not given.has_edges:
         raise ValueError(
             f'{listing([*given.edge_features, *as_names(given.edge_time)])} '

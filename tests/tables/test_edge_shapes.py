@@ -221,6 +221,20 @@ def test_small_whole_weights_are_not_doubted(write):
     assert edges_of(read_tables(nodes(), path)) == EDGES
 
 
+def test_pairs_that_resemble_other_shapes(write):
+    gappy = FRAME.assign(times=np.where(TIMES > 1, TIMES, None))
+    assert (
+        edges_of(read_tables(nodes(), write(gappy.to_csv(index=False))))
+        == EDGES
+    )
+    tree = pd.DataFrame({'child': range(30), 'parent': 0, 'age': 5, 'rank': 7})
+    with pytest.warns(TableWarning, match='--edge-columns'):
+        assert read_tables(nodes(), tree).num_edges == 30
+    with pytest.warns(TableWarning, match='1 of 3 edges'):
+        data = read_tables(nodes(), write('99,2,3\n1,2,1\n3,4,2\n'))
+    assert edges_of(data) == [(1, 2), (3, 4)]
+
+
 METIS = [[v + 1 for v in GRAPH.to_undirected()[u]] for u in GRAPH]
 
 

@@ -1,8 +1,11 @@
+import bz2
 import csv
 import gzip
+import lzma
 from types import SimpleNamespace
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from bestow_pyg import read_tables
@@ -65,6 +68,9 @@ def test_frames_parquet_and_gzip(write, tmp_path):
     assert_homes(FRAME.set_index('id'))
     assert_homes(FRAME.convert_dtypes(dtype_backend='pyarrow'))
     assert_homes(write(FRAME.to_parquet(), 'nodes.PARQUET'))
+    assert_homes(pa.Table.from_pandas(FRAME))
+    assert_homes(write(bz2.compress(CLEAN.encode()), 'nodes.csv.bz2'))
+    assert_homes(write(lzma.compress(CLEAN.encode()), 'nodes.csv.xz'))
     assert_homes(write(gzip.compress(CLEAN.encode()), 'nodes.csv.gz'))
 
 
@@ -85,6 +91,21 @@ def test_workbook_sheets(tmp_path):
     assert data.edge_index.tolist() == [[2], [0]]
     with pytest.raises(ValueError, match=r"'Homes', 'Edges'.*xlsx#SHEET"):
         read_tables(path)
+
+
+def test_open_document_and_old_excel(tmp_path):
+    pytest.importorskip('python_calamine')
+    pytest.importorskip('odf')
+    FRAME.to_excel(tmp_path / 'book.ods', index=False)
+    assert_homes(tmp_path / 'book.ods')
+    book = pytest.importorskip('xlwt').Workbook()
+    sheet = book.add_sheet('Homes')
+    for row, cells in enumerate([list(FRAME), *FRAME.to_numpy()]):
+        for column, cell in enumerate(cells):
+            if pd.notna(cell):
+                sheet.write(row, column, cell)
+    book.save(str(tmp_path / 'book.xls'))
+    assert_homes(tmp_path / 'book.xls')
 
 
 def test_other_encodings(read):

@@ -145,3 +145,10 @@ def test_row_names_from_r_and_files_joined_end_to_end(read):
     data = read('"age" "club"\n"a" 31 "x"\n"b" 45 "y"\n"c" 1 "y"\n"d" 2 "x"\n')
     assert (data.node_id, list(data.table)) == ([*'abcd'], ['age', 'club'])
     assert read('id,club\na,x\nid,club\nb,y\n').node_id == ['a', 'b']
+
+
+def test_numbered_rows_stay_numbered():
+    like = read_tables(
+        NODES.assign(age=0.5).reset_index(drop=True)
+    ).table_options
+    assert read_tables(NODES.assign(age=0.5), like=like).node_id == [*'123']
