@@ -83,7 +83,7 @@ def without_graph(model: StackedEnsemble, data: Data) -> np.ndarray:
     graph = MatchedGraph.of(
         replace(fitted, stack=stack), Dataset.of(data), Resources(CPU)
     )
-    return graph.rerun(graph.blocks, graph.graph, None).values.numpy()
+    return graph.predict(stack.blends[0]).values.numpy()
 
 
 def embed(data: Data, args: argparse.Namespace) -> np.ndarray:

@@ -34,6 +34,7 @@ FROM_THE_TOP = [
     'data',
     'nn',
     'sparse',
+    'free_memory',
     'storable',
     'extras',
 ]

@@ -1,21 +1,28 @@
-"""The one place that reads a PyG ``Data``."""
+"""The one place that reads a PyG ``Data`` or ``HeteroData``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
-from bestow_pyg.data.features import Features
+from bestow_pyg.data.features import Features, count_nodes
 from bestow_pyg.data.graph import EdgeList
 from bestow_pyg.data.labels import Labels, Task
 from bestow_pyg.data.masks import as_tensor, no_nodes, read_mask
+from bestow_pyg.data.stores import (
+    find_predicted_type,
+    read_hetero,
+    read_homogeneous,
+)
+from bestow_pyg.data.typed import TypedGraph
 
-Ids = list[str] | list[int]
+Ids = list[Any]
 
 _MASKS = 'train_mask', 'val_mask', 'test_mask', 'fold_mask'
+_EDGE_FEATURES = 'edge_attr', 'edge_type', 'edge_table'
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +35,8 @@ class Dataset:
         num_rows: The nodes that the caller's masks and answers cover. Any
             after them are hidden nodes that were added since.
         table_options: How a reader made the graph, if one did.
+        typed: The node types, edge features and times, if there are any.
+        unused: The edge features that are there, but were not to be read.
     """
 
     features: Features
@@ -37,30 +46,76 @@ class Dataset:
     ids: Ids | None
     hidden: Tensor | None
     num_rows: int
-    has_edge_attr: bool
     table_options: dict[str, Any] | None
+    typed: TypedGraph | None = None
+    unused: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, data: Data) -> 'Dataset':
-        features = Features.of(data)
+    def of(
+        cls,
+        data: Data | HeteroData,
+        node_type: str | None = None,
+        use_edge_features: bool = False,
+        use_time: bool = False,
+    ) -> 'Dataset':
+        """The rows are of ``node_type``, or else of the type with ``y``."""
+        typed, store = None, data
+        unused: list[str] = []
+        if isinstance(data, HeteroData):
+            predicted = find_predicted_type(data, node_type)
+            typed, store = (
+                read_hetero(data, predicted, use_time),
+                data[predicted],
+            )
+            features, edges = typed.rows.features, EdgeList.empty()
+        else:
+            size, edges = count_nodes(data), _read_edges(data)
+            if node_type is not None:
+                raise ValueError(
+                    f'The node type to predict is {node_type!r}, so expected '
+                    f'a HeteroData, but got a Data.'
+                )
+            on_edges = [name for name in _EDGE_FEATURES if name in data]
+            if not use_edge_features or 'edge_index' not in data:
+                unused, on_edges = on_edges, []
+            if (
+                on_edges
+                or 'known_later' in data
+                or (use_time and _has_time(data))
+            ):
+                typed = read_homogeneous(data, size, use_time)
+            features = typed.rows.features if typed else Features.of(data)
 
         def get(name: str) -> Any:
-            return getattr(data, name, None)
+            return getattr(store, name, None)
 
         hidden = get('hidden_mask')
+        keep_types = isinstance(data, HeteroData) or bool(get('keep_types'))
         return cls(
             features,
-            _read_edges(data),
+            edges,
             Labels(
-                data.y, get('class_names'), get('task'), get('target_names')
+                get('y'),
+                get('class_names'),
+                get('task'),
+                get('target_names'),
+                keep_types,
             ),
             {name: get(name) for name in _MASKS},
-            _read_ids(get('node_id')),
+            _read_ids(get('node_id'), keep_types),
             None if hidden is None else as_tensor(hidden),
             features.num_nodes,
-            get('edge_attr') is not None,
-            get('table_options'),
+            getattr(data, 'table_options', None),
+            typed,
+            tuple(unused),
         )
+
+    @property
+    def is_timed(self) -> bool:
+        return self.typed is not None and self.typed.is_timed
+
+    def with_typed(self, typed: TypedGraph) -> 'Dataset':
+        return replace(self, typed=typed, features=typed.rows.features)
 
     @property
     def num_nodes(self) -> int:
@@ -91,15 +146,19 @@ def _read_edges(data: Data) -> EdgeList:
     for name in ('edge_index', 'adj_t'):
         if (adj := getattr(data, name, None)) is not None:
             return EdgeList(adj, getattr(data, 'edge_weight', None))
-    return EdgeList(torch.empty(2, 0, dtype=torch.long, device='cpu'))
+    return EdgeList.empty()
 
 
-def _read_ids(given: Any) -> Ids | None:
-    """Whole numbers as they are, and anything else as text."""
+def _has_time(data: Data) -> bool:
+    return any(name in data for name in ('time', 'edge_time', 'known_at'))
+
+
+def _read_ids(given: Any, keep_types: bool) -> Ids | None:
+    """Unless types are kept, anything but a whole number becomes text."""
     if given is None:
         return None
     ids = pd.Index(given.tolist() if hasattr(given, 'tolist') else given)
-    if ids.dtype.kind != 'i':
+    if ids.dtype.kind != 'i' and not keep_types:
         ids = ids.astype(str)
     if ids.has_duplicates:
         raise ValueError(

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse
 import torch
 from torch import Tensor
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 
 from bestow_pyg.data.columns import (
     COLUMN_TYPES,
@@ -19,6 +19,8 @@ from bestow_pyg.data.columns import (
 from bestow_pyg.data.limits import MAX_COLUMNS
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.tfidf import MAX_COMPONENTS
+
+_NARROW = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,21 +35,54 @@ class Features:
 
     @classmethod
     def of(cls, data: Data) -> 'Features':
-        num_nodes = count_nodes(data)
-        text = getattr(data, 'text', None)
+        names = 'x', 'table', 'text', 'column_types'
+        parts = [getattr(data, name, None) for name in names]
+        return cls.read(count_nodes(data), *parts)
+
+    @classmethod
+    def read(
+        cls, size: int, x: Any, table: Any, text: Any, types: Any
+    ) -> 'Features':
+        """Of ``size`` nodes or edges. Any of the parts may be ``None``."""
         return cls(
-            num_nodes,
-            None if data.x is None else _read_x(data.x),
-            _read_table(getattr(data, 'table', None), num_nodes),
+            size,
+            None if x is None else _read_x(x),
+            _read_table(table, size),
             None if text is None else _read_text(text),
-            _read_types(getattr(data, 'column_types', None) or {}),
+            _read_types(types or {}),
         )
+
+    def take(self, rows: np.ndarray) -> 'Features':
+        x = self.x
+        if x is not None:
+            x = x[torch.from_numpy(rows) if isinstance(x, Tensor) else rows]
+        text = None if self.text is None else self.text.iloc[rows]
+        table = self.table.iloc[rows].reset_index(drop=True)
+        return Features(len(rows), x, table, text, self.given_types)
 
     def column_types(self) -> dict[str, ColumnType]:
         return {
             name: self.given_types.get(name) or infer_column_type(column)
             for name, column in self.table.items()
         }
+
+    def has_text(self) -> bool:
+        return self.text is not None or 'text' in self.column_types().values()
+
+    def row_hashes(self) -> np.ndarray:
+        """A number for each row that only its own cells decide."""
+        columns = dict(self.table.reset_index(drop=True).items())
+        if self.text is not None:
+            columns[' text'] = self.text.reset_index(drop=True)
+        if isinstance(self.x, Tensor):
+            leading = self.x[:, :_NARROW].double().cpu().numpy()
+            columns |= {f' x{i}': column for i, column in enumerate(leading.T)}
+        elif self.x is not None:
+            columns[' x'] = self.x @ np.arange(1.0, self.x.shape[1] + 1)
+        if not columns:
+            return np.zeros(self.num_nodes, np.uint64)
+        hashes = pd.util.hash_pandas_object(pd.DataFrame(columns), index=False)
+        return hashes.to_numpy(copy=True)
 
     def x_is_sparse(self) -> bool:
         """Whether ``x`` is wide and mostly zeros, however it is stored."""
@@ -87,13 +122,9 @@ class Features:
 
 def count_nodes(data: Data) -> int:
     """Checks that ``data`` is one graph whose parts agree on its size."""
-    if isinstance(data, HeteroData):
-        raise TypeError(
-            'Expected Data, but got HeteroData. Pass data.to_homogeneous().'
-        )
     if not isinstance(data, Data):
         raise TypeError(
-            f'Expected one torch_geometric Data, but got '
+            f'Expected one torch_geometric Data or HeteroData, but got '
             f'{type(data).__name__}. Pass dataset[0], join several graphs '
             f'with Batch.from_data_list, or read tables with read_tables.'
         )
@@ -119,7 +150,7 @@ def count_nodes(data: Data) -> int:
 
 def name_x_columns(width: int) -> list[str]:
     """A name for each column of ``x``, or one for all of a wide one."""
-    return ['x'] if width > 32 else [f'x[{i}]' for i in range(width)]
+    return ['x'] if width > _NARROW else [f'x[{i}]' for i in range(width)]
 
 
 def densify(x: Tensor | scipy.sparse.csr_array) -> Tensor:

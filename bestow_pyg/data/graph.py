@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
+from bestow_pyg.data.steps import EncodedGraph
 from bestow_pyg.sparse import Adjacency, Operator
 
 T = TypeVar('T')
@@ -17,6 +18,10 @@ class EdgeList(NamedTuple):
 
     adj: Any
     weight: Tensor | None = None
+
+    @classmethod
+    def empty(cls) -> 'EdgeList':
+        return cls(torch.empty(2, 0, dtype=torch.long, device='cpu'))
 
     @property
     def num_entries(self) -> int:
@@ -32,13 +37,14 @@ class Graph:
     """The links between the nodes, ready for propagation.
 
     Attributes:
-        adjacency: Undirected.
+        adjacency: Undirected, and without types. A dated graph's is empty.
         directions: The ways that signals travel, by name: ``adjacency``
             alone, or along the edges and against them.
     """
 
     adjacency: Adjacency
     directions: dict[str, Adjacency]
+    _encoded: EncodedGraph | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
@@ -49,6 +55,7 @@ class Graph:
         directed: bool,
         device: torch.device,
         work: int = 0,
+        encoded: EncodedGraph | None = None,
     ) -> 'Graph':
         """``work`` is the steps to come times their columns."""
 
@@ -59,9 +66,11 @@ class Graph:
 
         both = build(False).localized(work)
         if not directed:
-            return cls(both, {'neighbours': both})
+            return cls(both, {'neighbours': both}, encoded)
         along = build(True).localized(work)
-        return cls(both, {'sources': along, 'targets': along.transposed()})
+        return cls(
+            both, {'sources': along, 'targets': along.transposed()}, encoded
+        )
 
     @property
     def num_nodes(self) -> int:
@@ -71,6 +80,17 @@ class Graph:
     def device(self) -> torch.device:
         return self.adjacency.device
 
+    @property
+    def encoded(self) -> EncodedGraph:
+        """The node types and relations, of a graph that has those."""
+        assert self._encoded is not None, 'only a plan with paths asks'
+        return self._encoded
+
+    def forget(self, kind: type) -> None:
+        """Drops what :meth:`memo` keeps under keys of this type."""
+        for key in [key for key in self._memo if isinstance(key, kind)]:
+            del self._memo[key]
+
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
         """``compute()``, once for this graph and its features."""
         if key not in self._memo:
@@ -79,7 +99,7 @@ class Graph:
 
     def afresh(self) -> 'Graph':
         """The same graph, for use with other features."""
-        return Graph(self.adjacency, self.directions)
+        return Graph(self.adjacency, self.directions, self._encoded)
 
 
 def neighbour_sum(adjacency: Adjacency, x: Tensor) -> Tensor:

@@ -25,6 +25,7 @@ class Labels:
     class_names: Any = None
     task: Task | None = None
     target_names: Any = None
+    keep_types: bool = False
 
     @property
     def has_several_targets(self) -> bool:
@@ -67,6 +68,13 @@ class Labels:
                 'nodes if -1 is a real class.'
             )
         return as_tensor(present.to_numpy())
+
+    def present(self, is_class: bool) -> Tensor:
+        """The nodes that have a label, where -1 is no class."""
+        present = pd.notna(self._array).reshape(len(self._array), -1).any(1)
+        if is_class and not self.has_several_targets:
+            present &= (self._series != -1).to_numpy()
+        return as_tensor(present)
 
     def at(self, mask: Tensor) -> pd.Series:
         """The labels under ``mask``, by node. None may be missing."""

@@ -24,6 +24,7 @@ class Shape:
         num_copies: Folds times repeats.
         has_vectors: Whether there are wide features, such as an embedding.
         directed: Whether signals travel along the edges and against them.
+        path_width: The most columns that paths to other tables may add.
     """
 
     num_nodes: int
@@ -37,6 +38,8 @@ class Shape:
     has_vectors: bool = False
     directed: bool = False
     num_targets: int = 1
+    path_width: int = 0
+    timed: bool = False
 
     @property
     def outputs(self) -> int:

@@ -22,6 +22,7 @@ from bestow_pyg.data.tfidf import MAX_COMPONENTS, Tfidf, Tokenizer
 from bestow_pyg.storable import storable
 
 MAX_LEVELS = 255
+DAY_ZERO = pd.Timestamp('2020', tz='UTC')
 _MAX_SAMPLED_TEXTS = 100_000
 
 
@@ -49,7 +50,8 @@ class Schema:
     text_tfidf: Tfidf | None
 
     @classmethod
-    def fit(cls, features: Features) -> 'Schema':
+    def fit(cls, features: Features, rank: int = MAX_COMPONENTS) -> 'Schema':
+        """Text and a sparse ``x`` are summarised in ``rank`` columns."""
         types = features.column_types()
         offsets, levels, pooled = {}, {}, {}
         for name, kind in types.items():
@@ -57,13 +59,15 @@ class Schema:
             if kind == 'number':
                 offsets[name] = float32_offset(_numbers(column))
             elif kind == 'category':
-                counts = _spelled(column).value_counts().sort_index()
+                codes, spellings = _factorized(column)
+                counts = pd.Series(np.bincount(codes[codes >= 0]), spellings)
+                counts = counts.groupby(level=0).sum()
                 ranked = counts.sort_values(ascending=False, kind='stable')
                 levels[name] = ranked.index[:MAX_LEVELS].tolist()
                 pooled[name] = ranked.index[MAX_LEVELS:].tolist()
         x, x_offsets, x_tfidf = features.x, None, None
         if x is not None and features.x_is_sparse():
-            x_tfidf = Tfidf.fit(sparsify(x), min_rows=1)
+            x_tfidf = Tfidf.fit(sparsify(x), 1, rank)
         elif isinstance(x, Tensor) and x.dtype in (torch.float64, torch.int64):
             exact = x.cpu().double().numpy()
             x_offsets = as_tensor([float32_offset(c) for c in exact.T])
@@ -73,7 +77,7 @@ class Schema:
             texts = join_texts(columns)
             tokenizer = Tokenizer.fit(texts)
             sample = texts[:: len(texts) // _MAX_SAMPLED_TEXTS + 1]
-            text_tfidf = Tfidf.fit(tokenizer.count(sample), min_rows=2)
+            text_tfidf = Tfidf.fit(tokenizer.count(sample), 2, rank)
         x_width = 0 if x is None else x.shape[1]
         return cls(
             types,
@@ -137,9 +141,9 @@ class Schema:
                     numbers[Origin(name, summary=(part,))] = column
             elif kind == 'category':
                 own, pooled = self.levels[name], self.pooled[name]
-                code = pd.Index(own + pooled).get_indexer(
-                    _spelled(table[name])
-                )
+                found, spellings = _factorized(table[name])
+                known = pd.Index(own + pooled).get_indexer(spellings)
+                code = np.append(known, -1)[found]
                 codes[Origin(name)] = np.where(
                     code < 0, np.nan, code.clip(0, len(own))
                 )
@@ -187,7 +191,7 @@ def _numbers(column: pd.Series) -> np.ndarray:
 def _date_parts(column: pd.Series) -> dict[str, np.ndarray]:
     dates = pd.to_datetime(column, errors='coerce', utc=True, format='ISO8601')
     _refuse(column, dates.isna().to_numpy(), 'dates')
-    days = (dates - pd.Timestamp('2020', tz='UTC')) / pd.Timedelta(days=1)
+    days = (dates - DAY_ZERO) / pd.Timedelta(days=1)
     parts = {
         'day': days,
         'month': dates.dt.month,
@@ -208,8 +212,8 @@ def _refuse(column: pd.Series, unread: np.ndarray, expected: str) -> None:
         )
 
 
-def _spelled(column: pd.Series) -> pd.Series:
-    """Values as text, the same for 7 and for the 7.0 that a gap makes."""
+def _factorized(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Codes, and their values as text: one for 7 and the 7.0 of a gap."""
     codes, values = pd.factorize(column)
     spellings = [
         str(
@@ -219,6 +223,11 @@ def _spelled(column: pd.Series) -> pd.Series:
         )
         for value in values.tolist()
     ]
+    return codes, spellings
+
+
+def _spelled(column: pd.Series) -> pd.Series:
+    codes, spellings = _factorized(column)
     return pd.Series(np.array([*spellings, None], dtype=object)[codes])
 
 

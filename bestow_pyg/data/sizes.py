@@ -18,6 +18,7 @@ class Sizes:
         remembered_cells: Of a member's predictions that a second pass reuses.
         few_label_cells: Up to so many labels times outputs get 10 folds.
         many_labels: From here on the MLP stacker is wider.
+        many_dated_labels: From here on, dated rows get quicker trees.
         probes: Start vectors with which kriging measures its walks.
         kernel_cells: Of the walks that kriging takes at once.
         embedding_cells: Of a spectral embedding widened for many targets.
@@ -32,11 +33,14 @@ class Sizes:
     remembered_cells: int = 2**22
     few_label_cells: int = 3000
     many_labels: int = 10_000
+    many_dated_labels: int = 30_000
     probes: int = 4096
     kernel_cells: int = 2**21
     embedding_cells: int = 2**23
     max_tree_targets: int = 16
     max_attended_targets: int = 8
+    max_dated_forest_cells: int = 10_000
+    max_bagged_cells: int = 500_000
     max_tree_cells: int = 1_000_000
     max_smoothed_nodes: int = 200_000
     max_term_nodes: int = 50_000

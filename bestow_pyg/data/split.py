@@ -23,6 +23,7 @@ class Split:
 
     Attributes:
         train: The nodes whose labels may become inputs.
+        fitting: The nodes that the learners are fitted on.
         choosing: The nodes whose labels choose the blend, and that no model
             sees until then. Empty where labels are too few to spare any.
         held_out: ``[N, M]``, the folds of ``train`` in each repeat.
@@ -30,15 +31,11 @@ class Split:
     """
 
     train: Tensor
+    fitting: Tensor
     choosing: Tensor
     held_out: Tensor
     num_folds: int
     source: str
-
-    @property
-    def fitting(self) -> Tensor:
-        """The nodes that the learners are fitted on."""
-        return self.train & ~self.choosing
 
     @classmethod
     def make(
@@ -74,11 +71,15 @@ class Split:
                 f'among models, so the answer is a fixed blend of few folds.',
                 stacklevel=4,
             )
-        if fold_mask is not None and num_folds > 1:
-            return cls(train, choosing, fold_mask, fold_mask.shape[1], source)
-        if num_folds == 1:
-            return cls(train, choosing, no_nodes(len(train), 1), 1, source)
         fitting = train & ~choosing
+        if fold_mask is not None and num_folds > 1:
+            return cls(
+                train, fitting, choosing, fold_mask, fold_mask.shape[1], source
+            )
+        if num_folds == 1:
+            return cls(
+                train, fitting, choosing, no_nodes(len(train), 1), 1, source
+            )
         num_folds = min(num_folds, int(fitting.sum()))
         held_out = torch.cat(
             [
@@ -88,7 +89,7 @@ class Split:
             dim=1,
         )
         held_out = deal_in_turn(held_out, train & choosing, num_folds)
-        return cls(train, choosing, held_out, num_folds, source)
+        return cls(train, fitting, choosing, held_out, num_folds, source)
 
 
 def deal_in_turn(held_out: Tensor, mask: Tensor, num_folds: int) -> Tensor:

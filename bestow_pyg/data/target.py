@@ -27,6 +27,7 @@ class Target:
         names: The user's name for each column, if the data gave any.
         positive: The column of the positive class, of two.
         offset: Taken from values that float32 could not tell apart.
+        given_names: ``names`` in the source's own types, where those are kept.
     """
 
     task: Task
@@ -34,6 +35,7 @@ class Target:
     names: list[str] | None = None
     positive: int = 1
     offset: float = 0.0
+    given_names: list[Any] | None = None
 
     @classmethod
     def infer(
@@ -64,7 +66,10 @@ class Target:
         names = _name_classes(given, classes)
         _check_class_count(task, names or classes.tolist())
         positive = _find_positive(pos_label, classes, names, counts.to_numpy())
-        return cls(task, classes, names, positive)
+        own = None
+        if names and given.keep_types and classes.dtype.kind == 'i':
+            own = [given.class_names[label] for label in classes]
+        return cls(task, classes, names, positive, given_names=own)
 
     @property
     def num_classes(self) -> int:
@@ -143,7 +148,7 @@ class Target:
             return {
                 'prediction': self.decide(predictions, class_weights).numpy()
             }
-        names = pd.Index(self.names or self.classes)
+        names = pd.Index(self.given_names or self.names or self.classes)
         likeliest = _likeliest(predictions, class_weights).numpy()
         return {'prediction': names[likeliest]} | {
             f'probability_{name}': column.numpy()

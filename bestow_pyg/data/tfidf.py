@@ -33,7 +33,9 @@ class Tfidf:
     components: np.ndarray
 
     @classmethod
-    def fit(cls, counts: scipy.sparse.csr_array, min_rows: int) -> 'Tfidf':
+    def fit(
+        cls, counts: scipy.sparse.csr_array, min_rows: int, rank: int
+    ) -> 'Tfidf':
         num_rows, width = counts.shape
         rows_with = np.bincount(counts.indices, minlength=width)
         common = np.flatnonzero(rows_with >= min(min_rows, rows_with.max()))
@@ -45,7 +47,7 @@ class Tfidf:
         weights = weights.astype(np.float32)
         stride = -(-num_rows // _MAX_SVD_ROWS)
         sample = _weigh(counts[::stride], terms, weights)
-        rank = min(MAX_COMPONENTS, *sample.shape)
+        rank = min(rank, *sample.shape)
         components = randomized_svd(sample, rank, n_iter=3, random_state=0)[2]
         return cls(terms, weights, np.ascontiguousarray(components.T))
 

@@ -6,7 +6,7 @@ constant, since those go on changing and the old files do not.
 
 from collections.abc import Callable
 
-from bestow_pyg.serialization.nodes import Node, bodies
+from bestow_pyg.serialization.nodes import Body, Node, bodies
 from bestow_pyg.serialization.version3 import to_version_3
 
 
@@ -24,10 +24,24 @@ def _to_version_4(tree: Node) -> None:
         settings |= {'embedding_width': 16, 'max_summarised_targets': 1}
 
 
+def _to_version_5(tree: Node) -> None:
+    added: dict[str, Body] = {
+        'preset': {'typed_paths': False, 'use_time': False},
+        'plan': {'paths': None},
+        'fitted_model': {'time_folds': None},
+        'target': {'given_names': None},
+        'target.several': {'given_names': None},
+    }
+    for tag, fields in added.items():
+        for body in bodies(tree, tag):
+            body |= fields
+
+
 _MIGRATIONS: dict[int, Callable[[Node], None]] = {
     2: _to_version_2,
     3: to_version_3,
     4: _to_version_4,
+    5: _to_version_5,
 }
 FORMAT_VERSION = max(_MIGRATIONS)
 

@@ -4,14 +4,19 @@ A tag is one of the containers below, or that of a ``storable`` dataclass,
 whose body maps each field to a node. Arrays stand in the tree as keys.
 """
 
+import datetime
 import io
 import math
 import pickle
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
+from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
+from uuid import UUID
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -20,6 +25,15 @@ from bestow_pyg.serialization.version3 import TAGS_OF_CLASS_NAMES
 from bestow_pyg.storable import CLASSES, TAGS
 
 _COLLECTIONS = {'list': list, 'tuple': tuple, 'frozenset': frozenset}
+# What a database's keys and classes may be, with how to read each from text.
+_KEY_TYPES: dict[str, tuple[type, Callable[[str], Any]]] = {
+    'timestamp': (datetime.datetime, pd.Timestamp),
+    'date': (datetime.date, datetime.date.fromisoformat),
+    'time': (datetime.time, datetime.time.fromisoformat),
+    'duration': (datetime.timedelta, pd.Timedelta),
+    'decimal': (Decimal, Decimal),
+    'uuid': (UUID, UUID),
+}
 
 
 class UntrustedError(Exception):
@@ -57,6 +71,9 @@ class Writer:
             return {'strings': value.tolist()}
         if isinstance(value, bytes):
             return {'bytes': self._store_bytes(value)}
+        for tag, (cls, _) in _KEY_TYPES.items():
+            if isinstance(value, cls):
+                return {tag: str(value)}
         if _is_storable(value):
             names = [field.name for field in fields(value)]
             body = {name: self.write(getattr(value, name)) for name in names}
@@ -105,6 +122,8 @@ class Reader:
         ((tag, body),) = tree.items()
         if tag in _COLLECTIONS:
             return _COLLECTIONS[tag](self.read(item) for item in body)
+        if tag in _KEY_TYPES:
+            return _KEY_TYPES[tag][1](body)
         match tag:
             case 'float':
                 return float(body)

@@ -2,33 +2,39 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.labels import Task
-from bestow_pyg.data.masks import nodes_of
+from bestow_pyg.data.masks import no_nodes, nodes_of
 from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
 from bestow_pyg.stacking.fit import fit
+from bestow_pyg.stacking.inference.backtest import (
+    rolling_periods,
+    score_period,
+)
 from bestow_pyg.stacking.inference.importance import permutation_importance
 from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.outputs import intervals, tabulate
+from bestow_pyg.stacking.inference.reading import read_later_graph
 from bestow_pyg.stacking.inference.stack import Prediction
 from bestow_pyg.stacking.inputs import FitInputs, pick_resources, pick_seed
-from bestow_pyg.stacking.presets import Preset, check_count
+from bestow_pyg.stacking.presets import Preset, check_count, resolve_preset
 from bestow_pyg.stacking.runtime.deadline import Deadline
 from bestow_pyg.stacking.runtime.progress import Reporter
 from bestow_pyg.stacking.selection.metrics import Metric
+
+AnyData: TypeAlias = Data | HeteroData
 
 
 class StackedEnsemble(BaseEstimator):
@@ -51,6 +57,8 @@ class StackedEnsemble(BaseEstimator):
             for several values.
         pos_label: The positive one of two classes; by default the rarer.
         directed: Keep the edges' direction, with signals for each way.
+        use_time: Where rows have a ``time``, let none receive anything dated
+            after its own, and validate on the latest period.
         time_limit: Seconds for all of :meth:`fit`.
         device: Where propagation and the networks run.
         n_jobs: Threads for fold fits; by default as many as torch uses.
@@ -86,6 +94,7 @@ class StackedEnsemble(BaseEstimator):
         lam: float | None = None,
         keep_steps: Sequence[int] | None = None,
         directed: bool = False,
+        use_time: bool = True,
         time_limit: float | None = None,
         device: str | torch.device = 'auto',
         n_jobs: int | None = None,
@@ -104,6 +113,7 @@ class StackedEnsemble(BaseEstimator):
         self.lam = lam
         self.keep_steps = keep_steps
         self.directed = directed
+        self.use_time = use_time
         self.time_limit = time_limit
         self.device = device
         self.n_jobs = n_jobs
@@ -113,27 +123,32 @@ class StackedEnsemble(BaseEstimator):
 
     def fit(
         self,
-        data: Data,
+        data: AnyData,
         *,
         train_mask: Tensor | None = None,
         val_mask: Tensor | None = None,
         fold_mask: Tensor | None = None,
+        node_type: str | None = None,
     ) -> Self:
         """Fits the stack. Each mask defaults to the one on ``data``.
 
         Labels outside the training and validation masks are never read.
+
+        Args:
+            node_type: Of a ``HeteroData``, the type to predict; by default the
+                one with ``y``. Masks and answers index that type.
         """
         deadline = Deadline(self.time_limit)
         params = self.get_params(deep=False)
         masks = train_mask, val_mask, fold_mask
-        inputs = FitInputs.of(params, Dataset.of(data), *masks)
+        inputs = FitInputs.of(params, data, node_type, *masks)
         with torch.inference_mode(False):
             self._set_fitted(fit(inputs, deadline, Reporter(self.verbose)))
-        self._data: Data | None = data
+        self._data: AnyData | None = data
         return self
 
     def predict(
-        self, data: Data | None = None, *, known_mask: Tensor | None = None
+        self, data: AnyData | None = None, *, known_mask: Tensor | None = None
     ) -> Tensor:
         """Values or class ids as in ``data.y``: ``[N]``, or ``[N, T]``.
 
@@ -142,6 +157,7 @@ class StackedEnsemble(BaseEstimator):
                 trained the model is answered out of fold.
             known_mask: The labels that may be used: by default the training
                 nodes on the fitted graph, else ``data.train_mask``, else none.
+                With time it is all of ``data.y``, each from its ``known_at``.
         """
         prediction = self._predict(self._read(data), known_mask)
         return self._fitted.target.decide(
@@ -149,7 +165,7 @@ class StackedEnsemble(BaseEstimator):
         )
 
     def predict_proba(
-        self, data: Data | None = None, *, known_mask: Tensor | None = None
+        self, data: AnyData | None = None, *, known_mask: Tensor | None = None
     ) -> Tensor:
         """``[N, C]`` probabilities, whose columns follow ``classes_``.
 
@@ -164,7 +180,7 @@ class StackedEnsemble(BaseEstimator):
 
     def predict_interval(
         self,
-        data: Data | None = None,
+        data: AnyData | None = None,
         *,
         coverage: float = 0.9,
         known_mask: Tensor | None = None,
@@ -182,7 +198,7 @@ class StackedEnsemble(BaseEstimator):
         return intervals(prediction, self._fitted.target, coverage)
 
     def predict_table(
-        self, data: Data | None = None, *, known_mask: Tensor | None = None
+        self, data: AnyData | None = None, *, known_mask: Tensor | None = None
     ) -> pd.DataFrame:
         """Ids and predictions, with probabilities or a 90% interval."""
         dataset = self._read(data)
@@ -192,8 +208,11 @@ class StackedEnsemble(BaseEstimator):
             prediction, self._fitted.target, nodes.ids, nodes.hidden
         )
 
-    def evaluate(self, data: Data, mask: Tensor) -> dict[str, float]:
-        """Scores the nodes of ``mask``, whose labels it hides meanwhile."""
+    def evaluate(self, data: AnyData, mask: Tensor) -> dict[str, float]:
+        """Scores the nodes of ``mask``, whose labels it hides meanwhile.
+
+        With time it replays: each label reaches the rows after it is known.
+        """
         matched, nodes, y = self._match_for_scoring(data, mask)
         prediction = matched.predict()
         values = prediction.values[nodes].numpy()
@@ -204,7 +223,7 @@ class StackedEnsemble(BaseEstimator):
 
     def feature_importance(
         self,
-        data: Data,
+        data: AnyData,
         mask: Tensor,
         *,
         columns: Sequence[str] | None = None,
@@ -220,6 +239,50 @@ class StackedEnsemble(BaseEstimator):
             num_repeats,
             seed,
         )
+
+    def backtest(
+        self, data: AnyData, periods: int = 5, *, node_type: str | None = None
+    ) -> pd.DataFrame:
+        """Fits on the past and scores the next period, ``periods`` times.
+
+        It uses every label in ``data``, and leaves this model as it is.
+
+        Returns:
+            Each period's start, its labelled rows, the score with and without
+            the graph and, for values, the share inside their 90% interval.
+        """
+        check_count('periods', periods, 1)
+        dataset = Dataset.of(data, node_type, use_time=True)
+        preset = resolve_preset(self.preset)
+        if not (
+            dataset.typed
+            and dataset.is_timed
+            and self.use_time
+            and preset.use_time
+        ):
+            raise ValueError(
+                'backtest needs a time on the rows to predict, and a model '
+                'that uses it. Set data.time, or pass time= to the reader.'
+            )
+        is_class = dataset.labels.class_names is not None
+        labelled, rows = dataset.labels.present(is_class), []
+        for start, known, scored in rolling_periods(
+            dataset.typed, labelled, periods
+        ):
+            model = clone(self).fit(
+                data,
+                train_mask=known,
+                val_mask=no_nodes(len(known)),
+                node_type=node_type,
+            )
+            matched = model._match_for_scoring(data, scored)[0]
+            rows.append(
+                {
+                    'period': start,
+                    **score_period(matched, scored, model._metric()),
+                }
+            )
+        return pd.DataFrame(rows)
 
     def leaderboard(self) -> pd.DataFrame:
         """The ensemble and each candidate: score, weight and seconds."""
@@ -257,7 +320,7 @@ class StackedEnsemble(BaseEstimator):
         self._data = None
         self.task_ = fitted.target.task
         self.classes_ = fitted.target.classes
-        self.class_names_ = fitted.target.names
+        self.class_names_ = fitted.target.given_names or fitted.target.names
         self.target_names_ = getattr(fitted.target, 'target_names', None)
         self.metric_ = fitted.summary.metric
         self.score_ = fitted.prediction.blend.score
@@ -278,22 +341,8 @@ class StackedEnsemble(BaseEstimator):
     def _metric(self) -> Metric:
         return Metric.of(self.metric, self._fitted.target)
 
-    def _read(self, data: Data | None) -> Dataset | None:
-        return None if data is None else self._read_linked(data)
-
-    def _read_linked(self, data: Data) -> Dataset:
-        """A later graph, with the links that the fit's reader made."""
-        options, dataset = self._fitted.table_options, Dataset.of(data)
-        if options:
-            from bestow_pyg.tables import apply_links
-
-            if (linked := apply_links(data, options)) is not data:
-                return replace(
-                    Dataset.of(linked),
-                    masks=dataset.masks,
-                    num_rows=dataset.num_rows,
-                )
-        return dataset
+    def _read(self, data: AnyData | None) -> Dataset | None:
+        return None if data is None else read_later_graph(self._fitted, data)
 
     def _predict(
         self, dataset: Dataset | None, known_mask: Tensor | None
@@ -312,10 +361,10 @@ class StackedEnsemble(BaseEstimator):
         ).predict()
 
     def _match_for_scoring(
-        self, data: Data, mask: Tensor
+        self, data: AnyData, mask: Tensor
     ) -> tuple[MatchedGraph, Tensor, np.ndarray]:
         """The graph with ``mask`` hidden, and those nodes and their labels."""
-        fitted, dataset = self._fitted, self._read_linked(data)
+        fitted, dataset = self._fitted, read_later_graph(self._fitted, data)
         scored = dataset.mask('mask', mask)
         if scored is None or not scored.any():
             raise ValueError('mask selects no node. Pass the nodes to score.')

@@ -2,11 +2,15 @@
 
 import math
 import warnings
+from dataclasses import replace
 
-from torch import Tensor
-
+from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.graph import Graph
+from bestow_pyg.data.masks import no_nodes, nodes_of
+from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.schema import Schema
+from bestow_pyg.stacking.features.encoding import encode, own_blocks
+from bestow_pyg.stacking.features.paths.choice import choose_paths
 from bestow_pyg.stacking.features.structure import spectral_embedding
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.node_index import NodeIndex
@@ -14,26 +18,34 @@ from bestow_pyg.stacking.inference.stack import Stack
 from bestow_pyg.stacking.inference.summary import FitSummary, LeaderboardEntry
 from bestow_pyg.stacking.inputs import FitInputs
 from bestow_pyg.stacking.layers import forward
+from bestow_pyg.stacking.plan import Candidate
 from bestow_pyg.stacking.runtime.deadline import Deadline
 from bestow_pyg.stacking.runtime.progress import Reporter
 from bestow_pyg.stacking.runtime.training import BagTrainer
-from bestow_pyg.stacking.selection.selector import EnsembleSelector, HeldOut
+from bestow_pyg.stacking.selection.selector import (
+    Blend,
+    EnsembleSelector,
+    HeldOut,
+)
+
+# Of a time limit, what the first of two fits leaves for the second.
+_REFIT_SHARE = 0.45
 
 
 def fit(
     inputs: FitInputs, deadline: Deadline, reporter: Reporter
 ) -> FittedModel:
     """Algorithm 1 of the paper."""
-    dataset, split = inputs.dataset, inputs.split
     trainer = BagTrainer(inputs, deadline, reporter)
-    reporter.note(inputs.describe())
+    for note in inputs.describe(), *inputs.notes:
+        reporter.note(note)
 
-    # Encode what no label enters: the features and the graph.
-    schema = Schema.fit(dataset.features)
-    own = schema.encode(dataset.features, inputs.resources.device)
-    features = trainer.load_pretrained(own)
-    graph, embedding = _prepare_graph(trainer)
-    problem = inputs.problem(features, graph, embedding, known=split.fitting)
+    # Encode the features and the graph, and choose the paths to read.
+    schema = Schema.fit(inputs.dataset.features)
+    own = own_blocks(
+        schema, inputs.dataset, inputs.plan.paths, inputs.resources.device
+    )
+    problem = _prepare(trainer, trainer.load_pretrained(own))
     deadline.lap('preparing')
 
     # In each layer, train a copy of each learner without each fold, propagate
@@ -43,7 +55,7 @@ def fit(
         problem,
         trainer.plan,
         selector.nodes,
-        run_member=trainer.fit_and_predict,  # All training happens here.
+        run_member=trainer.fit_and_predict,  # This is where it trains.
         collect=selector.add,
         should_stop=trainer.out_of_time,
     )
@@ -56,12 +68,16 @@ def fit(
     summary = _summarise(trainer, selector, held_out)
     deadline.lap('selection')
 
+    # Dated rows that chose the blend are the latest, so learn from them too.
+    if inputs.refits:
+        _refit(trainer, problem, blends[0])
+        deadline.lap('refitting')
+
     # Answer for every node. Labels that were set aside are now inputs too.
-    problem = inputs.problem(features, graph, embedding, known=split.train)
+    nodes, problem = _final_problem(trainer, schema, own, problem)
     prediction = stack.predict(problem, selector.everywhere)
     deadline.lap('prediction')
     _announce(blends[0].score, summary, reporter)
-    nodes = NodeIndex.of(dataset, own, problem, split)
     return FittedModel(
         schema,
         inputs.target,
@@ -70,24 +86,84 @@ def fit(
         nodes,
         prediction,
         summary,
-        dataset.table_options,
+        inputs.whole.table_options,
+        trainer.inputs.time_folds,
     )
 
 
-def _prepare_graph(trainer: BagTrainer) -> tuple[Graph, Tensor | None]:
-    """The graph, and its spectral embedding if there is time and use."""
+def _prepare(trainer: BagTrainer, features: list[Block]) -> Problem:
+    """Builds the graph, and completes the trainer's plan with its paths."""
     inputs, plan, deadline = trainer.inputs, trainer.plan, trainer.deadline
+    shape = inputs.shape
     graph = Graph.of(
         inputs.dataset.edges,
-        inputs.shape.num_nodes,
-        inputs.directed,
+        shape.num_nodes,
+        shape.directed,
         inputs.resources.device,
-        plan.work(inputs.target.width, inputs.shape.num_copies),
+        plan.work(inputs.target.width, shape.num_copies),
+        inputs.encoded,
     )
+    embedding = None
     if plan.uses_embedding and deadline.elapsed() < deadline.limit / 3:
         width = plan.settings.embedding_width
-        return graph, spectral_embedding(graph, inputs.seed, width)
-    return graph, None
+        embedding = spectral_embedding(graph, inputs.seed, width)
+    problem = inputs.problem(features, graph, embedding, choosing=True)
+    if plan.paths:
+        rows = nodes_of(inputs.split.fitting).numpy()
+        paths = choose_paths(
+            problem, plan, rows, inputs.directed, shape.path_width
+        )
+        trainer.plan = replace(plan, paths=paths)
+    if inputs.time_folds:
+        # The whole graph is encoded again at the end.
+        deadline.reserved += deadline.elapsed()
+    if inputs.refits:
+        deadline.postpone(_REFIT_SHARE)
+    return problem
+
+
+def _refit(trainer: BagTrainer, problem: Problem, blend: Blend) -> None:
+    """Trains the members that ``blend`` needs again, on all labels."""
+    trainer.inputs = trainer.inputs.on_all_labels()
+    trainer.deadline.postpone(0)
+    problem.graph.forget(Candidate)
+    forward(
+        trainer.inputs.problem(
+            problem.features, problem.graph, None, choosing=False
+        ),
+        trainer.plan,
+        problem.nodes[:1],
+        run_member=trainer.refit_and_predict,
+        collect=lambda candidate, answer: None,
+        wanted=blend.weights,
+    )
+
+
+def _final_problem(
+    trainer: BagTrainer, schema: Schema, own: list[Block], problem: Problem
+) -> tuple[NodeIndex, Problem]:
+    """The caller's whole graph, with all the labels that the fit may read."""
+    inputs, plan = trainer.inputs, trainer.plan
+    whole, split, resources = inputs.whole, inputs.split, inputs.resources
+    if inputs.rows is None or inputs.time_folds is None or whole.typed is None:
+        problem = inputs.problem(
+            problem.features, problem.graph, problem.embedding, choosing=False
+        )
+        return NodeIndex.of(
+            whole, own, problem, split.fitting, split.num_folds
+        ), problem
+    known = no_nodes(whole.num_nodes)
+    known[inputs.rows] = split.train
+    own, graph = encode(schema, plan, whole, inputs.directed, resources.device)
+    problem = Problem.of(
+        plan.with_learned_blocks(own, resources),
+        graph,
+        inputs.target,
+        inputs.target.encode(whole.labels, known),
+        known,
+        inputs.time_folds.held_out(whole.typed),
+    )
+    return NodeIndex.of(whole, [], problem, known, split.num_folds), problem
 
 
 def _summarise(

@@ -1,8 +1,7 @@
 """The boundary of a fit: its arguments and data, checked and planned."""
 
 import os
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +10,37 @@ import numpy as np
 import torch
 from sklearn.utils import check_random_state
 from torch import Tensor
+from torch_geometric.data import Data, HeteroData
 
 from bestow_pyg.data.blocks import Block
+from bestow_pyg.data.calendar import recurring_parts, without_date_numbers
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.graph import Graph
+from bestow_pyg.data.look_ahead import (
+    describe_unused,
+    warn_of_giveaways,
+    warn_of_undeclared_time,
+)
+from bestow_pyg.data.periods import (
+    LATEST_PERIOD,
+    TimeFolds,
+    last_known,
+    split_by_time,
+)
 from bestow_pyg.data.problem import Problem, Shape
 from bestow_pyg.data.several_targets import infer_target
 from bestow_pyg.data.split import Split, read_masks
+from bestow_pyg.data.steps import EncodedGraph
 from bestow_pyg.data.target import Target
 from bestow_pyg.data.tfidf import MAX_COMPONENTS
 from bestow_pyg.learners.base import Resources
-from bestow_pyg.stacking.plan import Plan
+from bestow_pyg.stacking.features.encoding import plain_edges
+from bestow_pyg.stacking.features.paths.choice import (
+    column_budget,
+    survey_paths,
+)
+from bestow_pyg.stacking.plan import Plan, time_rules
+from bestow_pyg.stacking.plan.paths import PathPlan
 from bestow_pyg.stacking.plan.size_rules import count_folds
 from bestow_pyg.stacking.presets import resolve_preset
 from bestow_pyg.stacking.selection.metrics import Metric
@@ -43,13 +62,21 @@ class FitInputs:
     Making one is quick, so bad input is refused before any real work.
 
     Attributes:
+        dataset: What the fit may read. With time, that is only what was known
+            when its last label was.
+        whole: The caller's graph.
+        rows: With time, where the rows of ``dataset`` are in ``whole``.
         labels: Of the training and the choosing nodes, and 0 elsewhere.
     """
 
     dataset: Dataset
+    encoded: EncodedGraph | None
+    whole: Dataset
+    rows: Tensor | None
     target: Target
     labels: Tensor
     split: Split
+    time_folds: TimeFolds | None
     metric: Metric
     shape: Shape
     plan: Plan
@@ -57,12 +84,14 @@ class FitInputs:
     resources: Resources
     seed: int
     threads: int
+    notes: list[str]
 
     @classmethod
     def of(
         cls,
         params: dict[str, Any],
-        dataset: Dataset,
+        data: Data | HeteroData,
+        node_type: str | None,
         train_mask: Any,
         val_mask: Any,
         fold_mask: Any,
@@ -73,6 +102,8 @@ class FitInputs:
         resources = pick_resources(params['device'], params['checkpoint_dir'])
         seed = pick_seed(params['random_state'])
         task = params['task']
+        use_time = bool(params['use_time']) and preset.use_time
+        dataset = Dataset.of(data, node_type, preset.typed_paths, use_time)
         train, val = read_masks(dataset, train_mask, val_mask, task)
         target = infer_target(
             dataset.labels, train | val, task, params['pos_label']
@@ -85,47 +116,91 @@ class FitInputs:
                 f'fold_mask fixes one set of folds, but num_repeats is '
                 f'{params["num_repeats"]}. Pass only one of the two.'
             )
-        split = Split.make(
-            train,
-            val,
-            target.strata(labels),
-            fold_mask,
-            count_folds(preset, int(train.sum()), target.width),
-            preset.num_repeats,
-            seed,
-        )
-        if dataset.has_edge_attr:
-            warnings.warn(
-                'data.edge_attr is not used. To weight the edges, put one '
-                'number an edge in data.edge_weight.',
-                stacklevel=3,
+        whole, rows, time_folds = dataset, None, None
+        notes = describe_unused(dataset)
+        if dataset.typed and dataset.is_timed:
+            dataset, rows, notes = _cut_at_last_label(dataset, train | val)
+            labels, train, val = labels[rows], train[rows], val[rows]
+            if fold_mask is not None:
+                notes.append('fold_mask is not used: the folds are periods.')
+            assert dataset.typed is not None
+            num_folds = time_rules.count_folds(preset)
+            split, time_folds = split_by_time(
+                dataset.typed, train, val, num_folds, preset.num_repeats
             )
-        directed = bool(params['directed'])
-        shape = _measure(dataset, target, split, directed)
-        plan = Plan.make(preset, shape, chosen=params['learners'] is not None)
+            warn_of_giveaways(
+                dataset.features, target.link.targets(labels), split.fitting
+            )
+        else:
+            split = Split.make(
+                train,
+                val,
+                target.strata(labels),
+                fold_mask,
+                count_folds(preset, int(train.sum()), target.width),
+                preset.num_repeats,
+                seed,
+            )
+            if use_time:
+                warn_of_undeclared_time(dataset, train, val)
+        directed, encoded, paths = bool(params['directed']), None, None
+        if dataset.typed:
+            encoded = EncodedGraph(dataset.typed)
+            paths = survey_paths(encoded, preset, directed)
+        dataset = replace(dataset, edges=plain_edges(dataset, encoded, paths))
+        shape = _measure(dataset, target, split, directed, paths)
+        chosen = params['learners'] is not None
         return cls(
             dataset,
+            encoded,
+            whole,
+            rows,
             target,
             labels,
             split,
+            time_folds,
             Metric.of(params['metric'], target),
             shape,
-            plan,
+            Plan.make(preset, shape, chosen, paths),
             directed,
             resources,
             seed,
             _count_threads(params['n_jobs']),
+            notes,
         )
+
+    @property
+    def refits(self) -> bool:
+        """Whether the learners are fitted again once the blend is chosen."""
+        return self.split.source == LATEST_PERIOD
+
+    def on_all_labels(self) -> 'FitInputs':
+        """The inputs of that second fit."""
+        typed, split, folds = self.dataset.typed, self.split, self.time_folds
+        assert typed is not None and folds is not None
+        folds = TimeFolds.fit(
+            typed, split.train, folds.num_folds, len(folds.starts)
+        )
+        split = replace(
+            split, fitting=split.train, held_out=folds.held_out(typed)
+        )
+        return replace(self, split=split, time_folds=folds)
 
     def problem(
         self,
         features: list[Block],
         graph: Graph,
         embedding: Tensor | None,
-        known: Tensor,
+        choosing: bool,
     ) -> Problem:
-        """The problem in which the labels of ``known`` are inputs."""
-        held_out = self.split.held_out & known[:, None]
+        """While ``choosing``, the labels that choose are no inputs.
+
+        With time they are, as a row sees only those known before it.
+        """
+        split = self.split
+        known, held_out = split.train, split.held_out
+        if choosing and not self.time_folds:
+            known, held_out = split.fitting, held_out & split.fitting[:, None]
         return Problem.of(
             features,
             graph,
@@ -143,6 +218,26 @@ class FitInputs:
             f'{int(split.train.sum()):,} of {self.shape.num_nodes:,} nodes '
             f'train, in {split.num_folds} folds.'
         )
+
+
+def _cut_at_last_label(
+    dataset: Dataset, labelled: Tensor
+) -> tuple[Dataset, Tensor, list[str]]:
+    """What was known when the last label was, its rows, and notes on it."""
+    assert dataset.typed is not None
+    past, rows = dataset.typed.until(last_known(dataset.typed, labelled))
+    parts = recurring_parts(past.rows.times) if past.dates else ()
+    past, dropped = without_date_numbers(past, parts)
+    notes = [
+        'Time is used: no row receives anything dated after its own time. To '
+        'ignore it, pass use_time=False.'
+    ]
+    if dropped:
+        notes.append(
+            f'Not used: {", ".join(dropped)}. They repeat the month or day of '
+            f'a time that spans under two years.'
+        )
+    return dataset.with_typed(past), torch.from_numpy(rows), notes
 
 
 def pick_resources(device: Any, checkpoint_dir: Any) -> Resources:
@@ -193,6 +288,7 @@ def _measure(
     target: Target,
     split: Split,
     directed: bool,
+    paths: PathPlan | None,
 ) -> Shape:
     features = dataset.features
     types = list(features.column_types().values())
@@ -204,12 +300,19 @@ def _measure(
         features.num_nodes,
         dataset.edges.num_entries,
         int(split.fitting.sum()),
-        width + len(types) + MAX_COMPONENTS * has_text,
+        width
+        + len(types)
+        + MAX_COMPONENTS * has_text
+        + (len(paths.calendar) if paths else 0),
         target.num_classes,
         split.held_out.shape[1],
         has_text,
         has_sparse,
         has_vectors=has_text or x_width > MAX_COMPONENTS,
-        directed=directed,
+        directed=directed and not (paths and paths.node_type),
         num_targets=target.num_targets,
+        path_width=column_budget(features.num_nodes, int(split.fitting.sum()))
+        if paths
+        else 0,
+        timed=dataset.is_timed,
     )

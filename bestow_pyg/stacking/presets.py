@@ -42,6 +42,9 @@ class Preset:
         select_all_layers: Select among all layers, not only the top one.
         calibration: Fit the sharpness of the probabilities, and how common
             each class is, to the nodes that choose the blend.
+        typed_paths: Read other node types, each relation and the edges'
+            features apart. If off, the types are erased.
+        use_time: Let no row receive anything dated after its own time.
     """
 
     learners: tuple[Any, ...] = (
@@ -65,6 +68,8 @@ class Preset:
     closed_form_candidates: bool = True
     select_all_layers: bool = True
     calibration: bool = True
+    typed_paths: bool = True
+    use_time: bool = True
 
     @staticmethod
     def named(name: str) -> 'Preset':
@@ -185,6 +190,8 @@ _PRESETS = {
         closed_form_candidates=False,
         select_all_layers=False,
         calibration=False,
+        typed_paths=False,
+        use_time=False,
     ),
     'fast': Preset(
         learners=(

@@ -25,7 +25,7 @@ def large(sizes):
 def second_pass(model, data):
     resources = Resources(torch.device('cpu'))
     matched = MatchedGraph.of(model.fitted_, Dataset.of(data), resources)
-    return matched.rerun(matched.blocks, matched.graph, None).values
+    return model.fitted_.stack.predict(matched.problem()).values
 
 
 def test_the_default_at_ogbn_products_size_is_mlps_alone():

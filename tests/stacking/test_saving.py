@@ -14,6 +14,7 @@ from tests.stacking.version2 import write as version2
 from tests.stacking.version2_more import write as version2_more
 from tests.stacking.version3 import write as version3
 from tests.stacking.version4 import write as version4
+from tests.stacking.version5 import write as version5
 from tests.toys import NET, TREES, graph, plain, trainer
 
 
@@ -122,7 +123,14 @@ def test_saving_deletes_nothing_but_a_model(model, tmp_path, name):
     ('write', 'name'),
     [
         (write, name)
-        for write in (version1, version2, version2_more, version3, version4)
+        for write in (
+            version1,
+            version2,
+            version2_more,
+            version3,
+            version4,
+            version5,
+        )
         for name in write.trainers()
     ],
 )

@@ -8,6 +8,8 @@ from bestow_pyg.data.blocks import GRAPH, LABELS, Needs
 from bestow_pyg.sparse import Operator
 from bestow_pyg.stacking.features import signals
 from bestow_pyg.stacking.features.layer_outputs import LayerOutputs
+from bestow_pyg.stacking.features.paths.signals import labels_along
+from bestow_pyg.stacking.features.paths.walks import PathWalk
 from bestow_pyg.stacking.plan import Candidate
 
 Answers = Iterator[tuple[Candidate, Needs, Tensor]]
@@ -75,6 +77,25 @@ def _nearby(
         yield form, LABELS, base + values[nodes]
 
 
+def _along(
+    outputs: LayerOutputs, forms: list[Candidate], nodes: Tensor
+) -> Answers:
+    problem, paths = outputs.problem, outputs.plan.paths
+    assert paths is not None
+    for form in forms:
+        path = paths.signals[form.parameters[0]]
+        if form.kind == 'labels_along':
+            floor = outputs.plan.settings.mass_floor
+            (values,) = labels_along(problem, path, [1], floor)
+            yield form, LABELS, _prior(outputs, nodes) + values[nodes]
+        else:
+            walk, blend = PathWalk(problem.graph, path), outputs.blend.copies
+            values = signals.smooth_with_labels(
+                problem, walk, blend, outputs.prior, paths.powers
+            )
+            yield form, LABELS, values[nodes]
+
+
 def _prior(outputs: LayerOutputs, nodes: Tensor) -> Tensor:
     return outputs.problem.folds.combine(outputs.prior[: len(nodes)], nodes)
 
@@ -94,4 +115,6 @@ _FORMULAS = {
     'correct_and_smooth': _correct_and_smooth,
     'nearby_labels': _nearby,
     'nearby_errors': _nearby,
+    'labels_along': _along,
+    'smoothed_along': _along,
 }

@@ -19,10 +19,11 @@ from bestow_pyg.data.blocks import (
 from bestow_pyg.data.graph import lazy_walk
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.learners import LabelAttention
-from bestow_pyg.learners.base import mean_label
+from bestow_pyg.learners.bag_ridge import BagRidge
 from bestow_pyg.sparse import Adjacency, Operator
 from bestow_pyg.stacking.features import signals
 from bestow_pyg.stacking.features.affinity import affinity_graph
+from bestow_pyg.stacking.features.paths import signals as path_signals
 from bestow_pyg.stacking.plan import Member, Plan
 
 
@@ -82,11 +83,7 @@ class LayerOutputs:
     @cached_property
     def prior(self) -> Tensor:
         """``[N, M, C]``: the mean of the labels that each copy may use."""
-        problem, known = self.problem, self.problem.known
-        prior = mean_label(
-            problem.link, problem.labels[known], problem.folds.held_out[known]
-        )
-        return prior.expand(len(known), -1, -1)
+        return signals.prior_of(self.problem)
 
     def guess(self) -> Tensor | None:
         """The blend for ``Rows.guess``, unless many classes make it large."""
@@ -98,6 +95,10 @@ class LayerOutputs:
         """The columns that the next layer gains."""
         problem, preset = self.problem, self.plan.preset
         blocks = list(self._predictions) if 0 in preset.keep_steps else []
+        if self.layer == 1:
+            blocks += self._along_paths()
+        if not self.plan.uses_adjacency:
+            return blocks
         for direction, adjacency in problem.graph.directions.items():
             blocks += self._propagated(adjacency, (direction,))
             if self.layer == 1:
@@ -120,6 +121,20 @@ class LayerOutputs:
                 settings.mass_floor,
             )
         return self._signals[key]
+
+    def _along_paths(self) -> Iterator[Block]:
+        problem, plan = self.problem, self.plan
+        if plan.paths and plan.paths.timed:
+            copies = self._blend.copies if self._blend else None
+            yield from path_signals.dated_signals(problem, plan, copies)
+        elif plan.paths:
+            for values, needs, path, summary in path_signals.walked_signals(
+                problem, plan, self.blend.copies
+            ):
+                yield self._block(
+                    values, needs | self.blend.needs, path, summary
+                )
+            yield from path_signals.known_shares(problem, plan)
 
     def _propagated(
         self, adjacency: Adjacency, path: tuple[str, ...]
@@ -216,6 +231,10 @@ class LayerOutputs:
             member
             for member in self.plan.layer(1)
             if not isinstance(member.learner, LabelAttention)
+            # One bag alone says little, and would only dilute the mean.
+            and not (
+                isinstance(member.learner, BagRidge) and member.learner.block
+            )
         ]
         label_free = [m for m in members if 'labels' not in m.learner.needs]
         informed = [m.learner for m in members if not m.own_features]

@@ -6,6 +6,7 @@ So nothing that a node receives depends on the labels of its fold.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -14,11 +15,20 @@ from bestow_pyg.data.blocks import storage_dtype
 from bestow_pyg.data.folds import add_weighted
 from bestow_pyg.data.graph import neighbour_sum
 from bestow_pyg.data.problem import Problem
+from bestow_pyg.learners.base import mean_label
 from bestow_pyg.sparse import Adjacency, Operator, neighbour_extremes
 
 
+class Walk(Protocol):
+    """An ``Operator``, or a path that returns to the predicted type."""
+
+    def iterate(
+        self, x: Tensor, steps: Sequence[int], /
+    ) -> Iterator[Tensor]: ...
+
+
 def propagate(
-    problem: Problem, step: Operator, guess: Tensor, steps: Sequence[int]
+    problem: Problem, step: Walk, guess: Tensor, steps: Sequence[int]
 ) -> list[Tensor]:
     """The copies' ``[N, M, C]`` predictions after each of ``steps``."""
     return _by_fold(problem, lambda c: _iterate(step, guess[:, c], steps))
@@ -26,7 +36,7 @@ def propagate(
 
 def nearby_errors(
     problem: Problem,
-    walk: Operator,
+    walk: Walk,
     guess: Tensor,
     steps: Sequence[int],
     floor: float,
@@ -40,9 +50,7 @@ def nearby_errors(
     )
 
 
-def nearby_mass(
-    problem: Problem, walk: Operator, steps: Sequence[int]
-) -> Tensor:
+def nearby_mass(problem: Problem, walk: Walk, steps: Sequence[int]) -> Tensor:
     """How much is known nearby, relative to the whole graph."""
 
     def mass(copies: slice) -> Iterator[Tensor]:
@@ -123,9 +131,38 @@ def correct_and_smooth(
     return _by_fold(problem, answers)
 
 
+def smooth_with_labels(
+    problem: Problem,
+    walk: Walk,
+    guess: Tensor,
+    prior: Tensor,
+    steps: Sequence[int],
+) -> Tensor:
+    """The mean of ``guess`` and its walks, with the known labels put in."""
+
+    def answers(copies: slice) -> Iterator[Tensor]:
+        start = guess[:, copies].float()
+        labels = problem.link.targets(problem.labels)[:, None]
+        informed = torch.where(problem.visible_cells(copies), labels, start)
+        # Centred, so that a row that the path does not leave gets the prior.
+        walks = _iterate(walk, informed - prior[:, copies], steps)
+        yield (start + prior[:, copies] + sum(walks) / len(steps)) / 2
+
+    return _by_fold(problem, answers)[0]
+
+
+def prior_of(problem: Problem) -> Tensor:
+    """``[N, M, C]``: the mean of the labels that each copy may use."""
+    known = problem.known
+    prior = mean_label(
+        problem.link, problem.labels[known], problem.folds.held_out[known]
+    )
+    return prior.expand(len(known), -1, -1)
+
+
 def _errors(
     problem: Problem,
-    walk: Operator,
+    walk: Walk,
     guess: Tensor,
     copies: slice,
     steps: Sequence[int],
@@ -148,7 +185,7 @@ def _known_targets(problem: Problem) -> Tensor:
 
 
 def _iterate(
-    step: Operator, values: Tensor, steps: Sequence[int]
+    step: Walk, values: Tensor, steps: Sequence[int]
 ) -> Iterator[Tensor]:
     # To the kernel, copies are only more columns.
     for result in step.iterate(values.flatten(1).float().contiguous(), steps):

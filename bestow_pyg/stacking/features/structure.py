@@ -16,6 +16,8 @@ from bestow_pyg.data.blocks import (
 from bestow_pyg.data.graph import Graph, neighbour_mean, neighbour_sum
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.sparse import Adjacency, Operator, neighbour_extremes
+from bestow_pyg.stacking.features.paths.bags import bag_blocks
+from bestow_pyg.stacking.features.paths.columns import path_blocks
 from bestow_pyg.stacking.plan import FeatureSettings, Plan
 
 _CHUNK_COLUMNS = 32
@@ -24,6 +26,17 @@ _CHUNK_COLUMNS = 32
 def graph_columns(problem: Problem, plan: Plan) -> list[Block]:
     """What the first layer gets from the graph, beside the own features."""
     graph, settings, blocks = problem.graph, plan.settings, []
+    if paths := plan.paths:
+        blocks += graph.memo(
+            'paths',
+            lambda: (
+                path_blocks(graph, paths.columns)
+                + bag_blocks(graph.encoded, paths.bags)
+            ),
+        )
+    if not plan.uses_adjacency:
+        dense = any(block.is_dense for block in problem.features + blocks)
+        return blocks if dense else [*blocks, _constant(problem)]
     if plan.preset.neighbourhood_columns:
         blocks += graph.memo(
             'neighbourhood',
@@ -34,6 +47,12 @@ def graph_columns(problem: Problem, plan: Plan) -> list[Block]:
             'centrality', lambda: centrality_columns(graph, settings.damping)
         )
     return blocks
+
+
+def _constant(problem: Problem) -> Block:
+    """For learners that would otherwise get no column at all."""
+    values = torch.zeros(len(problem.known), 1, device=problem.graph.device)
+    return derived_block(values, frozenset(), (), 'constant')
 
 
 def neighbourhood_columns(

@@ -1,6 +1,8 @@
-"""How much the score suffers when one column, or the graph, is shuffled."""
+"""How much the score suffers when a column, or the links, are shuffled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,11 +10,14 @@ import torch
 from torch import Tensor
 
 from bestow_pyg.data.graph import EdgeList, Graph
+from bestow_pyg.data.steps import TableKey
+from bestow_pyg.data.typed import TypedGraph
 from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
-from bestow_pyg.stacking.inference.stack import Prediction
 from bestow_pyg.stacking.selection.metrics import Metric
 
 GRAPH_ROW = '(graph)'
+
+Shuffle = Callable[[torch.Generator], MatchedGraph]
 
 
 def permutation_importance(
@@ -25,38 +30,147 @@ def permutation_importance(
     seed: int,
 ) -> pd.DataFrame:
     """Reruns the whole stack, so a column counts through neighbours too."""
-    names = [*matched.dataset.features.names(), GRAPH_ROW]
+    shuffles = _list_shuffles(matched)
+    names = list(shuffles)
     if unknown := [name for name in columns or () if name not in names]:
         raise ValueError(f'Expected columns among {names}, but got {unknown}.')
     if columns is not None:
         names = list(dict.fromkeys([*columns, GRAPH_ROW]))
     generator = torch.Generator('cpu').manual_seed(seed)
-    graph, embedding = matched.graph, matched.embedding()
 
-    def merit(prediction: Prediction) -> float:
+    def merit(graph: MatchedGraph) -> float:
+        prediction = graph.predict()
         values = prediction.values[nodes].numpy()
         return metric.sign * metric(y, values, prediction.blend.class_weights)
 
-    def shuffled(name: str) -> Prediction:
-        order = _shuffle(matched, generator)
-        if name == GRAPH_ROW:
-            moved = None if embedding is None else embedding[order]
-            return matched.rerun(
-                matched.blocks, _renumbered(graph, order), moved
-            )
-        features = matched.dataset.features.shuffled(name, order)
-        blocks = matched.model.schema.encode(features, graph.device)
-        return matched.rerun(blocks, graph.afresh(), embedding)
-
-    whole, rows = merit(matched.predict()), []
+    whole, rows = merit(matched), []
     for name in names:
-        losses = [whole - merit(shuffled(name)) for _ in range(num_repeats)]
+        losses = [
+            whole - merit(shuffles[name](generator))
+            for _ in range(num_repeats)
+        ]
         rows.append((name, np.mean(losses), np.std(losses)))
     table = pd.DataFrame(rows, columns=['column', 'importance', 'std'])
     return table.sort_values('importance', ascending=False, ignore_index=True)
 
 
-def _shuffle(matched: MatchedGraph, generator: torch.Generator) -> Tensor:
+def _list_shuffles(matched: MatchedGraph) -> dict[str, Shuffle]:
+    """The rows' own columns, then other tables' columns and relations."""
+    typed, paths = matched.dataset.typed, matched.model.stack.plan.paths
+    shuffles: dict[str, Shuffle] = {
+        name: partial(_own_column, matched, name)
+        for name in matched.dataset.features.names()
+    }
+    if typed is None or paths is None:
+        return shuffles | {GRAPH_ROW: partial(_renumbered, matched)}
+    for table in paths.schemas:
+        store = typed.store(table[0])
+        features = store.later if table[1] else store.features
+        if features and table != (typed.predicted, False):
+            for name in features.names():
+                title = f'{typed.label(table[0])}.{name}'
+                shuffles[title] = partial(_column, matched, table, name)
+    keys = paths.relations()
+    names = [typed.label(key) for key in keys]
+    for key, name in zip(keys, names, strict=True) if len(keys) > 1 else ():
+        title = f'({name if names.count(name) == 1 else key})'
+        shuffles[title] = partial(_relinked, matched, [key])
+    whole = partial(_relinked, matched, keys)
+    return shuffles | {GRAPH_ROW: whole}
+
+
+def _own_column(
+    matched: MatchedGraph, name: str, generator: torch.Generator
+) -> MatchedGraph:
+    dataset = matched.dataset
+    if dataset.typed:
+        return _column(
+            matched, (dataset.typed.predicted, False), name, generator
+        )
+    features = dataset.features.shuffled(name, _row_order(matched, generator))
+    return matched.with_dataset(replace(dataset, features=features))
+
+
+def _column(
+    matched: MatchedGraph,
+    table: TableKey,
+    name: str,
+    generator: torch.Generator,
+) -> MatchedGraph:
+    typed, (key, later) = _typed(matched), table
+    store, order = typed.store(key), _order(matched, key, generator)
+    if later and store.later:
+        store = replace(store, later=store.later.shuffled(name, order))
+    else:
+        store = replace(store, features=store.features.shuffled(name, order))
+    return matched.with_dataset(
+        matched.dataset.with_typed(typed.with_store(key, store))
+    )
+
+
+def _relinked(
+    matched: MatchedGraph, keys: list[str], generator: torch.Generator
+) -> MatchedGraph:
+    """Each node takes over the links of another of its type."""
+    typed, dataset = _typed(matched), matched.dataset
+    relations = dict(typed.relations)
+    for key in keys:
+        relation = relations[key]
+        order = _order(matched, relation.source, generator).numpy()
+        sources, targets = relation.ends
+        if relation.source == relation.target:
+            targets = order[targets]
+        else:
+            targets = _order(matched, relation.target, generator).numpy()[
+                targets
+            ]
+        relations[key] = replace(
+            relation, ends=np.stack([order[sources], targets])
+        )
+    if not typed.is_hetero and not typed.is_timed:
+        (relation,) = relations.values()
+        edges = EdgeList(torch.from_numpy(relation.ends), dataset.edges.weight)
+        dataset = replace(dataset, edges=edges)
+    changed = matched.with_dataset(
+        dataset.with_typed(replace(typed, relations=relations))
+    )
+    if matched.embedding is None or len(keys) < len(relations):
+        return changed
+    return replace(
+        changed, embedding=matched.embedding[_row_order(matched, generator)]
+    )
+
+
+def _renumbered(
+    matched: MatchedGraph, generator: torch.Generator
+) -> MatchedGraph:
+    """Node i sits where node ``order[i]`` sat."""
+    graph, embedding = matched.graph, matched.embedding
+    order = _row_order(matched, generator)
+    sources, targets, weight = next(iter(graph.directions.values())).edges()
+    place = order.argsort().to(graph.device)
+    edges = EdgeList(torch.stack([place[sources], place[targets]]), weight)
+    directed = len(graph.directions) > 1
+    return replace(
+        matched,
+        graph=Graph.of(edges, graph.num_nodes, directed, graph.device),
+        embedding=None if embedding is None else embedding[order],
+        is_fitted_graph=False,
+    )
+
+
+def _order(
+    matched: MatchedGraph, key: str, generator: torch.Generator
+) -> Tensor:
+    typed = _typed(matched)
+    if key == typed.predicted:
+        return _row_order(matched, generator)
+    return torch.randperm(
+        len(typed.store(key)), generator=generator, device='cpu'
+    )
+
+
+def _row_order(matched: MatchedGraph, generator: torch.Generator) -> Tensor:
     """Hidden link nodes have no features to trade, so they stay put."""
     order = torch.arange(matched.graph.num_nodes, device='cpu')
     hidden = matched.dataset.hidden
@@ -65,11 +179,6 @@ def _shuffle(matched: MatchedGraph, generator: torch.Generator) -> Tensor:
     return order
 
 
-def _renumbered(graph: Graph, order: Tensor) -> Graph:
-    """The graph in which node i sits where node ``order[i]`` sat."""
-    sources, targets, weight = next(iter(graph.directions.values())).edges()
-    place = order.argsort().to(graph.device)
-    edge_index = torch.stack([place[sources], place[targets]])
-    edges = EdgeList(edge_index, weight)
-    directed = len(graph.directions) > 1
-    return Graph.of(edges, graph.num_nodes, directed, graph.device)
+def _typed(matched: MatchedGraph) -> TypedGraph:
+    assert matched.dataset.typed is not None
+    return matched.dataset.typed

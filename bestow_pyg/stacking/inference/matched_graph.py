@@ -1,7 +1,8 @@
 """A later graph, prepared for a fitted model to answer."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,10 +15,12 @@ from bestow_pyg.data.masks import no_nodes
 from bestow_pyg.data.problem import Problem, only_known
 from bestow_pyg.data.split import deal_in_turn
 from bestow_pyg.learners.base import Resources
+from bestow_pyg.stacking.features.encoding import encode
 from bestow_pyg.stacking.features.structure import extend_embedding
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.node_index import Match
 from bestow_pyg.stacking.inference.stack import Prediction
+from bestow_pyg.stacking.selection.selector import Blend
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,16 +29,20 @@ class MatchedGraph:
 
     Attributes:
         known: The nodes whose ``labels`` are inputs.
+        embedding: The fitted spectral embedding, extended to new nodes.
+        is_fitted_graph: Whether nothing differs, labels included.
     """
 
     model: FittedModel
     dataset: Dataset
+    resources: Resources
     blocks: list[Block]
     graph: Graph
-    match: Match
     labels: Tensor
     known: Tensor
-    resources: Resources
+    held_out: Tensor
+    embedding: Tensor | None = None
+    is_fitted_graph: bool = False
 
     @classmethod
     def of(
@@ -46,85 +53,130 @@ class MatchedGraph:
         known_mask: Any = None,
         scored: Tensor | None = None,
     ) -> 'MatchedGraph':
-        """The labels of the ``scored`` nodes are hidden."""
-        nodes, size, device = model.nodes, dataset.num_nodes, resources.device
-        blocks = model.schema.encode(dataset.features, device)
-        work = model.stack.plan.work(
-            model.target.width, nodes.held_out.shape[1]
+        """The labels of the ``scored`` nodes are hidden from those nodes."""
+        nodes, plan = model.nodes, model.stack.plan
+        work = plan.work(model.target.width, nodes.held_out.shape[1])
+        blocks, graph = encode(
+            model.schema, plan, dataset, model.directed, resources.device, work
         )
-        graph = Graph.of(dataset.edges, size, model.directed, device, work)
+        prepared = partial(cls, model, dataset, resources, blocks, graph)
+        known = dataset.mask('known_mask', known_mask)
+        if model.time_folds and dataset.typed:
+            labels, known = _replayed_labels(model, dataset, known)
+            return prepared(
+                labels, known, model.time_folds.held_out(dataset.typed)
+            )
         match = nodes.match(dataset.ids, blocks, graph)
-        stored = known_mask is None and match.same_graph
-        known: Tensor | None
-        if stored:
-            known = match.carry(nodes.known)
-        elif known_mask is None:
-            known = dataset.mask('train_mask')
-        else:
-            known = dataset.mask('known_mask', known_mask)
-        known = no_nodes(size) if known is None else known
-        if scored is not None:
-            known = known & ~scored
-        if stored or not known.any():
-            labels = match.carry(nodes.labels)
-        else:
-            labels = model.target.encode(dataset.labels, known)
-            known = _without_unseen(known, model.target.is_unseen(labels))
-        return cls(
-            model, dataset, blocks, graph, match, labels, known, resources
+        labels, known = _known_labels(model, dataset, match, known, scored)
+        # A node that trained keeps the copy that did not see it.
+        held_out = match.carry(nodes.held_out)
+        held_out[~match.carry(nodes.trained) & ~known] = False
+        held_out = deal_in_turn(
+            held_out, known & ~held_out.any(1), nodes.num_folds
+        )
+        # The match says nothing of other tables, or of the edges' features.
+        unchanged = (
+            match.identical
+            and plan.paths is None
+            and torch.equal(known, nodes.known)
+            and torch.allclose(
+                only_known(labels, known), nodes.labels, 0, 0, equal_nan=True
+            )
+        )
+        return prepared(
+            labels, known, held_out, _embedding(model, graph, match), unchanged
         )
 
-    def predict(self) -> Prediction:
-        """For the caller's rows."""
-        nodes = self.model.nodes
-        if (
-            self.match.identical
-            and torch.equal(self.known, nodes.known)
-            and torch.allclose(
-                only_known(self.labels, self.known),
-                nodes.labels,
-                0,
-                0,
-                equal_nan=True,
-            )
-        ):
-            prediction = self.model.prediction
-        else:
-            prediction = self.rerun(self.blocks, self.graph, self.embedding())
+    def predict(self, blend: Blend | None = None) -> Prediction:
+        """For the caller's rows, by default with the richest blend."""
+        prediction = self.model.prediction
+        if blend or not self.is_fitted_graph:
+            prediction = self.model.stack.predict(self.problem(), blend=blend)
         return prediction.at(slice(self.dataset.num_rows))
 
-    def rerun(
-        self, blocks: list[Block], graph: Graph, embedding: Tensor | None
-    ) -> Prediction:
-        """The forward pass on these inputs, with this graph's labels."""
-        model, nodes = self.model, self.model.nodes
-        # A node that trained keeps the copy that did not see it.
-        held_out = self.match.carry(nodes.held_out)
-        held_out[~self.match.carry(nodes.trained) & ~self.known] = False
-        newly_known = self.known & ~held_out.any(1)
-        held_out = deal_in_turn(held_out, newly_known, nodes.num_folds)
-        blocks = model.stack.plan.with_learned_blocks(blocks, self.resources)
-        problem = Problem.of(
-            blocks,
-            graph,
-            model.target,
+    def problem(self) -> Problem:
+        plan = self.model.stack.plan
+        return Problem.of(
+            plan.with_learned_blocks(self.blocks, self.resources),
+            self.graph,
+            self.model.target,
             self.labels,
             self.known,
-            held_out,
-            embedding,
+            self.held_out,
+            self.embedding,
         )
-        return model.stack.predict(problem)
 
-    def embedding(self) -> Tensor | None:
-        """The fitted graph's spectral embedding, extended to new nodes."""
-        embedding, device = self.model.nodes.embedding, self.graph.device
-        if embedding is None or not self.match.related:
-            return None
-        return extend_embedding(
-            self.graph,
-            self.match.carry(embedding).to(device),
-            self.match.found.to(device),
+    def with_dataset(self, dataset: Dataset) -> 'MatchedGraph':
+        """The same nodes and labels, with other features or typed links."""
+        model, device = self.model, self.resources.device
+        if dataset.typed:
+            blocks, graph = encode(
+                model.schema, model.stack.plan, dataset, model.directed, device
+            )
+        else:
+            blocks, graph = (
+                model.schema.encode(dataset.features, device),
+                self.graph.afresh(),
+            )
+        return replace(
+            self,
+            dataset=dataset,
+            blocks=blocks,
+            graph=graph,
+            is_fitted_graph=False,
         )
+
+
+def _known_labels(
+    model: FittedModel,
+    dataset: Dataset,
+    match: Match,
+    known: Tensor | None,
+    scored: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    """By default the fit's labels on its own graph, else train_mask's."""
+    stored = known is None and match.same_graph
+    if stored:
+        known = match.carry(model.nodes.known)
+    elif known is None:
+        known = dataset.mask('train_mask')
+    known = no_nodes(dataset.num_nodes) if known is None else known
+    if scored is not None:
+        known = known & ~scored
+    if stored or not known.any():
+        return match.carry(model.nodes.labels), known
+    labels = model.target.encode(dataset.labels, known)
+    return labels, _without_unseen(known, model.target.is_unseen(labels))
+
+
+def _replayed_labels(
+    model: FittedModel, dataset: Dataset, known: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Every label, since each reaches only rows after it is known."""
+    target, size = model.target, dataset.num_nodes
+    if dataset.labels.y is None and (known is None or not known.any()):
+        warnings.warn(
+            'data holds no labels, so no row has earlier ones to learn from, '
+            'as the scored rows had. Include the past rows and their labels.',
+            stacklevel=2,
+        )
+        fitted = model.nodes.labels
+        return fitted.new_zeros(size, *fitted.shape[1:]), no_nodes(size)
+    if known is None:
+        known = dataset.labels.present(target.link.gives_probabilities)
+    labels = target.encode(dataset.labels, known)
+    return labels, _without_unseen(known, target.is_unseen(labels))
+
+
+def _embedding(
+    model: FittedModel, graph: Graph, match: Match
+) -> Tensor | None:
+    embedding, device = model.nodes.embedding, graph.device
+    if embedding is None or not match.related:
+        return None
+    return extend_embedding(
+        graph, match.carry(embedding).to(device), match.found.to(device)
+    )
 
 
 def _without_unseen(known: Tensor, unseen: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from bestow_pyg.data.periods import TimeFolds
 from bestow_pyg.data.schema import Schema
 from bestow_pyg.data.target import Target
 from bestow_pyg.stacking.inference.node_index import NodeIndex
@@ -19,6 +20,7 @@ class FittedModel:
     Attributes:
         prediction: For the fitted graph.
         table_options: How a reader made that graph, if one did.
+        time_folds: Of a dated graph, whose rows need no matching.
     """
 
     schema: Schema
@@ -29,3 +31,4 @@ class FittedModel:
     prediction: Prediction
     summary: FitSummary
     table_options: dict[str, Any] | None
+    time_folds: TimeFolds | None

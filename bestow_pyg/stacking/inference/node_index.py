@@ -13,7 +13,6 @@ from bestow_pyg.data.dataset import Dataset, Ids
 from bestow_pyg.data.graph import Graph, neighbour_sum
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.problem import Problem
-from bestow_pyg.data.split import Split
 from bestow_pyg.storable import storable
 
 _CHUNK_ROWS = 2**16
@@ -44,7 +43,12 @@ class NodeIndex:
 
     @classmethod
     def of(
-        cls, dataset: Dataset, own: list[Block], problem: Problem, split: Split
+        cls,
+        dataset: Dataset,
+        own: list[Block],
+        problem: Problem,
+        trained: Tensor,
+        num_folds: int,
     ) -> 'NodeIndex':
         graph, embedding = problem.graph, problem.embedding
         return cls(
@@ -53,10 +57,10 @@ class NodeIndex:
             neighbour_hash(graph, torch.arange(graph.num_nodes, device='cpu')),
             graph.adjacency.degree.cpu(),
             problem.labels.cpu(),
-            split.train,
-            split.fitting,
-            split.held_out,
-            split.num_folds,
+            problem.known.cpu(),
+            trained,
+            problem.folds.held_out.cpu(),
+            num_folds,
             None if embedding is None else embedding.cpu(),
             dataset.hidden,
         )
@@ -75,7 +79,9 @@ class NodeIndex:
         old = torch.arange(num_nodes, device='cpu')
         by_id = ids is not None and self.ids is not None
         if by_id:
-            then, now = (pd.Index(x).astype(str) for x in (self.ids, ids))
+            then, now = (
+                pd.Index([*map(str, x or ())]) for x in (self.ids, ids)
+            )
             old = as_tensor(then.get_indexer(now))
         else:
             old[size if is_prefix else 0 :] = -1

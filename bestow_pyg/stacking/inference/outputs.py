@@ -8,7 +8,7 @@ from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.target import Target
 from bestow_pyg.stacking.inference.stack import Prediction
 
-_TABLE_COVERAGE = 0.9
+TABLE_COVERAGE = 0.9
 
 
 def intervals(
@@ -36,7 +36,7 @@ def tabulate(
         prediction.values, prediction.blend.class_weights
     )
     if prediction.blend.conformal:
-        bounds = intervals(prediction, target, _TABLE_COVERAGE)
+        bounds = intervals(prediction, target, TABLE_COVERAGE)
         table |= target.bound_columns(bounds)
     frame = pd.DataFrame(table)
     if hidden is not None:

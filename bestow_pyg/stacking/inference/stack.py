@@ -56,10 +56,13 @@ class Stack:
         return next((b for b in self.blends if b.allowed <= available), None)
 
     def predict(
-        self, problem: Problem, answers: dict[Candidate, Tensor] | None = None
+        self,
+        problem: Problem,
+        answers: dict[Candidate, Tensor] | None = None,
+        blend: Blend | None = None,
     ) -> Prediction:
         """Runs the forward pass, unless its ``answers`` are at hand."""
-        blend, nodes = self._richest_blend(problem), problem.nodes
+        blend, nodes = blend or self._richest_blend(problem), problem.nodes
         shape = len(nodes), problem.target.width
         total = nodes.new_zeros(shape, dtype=torch.float32)
         parts: dict[Candidate, Tensor] = {}
@@ -93,6 +96,9 @@ class Stack:
         return None if bag is None else bag.predict(rows)
 
     def _richest_blend(self, problem: Problem) -> Blend:
+        if self.plan.paths and self.plan.paths.timed:
+            # A choice by what the graph holds would depend on its future.
+            return self.blends[0]
         available = EVERYTHING
         if problem.embedding is None:
             available -= {'positions'}

@@ -13,6 +13,8 @@ CLOSED_FORM_LABELS = {
     'correct_and_smooth': 'correct and smooth at {}',
     'nearby_labels': 'nearby labels (t={})',
     'nearby_errors': 'blend + nearby errors (t={})',
+    'labels_along': 'labels along {}',
+    'smoothed_along': 'blend smoothed along {}',
 }
 
 
@@ -23,8 +25,8 @@ class Candidate:
 
     Attributes:
         kind: ``'learner'``, or a closed form over the first layer's blend.
-        parameters: A learner's member number, or a closed form's ``lam`` or
-            number of steps.
+        parameters: A learner's member number, or a closed form's ``lam``,
+            number of steps or number of its path.
         needs: What a later graph must offer for it to be computed.
     """
 

@@ -1,13 +1,18 @@
 """From a preset and the data's shape to the models that will be fitted."""
 
+import warnings
 from dataclasses import dataclass, replace
 
 from bestow_pyg.data.blocks import Block, Needs
 from bestow_pyg.data.problem import Shape
+from bestow_pyg.data.sizes import SIZES
+from bestow_pyg.data.steps import name_steps
 from bestow_pyg.learners import Learner, as_learner
+from bestow_pyg.learners.bag_ridge import BagRidge
 from bestow_pyg.learners.base import Resources
-from bestow_pyg.stacking.plan import size_rules
+from bestow_pyg.stacking.plan import size_rules, time_rules
 from bestow_pyg.stacking.plan.candidates import CLOSED_FORM_LABELS, Candidate
+from bestow_pyg.stacking.plan.paths import PathPlan
 from bestow_pyg.stacking.plan.settings import FeatureSettings
 from bestow_pyg.stacking.presets import Preset, by_layer
 from bestow_pyg.storable import storable
@@ -42,31 +47,47 @@ class Plan:
     Attributes:
         preset: Without its learners, which are in ``members``.
         large: Whether only the strongest few signals are worth their memory.
+        paths: What is read along the relations of a typed or dated graph.
     """
 
     preset: Preset
     members: tuple[Member, ...]
     large: bool
     settings: FeatureSettings
+    paths: PathPlan | None = None
 
     @classmethod
-    def make(cls, preset: Preset, shape: Shape, chosen: bool) -> 'Plan':
+    def make(
+        cls,
+        preset: Preset,
+        shape: Shape,
+        chosen: bool,
+        paths: PathPlan | None = None,
+    ) -> 'Plan':
         """Learners that the user has ``chosen`` are taken as they are."""
+        if shape.timed:
+            preset = time_rules.for_time(preset)
         layers = [
             _checked([as_learner(given) for given in layer], shape, chosen)
             for layer in by_layer(preset.learners)
         ]
         first = layers[0]
-        if preset.smoothed_features and not chosen:
+        if shape.timed and not chosen:
+            first = time_rules.adapted(first, shape, 1)
+        if preset.smoothed_features and not chosen and _has_adjacency(paths):
             first = first + size_rules.on_smoothed_features(shape)
         members = _first_layer(first, preset, shape)
+        if paths and not chosen:
+            members += [
+                Member(each, 1, False) for each in _on_bags(paths, shape)
+            ]
         general = [learner for learner in layers[-1] if learner.general]
         for layer in range(2, preset.num_layers + 1):
             stackers = layers[layer - 1] if layer <= len(layers) else general
-            if not chosen:
+            if shape.timed and not chosen:
+                stackers = time_rules.adapted(stackers, shape, layer)
+            elif not chosen:
                 stackers = size_rules.widened(stackers, shape)
-            if not chosen and layer == 2 and preset.structural_columns:
-                stackers = stackers + size_rules.on_embedding(shape)
             members += [
                 Member(learner, layer, False)
                 for learner in stackers or [as_learner('linear')]
@@ -81,17 +102,31 @@ class Plan:
             tuple(replace(m, number=i) for i, m in enumerate(members)),
             size_rules.is_large(shape),
             size_rules.feature_settings(shape),
+            paths,
         )
 
     @property
     def uses_embedding(self) -> bool:
         stacked = self.preset.num_layers > 1
-        return self.preset.structural_columns and stacked and not self.large
+        structural = self.preset.structural_columns and self.uses_adjacency
+        return structural and stacked and not self.large
+
+    @property
+    def uses_adjacency(self) -> bool:
+        """Whether there is an untyped graph among the predicted rows."""
+        return _has_adjacency(self.paths)
 
     def closed_forms(self) -> list[Candidate]:
         """The formulas over the first layer that the selection is offered."""
         if not self.preset.closed_form_candidates:
             return []
+        along = [
+            Candidate(kind, (number,))
+            for kind in ('labels_along', 'smoothed_along')
+            for number in range(len(self.paths.signals) if self.paths else 0)
+        ]
+        if not self.uses_adjacency:
+            return [Candidate('mean'), *along]
         lams: tuple[float, ...]
         lams, steps = _SMOOTHING_LAMS, self.settings.signal_steps
         forms = []
@@ -101,21 +136,32 @@ class Plan:
             forms.append(Candidate('mean'))
             forms += [Candidate('smoothed', (lam,)) for lam in lams]
         forms += [Candidate('correct_and_smooth', (lam,)) for lam in lams]
-        return forms + [
-            Candidate(kind, (count,))
-            for kind in ('nearby_labels', 'nearby_errors')
-            for count in steps
-        ]
+        return (
+            forms
+            + along
+            + [
+                Candidate(kind, (count,))
+                for kind in ('nearby_labels', 'nearby_errors')
+                for count in steps
+            ]
+        )
 
     def label(self, candidate: Candidate) -> str:
         """Its name on the leaderboard. Namesakes in a layer are numbered."""
         if candidate.kind != 'learner':
             template = CLOSED_FORM_LABELS[candidate.kind]
+            if self.paths and candidate.kind.endswith('_along'):
+                path = self.paths.signals[candidate.parameters[0]]
+                return template.format(' > '.join(name_steps(path)))
             return template.format(*candidate.parameters)
         names = [
             member.learner.label()
             + ' + neighbourhood'
-            * (member.layer == 1 and not member.own_features)
+            * (
+                member.layer == 1
+                and member.learner.general
+                and not member.own_features
+            )
             for member in self.layer(candidate.layer)
             if member.number <= candidate.parameters[0]
         ]
@@ -151,7 +197,8 @@ class Plan:
         width = shape.width
         if self.preset.neighbourhood_columns and not member.own_features:
             summaries = 5 * width if width <= 32 else 2 * min(width, 100)
-            width += summaries * (1 + shape.directed)
+            width += summaries * (1 + shape.directed) * self.uses_adjacency
+            width += shape.path_width
         if member.layer > 1:
             width += self.signal_width(shape)
         return replace(shape, width=max(width, 1))
@@ -166,12 +213,42 @@ class Plan:
         travelled += signals * len(self.settings.signal_steps)
         blocks = below + travelled * (1 + shape.directed)
         blocks += 3 * signals * preset.affinity_signals
-        return blocks * min(shape.outputs, self.settings.max_signal_width)
+        if not self.uses_adjacency:
+            blocks = below
+        outputs = min(shape.outputs, self.settings.max_signal_width)
+        return blocks * outputs + shape.path_width
+
+
+def _has_adjacency(paths: PathPlan | None) -> bool:
+    return paths is None or bool(paths.untyped)
+
+
+def _on_bags(paths: PathPlan, shape: Shape) -> list[Learner]:
+    """A ridge model on each bag, and one on all of them."""
+    each: list[Learner] = [
+        BagRidge(
+            bag.key(number),
+            f'{bag.block or "the ids"} of {" > ".join(name_steps(bag.path))}',
+        )
+        for number, bag in enumerate(paths.bags)
+    ]
+    if shape.num_train * shape.outputs > SIZES.max_bagged_cells:
+        return []
+    return [BagRidge(), *each] if each else []
 
 
 def _checked(
     learners: list[Learner], shape: Shape, chosen: bool
 ) -> list[Learner]:
+    if shape.timed:
+        whole = [each.label() for each in learners if each.scope == 'graph']
+        if whole and chosen:
+            warnings.warn(
+                f'Left out {whole}: they read the whole graph, and so would '
+                f'see the future. To use them, pass use_time=False.',
+                stacklevel=2,
+            )
+        learners = [each for each in learners if each.scope != 'graph']
     for learner in learners:
         # No preset holds a pretrained model unless the user named it.
         named = chosen or learner.pretrained
@@ -198,6 +275,8 @@ def _first_layer(
             for learner in learners
             if learner.general
         ]
-    if not members:
+    if not members and shape.timed:
+        members = [Member(as_learner('linear'), 1, False)]
+    elif not members:
         members = [Member(as_learner('label_propagation'), 1, True)]
     return members

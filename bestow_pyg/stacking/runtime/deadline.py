@@ -32,7 +32,7 @@ class Deadline:
                 f'{time_limit!r}.'
             )
         self.limit = math.inf if time_limit is None else float(time_limit)
-        self.reserved = 0.0
+        self.reserved = self._postponed = 0.0
         self.laps: dict[str, float] = {}
         self._timer = Timer()
 
@@ -44,7 +44,13 @@ class Deadline:
         self.laps[phase] = self.elapsed() - sum(self.laps.values())
 
     def spare(self) -> float:
-        return self.limit - self.elapsed() - self.reserved
+        return self.limit - self.elapsed() - self.reserved - self._postponed
+
+    def postpone(self, share: float) -> None:
+        """Keeps a share of the spare time back, until the next call."""
+        self._postponed = 0.0
+        if self.limit < math.inf:
+            self._postponed = share * max(self.spare(), 0)
 
     def passed(self) -> bool:
         return self.spare() < 0

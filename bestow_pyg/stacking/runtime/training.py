@@ -95,6 +95,18 @@ class BagTrainer:
         self.seconds[member.candidate()] = timer.elapsed()
         return copies
 
+    def refit_and_predict(self, member: Member, rows: Rows) -> Tensor | None:
+        """Trains a member again. If that fails, its earlier bag stays."""
+        if (earlier := self.bags.get(member.number)) is None:
+            return None
+        copies = self.fit_and_predict(member, rows)
+        if copies is None:
+            reason = self.failures.pop(title := self.inputs.plan.title(member))
+            self.reporter.notes[-1] = (
+                f'Kept the first fit of {title}: {reason}'
+            )
+        return earlier.predict(rows) if copies is None else copies
+
     def out_of_time(self) -> bool:
         return self.deadline.spare() < self._idle_seconds()
 
@@ -136,7 +148,7 @@ class BagTrainer:
         self, member: Member, rows: Rows, timer: Timer
     ) -> tuple[AnyBag, Tensor]:
         inputs, problem, learner = self.inputs, rows.whole, member.learner
-        nodes = nodes_of(problem.known)
+        nodes = nodes_of(inputs.split.fitting).to(problem.graph.device)
         needed = learner.bytes(self.plan.input_shape(member, inputs.shape))
         pool = Pool(
             min(inputs.threads, 1 + self._spare_bytes // max(needed, 1))

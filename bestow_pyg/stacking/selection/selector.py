@@ -87,8 +87,10 @@ class EnsembleSelector:
         self._kept = kept.to(problem.graph.device)
         self._labels = inputs.labels[kept].numpy()
         # Labels that are set aside now would change the answers later.
-        self._keeps_all = inputs.plan.large and torch.equal(
-            split.fitting, split.train
+        self._keeps_all = (
+            inputs.plan.large
+            and inputs.rows is None
+            and torch.equal(split.fitting, split.train)
         )
         self.nodes = problem.nodes if self._keeps_all else self._kept
         self.answers: dict[Candidate, np.ndarray] = {}
@@ -193,6 +195,8 @@ class EnsembleSelector:
             self._labels[: self._size], selection.held_out
         )
         degree = problem.graph.adjacency.rowptr.diff()[nodes]
+        if (rows := self._inputs.rows) is not None:
+            nodes = rows[nodes.cpu()]
         return HeldOut(
             nodes.cpu().numpy(), y, prediction, degree.cpu().numpy()
         )

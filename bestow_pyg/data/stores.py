@@ -1,0 +1,230 @@
+"""Reading the node and edge stores of a ``HeteroData`` or a ``Data``."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch_geometric.data import Data, HeteroData
+
+from bestow_pyg.data.features import Features
+from bestow_pyg.data.masks import as_tensor
+from bestow_pyg.data.times import TimeReader
+from bestow_pyg.data.typed import Relation, Store, TypedGraph
+from bestow_pyg.sparse.edges import check_values, read_edges
+
+NODES, EDGES = 'nodes', 'edges'
+
+
+def find_predicted_type(data: HeteroData, node_type: str | None) -> str:
+    types = data.node_types
+    labelled = [name for name in types if 'y' in data[name]]
+    if node_type is None and len(labelled) != 1:
+        raise ValueError(
+            f'Expected y on one node type, but of {types} it is on '
+            f'{labelled or "none"}. Set y, or pass node_type.'
+        )
+    if (node_type := node_type or labelled[0]) not in types:
+        raise ValueError(
+            f'The node type to predict is {node_type!r}, but data has only '
+            f'{types}.'
+        )
+    if not count_rows(data[node_type]):
+        raise ValueError(
+            f'The node type to predict, {node_type!r}, has no rows. Add some, '
+            f'or predict another.'
+        )
+    return node_type
+
+
+def count_rows(store: Any) -> int:
+    for name in ('x', 'table', 'text', 'node_id', 'y'):
+        if name in store and 'num_nodes' not in store:
+            return store[name].shape[0] if name == 'x' else len(store[name])
+    return store.num_nodes or 0
+
+
+def read_hetero(
+    data: HeteroData, predicted: str, use_time: bool
+) -> TypedGraph:
+    """Times are features, and no more, unless the predicted rows have one."""
+    times = TimeReader(getattr(data, 'time_is_date', False), use_time)
+    nodes = {
+        name: _read_nodes(store, count_rows(store), f'data[{name!r}]', times)
+        for name, store in data.node_items()
+    }
+    relations = {}
+    for (source, name, target), store in data.edge_items():
+        subject = f'data[{source!r}, {name!r}, {target!r}]'
+        if missing := {source, target} - set(nodes):
+            raise ValueError(
+                f'{subject} links to {missing.pop()!r}, which is no node '
+                f'type. Set its num_nodes or its x.'
+            )
+        sizes = len(nodes[source]), len(nodes[target])
+        ends, weight = _read_ends(store, sizes, subject)
+        edges = _read_edge_store(store, ends.shape[1], subject, times)
+        relation = Relation(source, name, target, ends, edges, weight)
+        relations[relation.key] = relation
+    graph = TypedGraph(nodes, relations, predicted, True, times.dates)
+    return _with_times_settled(graph)
+
+
+def read_homogeneous(data: Data, size: int, use_time: bool) -> TypedGraph:
+    """A ``Data`` as one node type, and one relation beside any hubs'."""
+    store = dict(data.items())
+    ends, weight = _read_ends(store, (size, size), 'data')
+    time = store.get('time')
+    edge_store = {k: v for k, v in store.items() if k.startswith('edge_')}
+    if time is not None and np.shape(time)[:1] == (ends.shape[1],) != (size,):
+        edge_store.setdefault('edge_time', store.pop('time'))
+    times = TimeReader(store.get('time_is_date', False), use_time)
+    nodes = _read_nodes(store, size, 'data', times)
+    edges = _read_edge_store(edge_store, ends.shape[1], 'data', times)
+    relation = Relation(NODES, EDGES, NODES, ends, edges, weight)
+    relations = [relation]
+    if nodes.time is not None and 'hidden_type' in store:
+        hidden_type = as_tensor(store['hidden_type']).numpy()
+        keys = store.get('table_options', {}).get('link_by', [])
+        nodes, relations = _split_links(nodes, relation, hidden_type, keys)
+    by_key = {each.key: each for each in relations}
+    graph = TypedGraph({NODES: nodes}, by_key, NODES, False, times.dates)
+    return _with_times_settled(graph)
+
+
+def _read_nodes(
+    store: Any, size: int, subject: str, times: TimeReader
+) -> Store:
+    parts = [store.get(name) for name in ('x', 'table', 'text', 'node_id')]
+    for part in parts:
+        if part is not None and _length(part) != size:
+            raise ValueError(
+                f'{subject} has {size} nodes, but a part of it has '
+                f'{_length(part)} rows. Give each part one row a node.'
+            )
+    x, table, text, ids = parts
+    features = Features.read(size, x, table, text, store.get('column_types'))
+    if ids is not None and not isinstance(ids, pd.Index):
+        ids = pd.Index(ids.tolist() if hasattr(ids, 'tolist') else ids)
+    return _dated(Store(features, ids), store, 'time', subject, times)
+
+
+def _read_edge_store(
+    store: Any, size: int, subject: str, times: TimeReader
+) -> Store:
+    parts = {}
+    for name in ('edge_attr', 'edge_table', 'edge_type'):
+        if (part := store.get(name)) is None:
+            continue
+        if _length(part) == size and np.ndim(part) <= 2:
+            parts[name] = part
+        else:
+            warnings.warn(
+                f'{subject}.{name} is not used: it has shape '
+                f'{list(np.shape(part))}, and there are {size} edges. Give '
+                f'it one row an edge.',
+                stacklevel=2,
+            )
+    table, types = parts.get('edge_table'), store.get('edge_column_types')
+    features = Features.read(size, parts.get('edge_attr'), table, None, types)
+    if 'edge_type' in parts:
+        codes = pd.Categorical(as_tensor(parts['edge_type']).flatten().numpy())
+        features = replace(
+            features, table=features.table.assign(edge_type=codes)
+        )
+    name = 'edge_time' if 'edge_time' in store else 'time'
+    return _dated(Store(features), store, name, subject, times)
+
+
+def _dated(
+    read: Store, store: Any, name: str, subject: str, times: TimeReader
+) -> Store:
+    """Adds the times, and sets the columns that are known later apart."""
+    features, names = read.features, store.get('known_later') or []
+    names = [names] if isinstance(names, str) else [*map(str, names)]
+    if missing := [each for each in names if each not in features.table]:
+        raise ValueError(
+            f'{subject}.known_later names {missing}, but its table has the '
+            f'columns {list(features.table)}.'
+        )
+    later = None
+    if names:
+        later = replace(
+            features, x=None, text=None, table=features.table[names]
+        )
+        features = replace(features, table=features.table.drop(columns=names))
+    time, known_at = times.read(store, name, len(read), subject)
+    return Store(features, read.ids, time, later, known_at)
+
+
+def _read_ends(
+    store: Any, sizes: tuple[int, int], subject: str
+) -> tuple[np.ndarray, np.ndarray | None]:
+    adj, weight = store.get('edge_index'), store.get('edge_weight')
+    if adj is None and (adj := store.get('adj_t')) is None:
+        return np.empty((2, 0), np.int64), None
+    if 'edge_index' not in store and sizes[0] != sizes[1]:
+        from torch_geometric.utils import to_edge_index
+
+        adj, weight = to_edge_index(adj)
+        adj = adj.flip(0)
+    edges = read_edges(adj, weight, sizes[0])
+    ends = torch.stack([edges.source, edges.target]).cpu().long().numpy()
+    for end, size in zip(ends, sizes, strict=True):
+        if len(end) and not 0 <= end.min() <= end.max() < size:
+            raise ValueError(
+                f'The edges of {subject} name nodes {end.min()} to '
+                f'{end.max()}, but that end has {size} nodes, numbered from 0.'
+            )
+    check_values(edges, max(sizes))
+    weight = edges.weight
+    return ends, None if weight is None else as_tensor(weight).float().numpy()
+
+
+def _split_links(
+    nodes: Store, edges: Relation, hidden_type: np.ndarray, keys: list[Any]
+) -> tuple[Store, list[Relation]]:
+    """Gives each ``link_by`` column its own relation, from row to hub.
+
+    A hub begins with its second row, whether or not the reader made hubs for
+    single rows. Otherwise the first row would learn that another will come.
+    """
+    source_type, target_type = hidden_type[edges.ends]
+    relations = [
+        edges.take(np.flatnonzero((source_type < 0) & (target_type < 0)))
+    ]
+    time = nodes.times.copy()
+    for number, key in enumerate(keys):
+        ends = edges.ends[:, target_type == number]
+        dates = pd.Series(time[ends[0]], ends[1])
+        first_two = dates.sort_values().groupby(level=0).head(2)
+        begins = first_two.groupby(level=0).max()
+        time[begins.index] = begins.to_numpy()
+        ends = ends[:, dates.index.duplicated(keep=False)]
+        bare = Store(Features.read(ends.shape[1], None, None, None, None))
+        name = key if isinstance(key, str) else ','.join(key)
+        relations.append(Relation(NODES, name, NODES, ends, bare))
+    return replace(nodes, time=time), relations
+
+
+def _with_times_settled(graph: TypedGraph) -> TypedGraph:
+    """Where the predicted rows have no time, other times become columns."""
+    keys = *graph.nodes, *graph.relations
+    dated = any(graph.store(key).time is not None for key in keys)
+    graph = replace(graph, has_times=dated)
+    if graph.is_timed:
+        return graph
+    for key in keys:
+        if (store := graph.store(key)).time is not None:
+            time = np.where(np.isfinite(store.time), store.time, np.nan)
+            table = store.features.table.assign(**{'(time)': time})
+            features = replace(store.features, table=table)
+            store = replace(store, features=features, time=None)
+            graph = graph.with_store(key, store)
+    return graph
+
+
+def _length(part: Any) -> int:
+    return part.shape[0] if hasattr(part, 'shape') else len(part)

@@ -1,0 +1,1 @@
+"""Columns and signals along the relations of a typed or dated graph."""

@@ -1,0 +1,177 @@
+"""Joined and summarised columns of the tables that the paths reach."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.blocks import GRAPH, LABELS, Block, Kind, Origin
+from bestow_pyg.data.calendar import age_in_days, is_date
+from bestow_pyg.data.graph import Graph
+from bestow_pyg.data.steps import EncodedGraph, TableKey, name_steps
+from bestow_pyg.data.table_schema import Column
+from bestow_pyg.stacking.features.paths.history import (
+    Queries,
+    Stream,
+    join,
+    read_history,
+)
+from bestow_pyg.stacking.features.paths.search import count_fan_outs
+from bestow_pyg.stacking.features.paths.walks import PathWalk
+from bestow_pyg.stacking.plan.paths import COUNTS, LABEL_TABLE, PathColumns
+
+Summaries = dict[tuple[str, int], Tensor]
+
+
+def path_blocks(
+    graph: Graph, plans: Iterable[PathColumns], labels: Stream | None = None
+) -> list[Block]:
+    """The plans' columns. ``labels`` are for those that read the labels."""
+    blocks = []
+    for number, plan in enumerate(plans):
+        summaries = summarise(graph, plan, labels)
+        levels = {
+            key: column.code
+            for key in plan.columns
+            if (column := _column(graph.encoded, plan, key[1]))
+            and column.kind == 'category'
+        }
+        numbers = [key for key in plan.columns if key not in levels]
+        kinds: dict[Kind, list] = {'number': numbers, 'category': [*levels]}
+        blocks += [
+            Block(
+                f'{plan.table[0]} {number}: {kind}',
+                kind,
+                torch.stack([summaries[key] for key in keys], 1).to(
+                    graph.device
+                ),
+                GRAPH if labels is None else LABELS,
+                tuple(levels[key] for key in keys if key in levels),
+                tuple(_origin(graph.encoded, plan, *key) for key in keys),
+            )
+            for kind, keys in kinds.items()
+            if keys
+        ]
+    return blocks
+
+
+def summarise(
+    graph: Graph,
+    plan: PathColumns,
+    labels: Stream | None = None,
+    rows: np.ndarray | None = None,
+) -> Summaries:
+    """At least the plan's columns, at ``rows`` or at all predicted rows."""
+    encoded, typed = graph.encoded, graph.encoded.typed
+    inputs = sorted({column for _, column in plan.columns} - {COUNTS})
+    if labels is None:
+        stream = table_stream(encoded, plan.table, inputs)
+    else:
+        stream = labels._replace(values=labels.values[:, inputs])
+    nodes = np.arange(len(typed.rows)) if rows is None else rows
+    queries = Queries(nodes, typed.rows.times[nodes])
+    if plan.half_lives:
+        found = _histories(encoded, plan, stream, queries, inputs)
+    elif count_fan_outs(plan.path):
+        found = _aggregates(graph, plan, stream, inputs)
+        if rows is not None:
+            found = {key: values.cpu()[rows] for key, values in found.items()}
+    else:
+        values = torch.from_numpy(join(encoded, plan.path, stream, queries))
+        found = _by_column('value', values, inputs)
+    for key in found if typed.is_timed and typed.dates else ():
+        if (column := _column(encoded, plan, key[1])) and is_date(
+            column.origin
+        ):
+            found[key] = age_in_days(found[key], queries.times)
+    return found
+
+
+def table_stream(
+    graph: EncodedGraph, table: TableKey, inputs: list[int]
+) -> Stream:
+    store, columns = graph.typed.store(table[0]), graph.columns(table)
+    values = np.empty((len(store), len(inputs)), np.float32)
+    for place, column in enumerate(inputs):
+        values[:, place] = columns[column].values().numpy()
+    visible = store.known_at if table[1] else store.times
+    return Stream(values, visible, table[0] in graph.typed.relations)
+
+
+def _aggregates(
+    graph: Graph, plan: PathColumns, stream: Stream, inputs: list[int]
+) -> Summaries:
+    walk = PathWalk(graph, plan.path, stream.on_edges)
+    values = torch.from_numpy(stream.values).to(graph.device)
+    found: Summaries = {}
+    for summary in dict.fromkeys(summary for summary, _ in plan.columns):
+        if summary == 'count':
+            count = walk.sum(values.new_ones(len(values), 1))
+            found[summary, COUNTS] = count[:, 0].log1p()
+            continue
+        chosen = [column for each, column in plan.columns if each == summary]
+        part = values[:, [inputs.index(column) for column in chosen]]
+        found |= _by_column(summary, getattr(walk, summary)(part), chosen)
+    return found
+
+
+def _histories(
+    graph: EncodedGraph,
+    plan: PathColumns,
+    stream: Stream,
+    queries: Queries,
+    inputs: list[int],
+) -> Summaries:
+    assert plan.half_lives is not None
+    history = read_history(graph, plan.path, stream, queries, plan.half_lives)
+    num_means = len(plan.half_lives.rows)
+    found: Summaries = {}
+    # A second hop's last column is its count.
+    inputs = inputs + [COUNTS] * (count_fan_outs(plan.path) > 1)
+    of_labels = plan.table == LABEL_TABLE
+    means = torch.from_numpy(
+        history.means(of_labels * plan.half_lives.shrinkage)
+    )
+    for life in range(num_means):
+        found |= _by_column(f'mean {life}', means[:, life], inputs)
+    for life in range(len(plan.half_lives.times)):
+        if of_labels:
+            found |= _by_column(
+                f'recent mean {life}', means[:, num_means + life], inputs
+            )
+        else:
+            sums = torch.from_numpy(history.sums[:, num_means + life])
+            found |= _by_column(f'sum {life}', sums, inputs)
+        counts = torch.from_numpy(history.counts[:, num_means + life])
+        found[f'count {life}', COUNTS] = counts.log1p()
+    totals = torch.from_numpy(history.totals).log1p().T
+    keys = 'count', 'time since the last', 'time since the first'
+    return found | {
+        (key, COUNTS): x for key, x in zip(keys, totals, strict=True)
+    }
+
+
+def _by_column(summary: str, values: Tensor, inputs: list[int]) -> Summaries:
+    return {
+        (summary, column): x
+        for column, x in zip(inputs, values.T, strict=True)
+    }
+
+
+def _column(
+    graph: EncodedGraph, plan: PathColumns, place: int
+) -> Column | None:
+    if place == COUNTS or plan.table == LABEL_TABLE:
+        return None
+    return graph.columns(plan.table)[place]
+
+
+def _origin(
+    graph: EncodedGraph, plan: PathColumns, summary: str, place: int
+) -> Origin:
+    column = _column(graph, plan, place)
+    origin = column.origin if column else Origin()
+    origin = replace(origin, table=graph.typed.label(plan.table[0]))
+    return origin.through(name_steps(plan.path), summary)
