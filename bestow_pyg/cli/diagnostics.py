@@ -22,6 +22,23 @@ class Confusion:
     counts: np.ndarray
 
 
+def pool_targets(
+    y: np.ndarray, prediction: np.ndarray, degree: np.ndarray, are_flags: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The known cells of several targets, as the rows of a single one."""
+    rows, columns = np.nonzero(~np.isnan(y))
+    if are_flags:
+        yes = prediction[rows, columns]
+        return y[rows, columns].astype(int), np.c_[1 - yes, yes], degree[rows]
+    table = pd.DataFrame(y)
+    mean, spread = table.mean().to_numpy(), table.std(ddof=0).to_numpy()
+    y, prediction = (
+        ((values - mean) / np.where(spread > 0, spread, 1))[rows, columns]
+        for values in (y, prediction)
+    )
+    return y, prediction, degree[rows]
+
+
 def confusion(
     y: np.ndarray, chosen: np.ndarray, names: list[str]
 ) -> Confusion:
@@ -93,11 +110,14 @@ def likeliest_columns(data: Data) -> list[str]:
     from sklearn.metrics import normalized_mutual_info_score
 
     train = data.train_mask.numpy()
-    y = _bands(pd.Series(data.y.numpy()[train]))
+    targets = data.y.numpy()[train].reshape(train.sum(), -1).T
+    ys = [_bands(pd.Series(y)) for y in targets[:MAX_MEASURED_COLUMNS]]
     strength = {
         name: 2
         if data.column_types[name] == 'text'
-        else normalized_mutual_info_score(y, _bands(column[train]))
+        else max(
+            normalized_mutual_info_score(y, _bands(column[train])) for y in ys
+        )
         for name, column in data.table.items()
     }
     ranked = sorted(strength, key=strength.__getitem__, reverse=True)

@@ -59,15 +59,21 @@ def render_report(
 def _errors(model: StackedEnsemble) -> dict[str, Any]:
     """The plots of how the model did on rows that it was not tuned to."""
     held_out = model.held_out_
-    y, prediction = held_out.y, held_out.prediction
-    is_class = model.task_ != 'regression'
-    bands = diagnostics.error_by_degree(y, prediction, held_out.degree)
+    y, prediction, degree = held_out.y, held_out.prediction, held_out.degree
+    is_class, is_pooled = model.task_ != 'regression', y.ndim > 1
+    if is_pooled:
+        y, prediction, degree = diagnostics.pool_targets(
+            y, prediction, degree, are_flags=is_class
+        )
+    bands = diagnostics.error_by_degree(y, prediction, degree)
     parts: dict[str, Any] = {
-        'num_held_out': len(y),
+        'num_held_out': len(held_out.y),
+        'is_pooled': is_pooled,
         'degree_plot': plots.error_by_degree(bands, is_class),
     }
     if is_class:
         names = model.class_names_ or [*map(str, model.classes_)]
+        names = ['no', 'yes'] if is_pooled else names
         stated = diagnostics.calibration(y, prediction)
         parts['calibration_plot'] = plots.calibration(stated)
         parts['confusion'] = diagnostics.confusion(

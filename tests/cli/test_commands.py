@@ -186,6 +186,25 @@ def test_a_graph_file_needs_no_other(tmp_path, monkeypatch):
     assert (table['prediction'] == truth)[[3, 5, 26, 29]].all()
 
 
+@pytest.mark.parametrize('as_flags', [True, False])
+def test_several_targets(tmp_path, monkeypatch, as_flags):
+    monkeypatch.chdir(tmp_path)
+    x = np.random.default_rng(0).normal(size=(120, 2))
+    y = pd.DataFrame((x @ [[1, 1], [1, -1]]), columns=['a', 'b'])
+    y = (y > 0).astype(int) if as_flags else y
+    nodes = y.mask(np.eye(120, 2, dtype=bool)).assign(u=x[:, 0], v=x[:, 1])
+    nodes.to_csv('nodes.csv', index_label='id')
+    status, _, err = bestow(
+        *('fit', 'nodes.csv', '--target', 'a', '--target', 'b'),
+        *('--learners', 'linear', '--num-layers', 1, '--num-folds', 3),
+    )
+    assert status == 0, err
+    assert bestow('predict', 'run', 'nodes.csv')[0] == 0
+    table = pd.read_csv('predictions.csv')
+    assert (table[['a', 'b']].corrwith(y) > 0.8).all()
+    assert 'Predicting a, b' in Path('run/report.html').read_text('utf-8')
+
+
 def test_flags_reach_the_reader(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path('n.csv').write_text('id,t,fee,a,b\n0,1,5,1,0\n1,2,6,0,\n2,4,7,1,1\n')

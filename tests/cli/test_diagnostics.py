@@ -55,3 +55,19 @@ def test_a_wide_table_is_narrowed_to_telling_columns():
 )
 def test_gain(metric, score, without_graph, gain):
     assert Scores(metric, score, '', without_graph).gain == gain
+
+
+def test_several_targets_are_pooled():
+    y, degree = np.array([[0, np.nan], [1, 1]]), np.array([3, 5])
+    pooled = diagnostics.pool_targets(y, np.full((2, 2), 0.75), degree, True)
+    assert [part.tolist() for part in pooled] == [
+        [0, 1, 1],
+        [[0.25, 0.75]] * 3,
+        [3, 5, 5],
+    ]
+    y = np.array([[0.0, 100], [2, 300]])
+    actual, predicted, _ = diagnostics.pool_targets(y, 2 * y, degree, False)
+    assert (actual.tolist(), predicted.tolist()) == (
+        [-1, -1, 1, 1],
+        [-1, 0, 3, 4],
+    )
