@@ -7,9 +7,9 @@ from types import ModuleType
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
-from torch_geometric.data.storage import GlobalStorage
+from torch_geometric.data.storage import GlobalStorage, NodeStorage
 from torch_geometric.utils import index_to_mask
 
 from bestow_pyg.extras import import_extra
@@ -17,6 +17,11 @@ from bestow_pyg.extras import import_extra
 _DOWNLOADS = 'http://snap.stanford.edu/ogb/data/nodeproppred'
 # Without one of these, ogb offers a download that deletes the folder.
 _REQUIRED = ('RELEASE_v1.txt', 'raw/edge.csv.gz', 'raw/node-feat.csv.gz')
+_REQUIRED_OF_MAG = (
+    'RELEASE_v2.txt',
+    'raw/num-node-dict.csv.gz',
+    'raw/triplet-type-list.csv.gz',
+)
 _MASKS = {'train': 'train_mask', 'valid': 'val_mask', 'test': 'test_mask'}
 
 
@@ -31,16 +36,17 @@ def find_folder(name: str, root: Path) -> Path:
     folder = root / f'ogbn_{name}_pyg'
     if not folder.exists():
         folder = root / f'ogbn_{name}'
-    if missing := [file for file in _REQUIRED if not (folder / file).exists()]:
+    required = _REQUIRED_OF_MAG if name == 'mag' else _REQUIRED
+    if missing := [file for file in required if not (folder / file).exists()]:
         raise FileNotFoundError(
             f'{folder} lacks {", ".join(missing)}. Unpack '
-            f'{_DOWNLOADS}/{name}.zip and give its folder that name, or pass '
-            f'--synthetic.'
+            f'{_DOWNLOADS}/{name}.zip and give its folder that name'
+            + ('.' if name == 'mag' else ', or pass --synthetic.')
         )
     return folder
 
 
-def load(name: str, root: Path) -> Data:
+def load(name: str, root: Path) -> Data | HeteroData:
     """ogbn-``name``, with flat labels and its split as masks."""
     find_folder(name, root)
     cached_types = [DataEdgeAttr, DataTensorAttr, GlobalStorage]
@@ -53,9 +59,28 @@ def load(name: str, root: Path) -> Data:
             f'ogbn-{name}', str(root)
         )
         data, split = dataset[0], dataset.get_idx_split()
-    data.y = data.y.flatten()
+    if name == 'mag':
+        data = _as_hetero(data)
+        split = {part: nodes['paper'] for part, nodes in split.items()}
+    rows = predicted(data)
+    rows.y = rows.y.flatten()
     for part, mask in _MASKS.items():
-        data[mask] = index_to_mask(split[part], data.num_nodes)
+        rows[mask] = index_to_mask(split[part], rows.num_nodes)
+    return data
+
+
+def predicted(data: Data | HeteroData) -> Data | NodeStorage:
+    """What holds the labels and the masks."""
+    return data['paper'] if isinstance(data, HeteroData) else data
+
+
+def _as_hetero(given: Data) -> HeteroData:
+    # The years are left out: OGB lets a paper read the whole graph.
+    data = HeteroData()
+    for name, size in given.num_nodes_dict.items():
+        data[name].num_nodes = size
+    for key in ('x', 'y', 'edge_index'):
+        data.set_value_dict(key, given[f'{key}_dict'])
     return data
 
 

@@ -1,6 +1,7 @@
-"""Accuracy, time by phase and peak memory on ogbn-arxiv and ogbn-products.
+"""Accuracy, time by phase and peak memory on OGB's node benchmarks.
 
     python -m benchmarks.ogb_node --graph arxiv --root dataset [--device cuda]
+    python -m benchmarks.ogb_node --graph mag --root dataset
     python -m benchmarks.ogb_node --graph products --synthetic [--scale 0.1]
 
 It downloads nothing. Validation labels choose among models, and are no input.
@@ -15,7 +16,7 @@ import pandas as pd
 import psutil
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from benchmarks import ogb_files, output, synthetic
 from benchmarks.peers import ogb_mlp
@@ -48,7 +49,7 @@ def scaled_size_rules(scale: float) -> AbstractContextManager[None]:
 
 
 def predict(
-    method: str, graph: str, data: Data, device: torch.device
+    method: str, graph: str, data: Data | HeteroData, device: torch.device
 ) -> tuple[Tensor, dict[str, float]]:
     """Every node's class, and the seconds of each phase."""
     if method == 'mlp':
@@ -61,21 +62,23 @@ def predict(
     return model.predict(), model.fitted_.summary.phase_seconds
 
 
-def measure(method: str, graph: str, data: Data, device: torch.device) -> dict:
+def measure(
+    method: str, graph: str, data: Data | HeteroData, device: torch.device
+) -> dict:
     resident = psutil.Process().memory_info().rss * (device.type == 'cpu')
     memory: dict[str, int] = {}
     watch = Stopwatch()
     with peak_memory(memory, device):
         prediction, phases = predict(method, graph, data, device)
-    seconds = watch.read()
+    seconds, rows = watch.read(), ogb_files.predicted(data)
 
     def accuracy(mask: Tensor) -> float:
-        return ogb_files.accuracy(graph, data.y[mask], prediction[mask])
+        return ogb_files.accuracy(graph, rows.y[mask], prediction[mask])
 
     return {
         'method': METHODS[method],
-        'validation': accuracy(data.val_mask),
-        'test': accuracy(data.test_mask),
+        'validation': accuracy(rows.val_mask),
+        'test': accuracy(rows.test_mask),
         **{f'{phase} s': phases.get(phase, 0.0) for phase in PHASES},
         'wall s': seconds['wall_seconds'],
         'CPU s': seconds['cpu_seconds'],
@@ -84,7 +87,7 @@ def measure(method: str, graph: str, data: Data, device: torch.device) -> dict:
     }
 
 
-def load(args: argparse.Namespace) -> Data:
+def load(args: argparse.Namespace) -> Data | HeteroData:
     if args.synthetic:
         return synthetic.generate_task(args.graph, args.scale)
     data = ogb_files.load(args.graph, args.root)
@@ -117,8 +120,8 @@ def plot(table: pd.DataFrame, title: str, path: Path) -> None:
 def parse(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add('--graph', choices=synthetic.SIZES, default='arxiv')
-    add('--methods', nargs='+', choices=METHODS, default=list(METHODS))
+    add('--graph', choices=[*synthetic.SIZES, 'mag'], default='arxiv')
+    add('--methods', nargs='+', choices=METHODS, help='default: all')
     add('--root', type=Path, default=Path('dataset'), help="ogb's root")
     add('--text', type=Path, help='the raw text to join to the nodes')
     add('--synthetic', action='store_true', help='a generated stand-in')
@@ -127,6 +130,14 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add('--out', type=Path, default=output.RESULTS)
     add('--tiny', action='store_true', help='a check that it runs')
     args = parser.parse_args(argv)
+    is_typed = args.graph == 'mag'
+    args.methods = args.methods or (['default'] if is_typed else [*METHODS])
+    if is_typed and (
+        args.synthetic or args.tiny or args.text or args.methods != ['default']
+    ):
+        parser.error(
+            'mag runs only the default method on its real files, with no text'
+        )
     if args.tiny:
         args.synthetic = True
         args.scale = TINY_NODES / synthetic.SIZES[args.graph][0]

@@ -36,13 +36,43 @@ def write_ogb(data, root, name):
         'raw/node_year': [2020] * data.num_nodes,
         **{f'{split}/{part}': ids for part, ids in _parts(data, 'valid')},
     }
+    _write_ogb_tables(tables, folder)
+    (folder / 'RELEASE_v1.txt').touch()
+    return folder
+
+
+def write_ogb_mag(data, root):
+    folder, papers = root / 'ogbn_mag', data['paper']
+    is_paper = {name: [name == 'paper'] for name in data.node_types}
+    tables = {
+        'raw/num-node-dict': {x: [n] for x, n in data.num_nodes_dict.items()},
+        'raw/triplet-type-list': data.edge_types,
+        'raw/node-feat/paper/node-feat': papers.x,
+        'raw/node-feat/paper/node_year': [2019] * papers.num_nodes,
+        'raw/node-label/paper/node-label': papers.y,
+        'raw/nodetype-has-label': is_paper,
+        'split/time/nodetype-has-split': is_paper,
+    }
+    for part, ids in _parts(papers, 'valid'):
+        tables[f'split/time/paper/{part}'] = ids
+    for number, (triplet, store) in enumerate(data.edge_items()):
+        relation = f'raw/relations/{"___".join(triplet)}'
+        tables[f'{relation}/edge'] = store.edge_index.T
+        tables[f'{relation}/num-edge-list'] = [store.num_edges]
+        tables[f'{relation}/edge_reltype'] = [number] * store.num_edges
+    _write_ogb_tables(tables, folder)
+    (folder / 'RELEASE_v2.txt').touch()
+    return folder
+
+
+def _write_ogb_tables(tables, folder):
+    """Only a dict of columns is written with a header."""
     for file, values in tables.items():
         path = folder / f'{file}.csv.gz'
         path.parent.mkdir(parents=True, exist_ok=True)
-        table = pd.DataFrame(np.asarray(values))
-        table.to_csv(path, header=False, index=False)
-    (folder / 'RELEASE_v1.txt').touch()
-    return folder
+        named = isinstance(values, dict)
+        table = pd.DataFrame(values if named else np.asarray(values))
+        table.to_csv(path, header=named, index=False)
 
 
 def write_planetoid(data, root, num_train, num_test):

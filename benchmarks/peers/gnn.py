@@ -77,7 +77,7 @@ def _inputs(task: Task) -> Tensor:
     return torch.from_numpy(x)
 
 
-class _Dropout(nn.Dropout):
+class Dropout(nn.Dropout):
     """Torch's own draws its mask several times more slowly on a CPU."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -97,7 +97,7 @@ def _network(
     outputs: int,
     setting: Setting,
 ) -> nn.Module:
-    activation = nn.Sequential(nn.ReLU(), _Dropout(setting.dropout))
+    activation = nn.Sequential(nn.ReLU(), Dropout(setting.dropout))
     if not setting.blocks:
         first, second = layer(inputs, WIDTH), layer(WIDTH, outputs)
         return nn.Sequential(first, activation, second)

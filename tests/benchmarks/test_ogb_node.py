@@ -2,6 +2,7 @@ import gzip
 
 import pytest
 import torch
+from torch_geometric.data import HeteroData
 
 from benchmarks import ogb_files, ogb_node
 from tests import miniatures, toys
@@ -27,6 +28,64 @@ def test_a_partial_folder_is_refused_and_kept(tmp_path, capsys, file):
         ogb_node.main(['--root', str(tmp_path)])
     assert f'lacks {file}' in capsys.readouterr().err
     assert (folder / 'raw/node-feat.csv.gz').exists()
+
+
+def small_mag(size=200):
+    """An author's papers share a venue, and nothing else tells of it."""
+    generator, papers = torch.Generator().manual_seed(0), torch.arange(size)
+    part = torch.randperm(size, generator=generator) % 4
+    data = HeteroData(
+        paper={
+            'x': torch.randn(size, 3, generator=generator),
+            'y': papers % 4,
+            'num_nodes': size,
+            'train_mask': part < 2,
+            'val_mask': part == 2,
+            'test_mask': part == 3,
+        },
+        author={'num_nodes': 20},
+        institution={'num_nodes': 3},
+        field_of_study={'num_nodes': 7},
+    )
+    cited = torch.randperm(size, generator=generator)
+    authors = torch.arange(20)
+    for triplet, ends in {
+        ('author', 'writes', 'paper'): (papers % 20, papers),
+        ('author', 'affiliated_with', 'institution'): (authors, authors % 3),
+        ('paper', 'cites', 'paper'): (papers, cited),
+        ('paper', 'has_topic', 'field_of_study'): (papers, cited % 7),
+    }.items():
+        data[triplet].edge_index = torch.stack(ends)
+    return data
+
+
+def test_mag_loads_with_its_types_and_without_its_years(tmp_path):
+    written = small_mag()
+    miniatures.write_ogb_mag(written, tmp_path)
+    for _ in range(2):
+        data = ogb_files.load('mag', tmp_path)
+        torch.testing.assert_close(data.to_dict(), written.to_dict())
+
+
+def test_mags_papers_are_predicted_through_their_authors(
+    tmp_path, monkeypatch
+):
+    miniatures.shrink_presets(monkeypatch, learners=('linear',))
+    miniatures.write_ogb_mag(small_mag(), tmp_path)
+    options = f'--graph mag --root {tmp_path} --out {tmp_path}'.split()
+    table = ogb_node.main(options)
+    assert list(table['method']) == ['default']
+    assert table['test'][0] > 0.9
+
+
+@pytest.mark.parametrize(
+    ('options', 'message'),
+    [([], 'lacks RELEASE_v2.txt'), (['--synthetic'], 'its real files')],
+)
+def test_mag_needs_its_files(tmp_path, capsys, options, message):
+    with pytest.raises(SystemExit):
+        ogb_node.main(['--graph', 'mag', '--root', str(tmp_path), *options])
+    assert message in capsys.readouterr().err
 
 
 def test_the_evaluator_gives_the_share_that_is_right():
