@@ -37,7 +37,7 @@ class SeveralTargets(Target):
         centres: Each target's mean, or 0 for yes or no.
         scales: Its standard deviation, or 1 for yes or no.
         always_positive: Whether every labelled row says yes to some target.
-            If so, every row of decisions does.
+            If so, and no threshold was tuned, every row of decisions does.
     """
 
     target_names: list[str]
@@ -164,7 +164,8 @@ class SeveralTargets(Target):
     ) -> np.ndarray:
         """Where the odds of yes, times the target's weight, are above 1."""
         decided = probabilities * class_weights > 1 - probabilities
-        if self.always_positive:
+        # Tuned thresholds leave few rows empty, and filling those loses F1.
+        if self.always_positive and np.all(class_weights == 1):
             empty = np.flatnonzero(~decided.any(1))
             decided[empty, probabilities[empty].argmax(1)] = True
         return decided

@@ -19,6 +19,7 @@ from bestow_pyg.storable import storable
 
 _STEPS = (1, 2, 4, 8)
 _NUM_KERNELS = 12
+_MAX_PATTERNS = 3
 _LEAST_NOISE = 1e-3
 
 
@@ -60,6 +61,8 @@ class Kriging(Learner):
             for rows, columns in problem.link.groups(labels)
             if rows.any()
         ]
+        # Each pattern of gaps costs a factorisation a round.
+        groups = sorted(groups, key=lambda x: -x[1].numel())[:_MAX_PATTERNS]
         weights = kernels.new_full([_NUM_KERNELS], 0.7 / _NUM_KERNELS)
         noise = 0.3
         for done in range(self.num_rounds):

@@ -34,7 +34,7 @@ def fit_sigmoids(
         weighted = inputs * (fitted * (1 - fitted) * present)[..., None]
         hessian = torch.einsum('nta,ntb->tab', weighted, inputs) + ridge
         move = torch.linalg.solve(hessian, gradient)
-        # Full steps overshoot on a rare target, so ever shorter ones are let.
+        # Full steps overshoot on a rare target, so they are capped.
         longest = _MAX_MOVE * 0.85**step
         found -= move / (move.norm(dim=1, keepdim=True) / longest).clamp(1)
     return found[:, 0], found[:, 1]

@@ -8,6 +8,7 @@ import pytest
 import torch
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression, Ridge
+from torch_geometric.data import Data
 from torch_geometric.nn import GCN
 
 from bestow_pyg import StackedEnsemble
@@ -231,7 +232,7 @@ def test_one_hot_labels_get_a_warning():
     data = several('multilabel')
     data.y = torch.eye(3)[torch.arange(240) % 3]
     with pytest.warns(UserWarning, match='argmax'):
-        assert plain().fit(data).predict().sum(1).min() == 1
+        assert plain().fit(data).task_ == 'multilabel'
 
 
 @pytest.mark.parametrize(
@@ -254,3 +255,43 @@ def test_bad_labels_are_refused(change, options, message):
     data.y = change(data.y)
     with pytest.raises(ValueError, match=message):
         plain(**options).fit(data)
+
+
+def test_many_targets_get_a_wide_embedding_and_a_stacker_on_it(tmp_path):
+    nodes = torch.arange(1500)
+    pairs = torch.cat([(nodes + 20 * k) % 1500 for k in (1, 7, 19, 30)])
+    data = Data(
+        edge_index=torch.stack([nodes.repeat(4), pairs]),
+        y=nodes[:, None] % 20 // 2 == torch.arange(20) // 2,
+        train_mask=nodes < 1200,
+        num_nodes=1500,
+    )
+    model = trainer(num_folds=2).fit(data)
+    scores = model.leaderboard().set_index('candidate')['score']
+    assert scores['linear on the embedding (hop 1)'] > 0.99
+    model.save(tmp_path)
+    data.train_mask = nodes < 1000
+    loaded = StackedEnsemble.load(tmp_path)
+    decided = loaded.predict(data, known_mask=data.train_mask)
+    assert torch.equal(decided[1200:], data.y[1200:].long())
+
+
+def test_a_target_with_few_held_out_cells_has_no_finite_interval():
+    data = several('regression')
+    data.y[data.val_mask.nonzero()[3:, 0], 1] = torch.nan
+    finite = plain().fit(data).predict_interval().isfinite()
+    assert finite[:, [0, 2]].all()
+    assert not finite[:, 1].any()
+
+
+@pytest.mark.parametrize('task', TASKS)
+def test_a_target_with_one_cell_does_not_break_the_fit(task):
+    data = several(task)
+    lone = int(data.train_mask.nonzero()[0])
+    data.y[:, 1] = torch.nan
+    data.y[lone, 1] = 1
+    stackers = [NET, ATTENTION, TREES] + [Kriging(2)] * (task == 'regression')
+    model = trainer([['linear', TREES], stackers]).fit(data)
+    assert not model.failures_
+    assert model.score_ > 0.9
+    assert answers(model).isfinite().all()

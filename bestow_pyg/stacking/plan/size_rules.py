@@ -134,6 +134,7 @@ def _repays(learner: Learner, shape: Shape) -> bool:
         )
     return not isinstance(learner, Kriging) or (
         shape.num_train <= SIZES.max_kriged_labels
+        and shape.num_targets <= SIZES.max_tree_targets
         and shape.num_nodes <= SIZES.max_kriged_nodes
         and shape.num_entries <= SIZES.max_kriged_entries
     )

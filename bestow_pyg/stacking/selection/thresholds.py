@@ -6,7 +6,9 @@ Labels and probabilities are ``[n, T]``, with NaN in a missing label.
 import numpy as np
 
 # A target with so many positives trusts them as much as its probabilities.
-_TRUSTED_POSITIVES = 20
+_TRUSTED_POSITIVES = 100
+# With so many, its threshold lies half way to the one for all targets.
+_POOLED_POSITIVES = 20
 
 
 def f1(y: np.ndarray, decided: np.ndarray, joined: bool) -> float:
@@ -15,33 +17,25 @@ def f1(y: np.ndarray, decided: np.ndarray, joined: bool) -> float:
     if not present.any():
         return np.nan
     axis = None if joined else 0
-    hits = (decided & (y == 1)).sum(axis)
-    sizes = (decided & present).sum(axis) + (y == 1).sum(axis)
-    return float(np.mean(2 * hits / sizes.clip(1), where=present.any(axis)))
+    return float(np.mean(_f1_along(axis, y, decided), where=present.any(axis)))
 
 
 def for_each_f1(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Half of each target's best F1.
-
-    That is the best threshold on calibrated probabilities (Lipton et al.,
-    2014), and it varies far less than the place of the best F1 does. Where
-    positives are few, the probabilities stand in for part of the labels.
-    """
-    present, positives = ~np.isnan(y), (y == 1).sum(0)
-    trust = positives / (positives + _TRUSTED_POSITIVES)
-    soft = np.where(present, trust * y + (1 - trust) * probabilities, 0)
-    order = np.argsort(-probabilities, axis=0)
-    hits = np.take_along_axis(soft, order, 0).cumsum(0)
-    taken = np.take_along_axis(present, order, 0).cumsum(0)
-    best = (2 * hits / (taken + hits[-1]).clip(1)).max(0)
+    """Each target's own, drawn to the joined one where positives are few."""
+    positives = (y == 1).sum(0)
+    pooled = _POOLED_POSITIVES / (_POOLED_POSITIVES + positives)
+    own = _half_of_best_f1(y, probabilities)
+    joined = for_joined_f1(y, probabilities)
+    cuts = own ** (1 - pooled) * joined**pooled
     # Labels that hold no positive show no gain from saying yes sooner.
-    return np.where(positives > 0, best / 2, 0.5)
+    return np.where(positives > 0, _unless_beaten(cuts, y, probabilities), 0.5)
 
 
 def for_joined_f1(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """One threshold for all, since a cell counts the same in any target."""
-    cut = for_each_f1(y.reshape(-1, 1), probabilities.reshape(-1, 1))
-    return cut.repeat(y.shape[1])
+    cells = y.reshape(-1, 1), probabilities.reshape(-1, 1)
+    cut = _unless_beaten(_half_of_best_f1(*cells), *cells)
+    return np.full(y.shape[1], cut[0] if (y == 1).any() else 0.5)
 
 
 def for_balanced_accuracy(
@@ -49,3 +43,49 @@ def for_balanced_accuracy(
 ) -> np.ndarray:
     """How common each target is."""
     return np.where((y == 1).any(0), probabilities.mean(0), 0.5)
+
+
+def _half_of_best_f1(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """The best threshold on calibrated probabilities (Lipton et al., 2014).
+
+    It varies far less from sample to sample than the place of the best F1
+    does. Where positives are few, probabilities stand in for the labels.
+    """
+    positives = (y == 1).sum(0)
+    trust = positives / (positives + _TRUSTED_POSITIVES)
+    soft = trust * y + (1 - trust) * probabilities
+    return _best_f1(soft, probabilities)[0] / 2
+
+
+def _unless_beaten(
+    cuts: np.ndarray, y: np.ndarray, probabilities: np.ndarray
+) -> np.ndarray:
+    """The best cut on these labels, where it gains more than chance would.
+
+    That happens when the probabilities are far from calibrated.
+    """
+    best, places = _best_f1(y, probabilities)
+    gain = best - _f1_along(0, y, probabilities > cuts)
+    return np.where(gain * np.sqrt((y == 1).sum(0)) > 1, places, cuts)
+
+
+def _best_f1(
+    y: np.ndarray, probabilities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's best F1, and a threshold that gives it."""
+    order = np.argsort(-probabilities, axis=0)
+    y, ranked = (np.take_along_axis(x, order, 0) for x in (y, probabilities))
+    hits, taken = np.nancumsum(y, 0), (~np.isnan(y)).cumsum(0)
+    following = np.pad(ranked[1:], ((0, 1), (0, 0)))
+    # No threshold can part equal probabilities.
+    scores = 2 * hits / (taken + hits[-1]).clip(1) * (ranked > following)
+    best = scores.argmax(0), np.arange(y.shape[1])
+    return scores[best], (ranked[best] + following[best]) / 2
+
+
+def _f1_along(
+    axis: int | None, y: np.ndarray, decided: np.ndarray
+) -> np.ndarray:
+    hits = (decided & (y == 1)).sum(axis)
+    sizes = (decided & ~np.isnan(y)).sum(axis) + (y == 1).sum(axis)
+    return 2 * hits / sizes.clip(1)
