@@ -42,7 +42,7 @@ class OnEmbedding(Learner):
 
     def fit(self, lesson: TrainingSet) -> Model:
         if lesson.rows.whole.embedding is None:
-            # A time limit left no room to compute it.
+            # The preset or the time limit left it out.
             return Constant(lesson.prior.cpu())
         lesson = replace(lesson, rows=_summed(lesson.rows, self.hops))
         return OnEmbeddingModel(self.hops, self.learner.fit(lesson))

@@ -47,8 +47,6 @@ def feature_settings(shape: Shape) -> FeatureSettings:
 
 def _embedding_width(shape: Shape) -> int:
     """Many targets mark many communities, each with its own eigenvectors."""
-    if shape.num_targets == 1:
-        return FeatureSettings.embedding_width
     width = min(
         _VECTORS_A_TARGET * shape.num_targets,
         shape.num_train // 12,
@@ -83,12 +81,6 @@ def on_smoothed_features(shape: Shape) -> list[Learner]:
     return [*_SMOOTHED_RIDGES, *[TermForest()] * forest_suits]
 
 
-def on_embedding(shape: Shape) -> list[Learner]:
-    """A wide embedding gets a stacker of its own."""
-    wide = feature_settings(shape).embedding_width >= _WIDE_EMBEDDING
-    return [OnEmbedding()] if wide else []
-
-
 def suited(learners: list[Learner], shape: Shape) -> list[Learner]:
     """Those of a preset's learners that apply, and that scale to the data."""
     learners = [
@@ -115,7 +107,13 @@ def suited(learners: list[Learner], shape: Shape) -> list[Learner]:
 
 
 def widened(stackers: list[Learner], shape: Shape) -> list[Learner]:
-    """Many labels repay a wider stacker that trains for longer."""
+    """Many labels repay a wider stacker that trains for longer.
+
+    Where the embedding is wide, a linear stacker comes again on that alone.
+    """
+    wide = feature_settings(shape).embedding_width >= _WIDE_EMBEDDING
+    if wide and Linear() in stackers:
+        stackers = [*stackers, OnEmbedding()]
     if shape.num_train < SIZES.many_labels or is_large(shape):
         return stackers
     return [_WIDE_MLP if each == MLP() else each for each in stackers]
