@@ -35,7 +35,8 @@ _SCALED_SIZES = 'max_tree_cells', 'large_cells', 'propagated_cells'
 
 
 def make_preset(method: str, graph: str) -> Preset:
-    preset = Preset.named(method)
+    # OGB's rules forbid a gradient search on the validation labels.
+    preset = replace(Preset.named(method), calibration=False)
     if method == 'paper':
         preset = replace(preset, lam=PAPER_LAM[graph], keep_steps=PAPER_STEPS)
     return preset

@@ -1,13 +1,14 @@
 """The stack on ogbn-arxiv or ogbn-products. Needs the ``ogb`` extra."""
 
 import argparse
+from dataclasses import replace
 
 import torch
 from ogb.nodeproppred import Evaluator, PygNodePropPredDataset
 from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
 from torch_geometric.data.storage import GlobalStorage
 
-from bestow_pyg import StackedEnsemble
+from bestow_pyg import Preset, StackedEnsemble
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument('name', choices=['ogbn-arxiv', 'ogbn-products'])
@@ -23,7 +24,9 @@ with torch.serialization.safe_globals(
 data, split = dataset[0], dataset.get_idx_split()
 
 # As OGB's rules ask, validation labels choose models and are no input.
-model = StackedEnsemble(preset=args.preset, task='multiclass')
+# OGB's rules forbid a gradient search on the validation labels.
+preset = replace(Preset.named(args.preset), calibration=False)
+model = StackedEnsemble(preset=preset, task='multiclass')
 model.fit(data, train_mask=split['train'], val_mask=split['valid'])
 
 test = split['test']

@@ -17,6 +17,8 @@ GRAPH: Needs = frozenset({'graph'})
 LABELS: Needs = frozenset({'graph', 'labels'})
 POSITIONS: Needs = frozenset({'graph', 'positions'})
 
+PREDICTION = 'prediction of member'
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -70,6 +72,11 @@ class Block:
 
     def origin(self, column: int) -> Origin:
         return self.origins[column if len(self.origins) > 1 else 0]
+
+    @property
+    def is_prediction(self) -> bool:
+        """Whether it holds a member's predictions, as they were made."""
+        return self.name.startswith(PREDICTION)
 
     @property
     def is_svd(self) -> bool:

@@ -131,7 +131,9 @@ def count_nodes(data: Data) -> int:
     if isinstance(getattr(data, 'text', None), str):
         raise TypeError('data.text is one string. Pass a list, one a node.')
     parts = {
-        f'data.{name}': len(part)
+        f'data.{name}': part.shape[0]
+        if scipy.sparse.issparse(part)
+        else len(part)
         for name in ('x', 'table', 'text', 'node_id', 'y')
         if (part := getattr(data, name, None)) is not None
     }

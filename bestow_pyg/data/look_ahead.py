@@ -7,7 +7,7 @@ import pandas as pd
 from torch import Tensor
 
 from bestow_pyg.data.dataset import Dataset
-from bestow_pyg.data.features import Features, name_x_columns
+from bestow_pyg.data.features import name_x_columns
 
 _SAMPLE_ROWS = 10_000
 _MIN_ROWS = 50
@@ -72,15 +72,17 @@ def warn_of_undeclared_time(
 
 
 def warn_of_giveaways(
-    features: Features, targets: Tensor, train: Tensor
+    dataset: Dataset, targets: Tensor, train: Tensor
 ) -> None:
     """Names each column that, on its own, all but gives the answer."""
+    if (dataset.table_options or {}).get('kind') == 'database':
+        return  # Its reader has done so.
     rows = np.flatnonzero(train.numpy())
     rows = rows[:: len(rows) // _SAMPLE_ROWS + 1]
     y = pd.DataFrame(targets[rows].double().numpy())
     if len(rows) < _MIN_ROWS or not y.var().sum():
         return
-    sample = features.take(rows)
+    sample = dataset.features.take(rows)
     columns = {
         name: sample.table[name]
         for name, kind in sample.column_types().items()

@@ -17,6 +17,7 @@ from bestow_pyg.data.features import (
     sparsify,
 )
 from bestow_pyg.data.masks import as_tensor
+from bestow_pyg.data.spellings import match_spellings
 from bestow_pyg.data.target import float32_offset
 from bestow_pyg.data.tfidf import MAX_COMPONENTS, Tfidf, Tokenizer
 from bestow_pyg.storable import storable
@@ -142,6 +143,8 @@ class Schema:
             elif kind == 'category':
                 own, pooled = self.levels[name], self.pooled[name]
                 found, spellings = _factorized(table[name])
+                same = match_spellings(spellings, own + pooled)
+                spellings = [same.get(each, each) for each in spellings]
                 known = pd.Index(own + pooled).get_indexer(spellings)
                 code = np.append(known, -1)[found]
                 codes[Origin(name)] = np.where(

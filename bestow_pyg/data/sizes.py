@@ -40,7 +40,8 @@ class Sizes:
     max_tree_targets: int = 16
     max_attended_targets: int = 8
     max_dated_forest_cells: int = 10_000
-    max_bagged_cells: int = 500_000
+    max_bagged_cells: int = 200_000
+    max_exact_bag_labels: int = 1500
     max_tree_cells: int = 1_000_000
     max_smoothed_nodes: int = 200_000
     max_term_nodes: int = 50_000

@@ -59,7 +59,7 @@ class Target:
                     f'pos_label is {pos_label!r}, but the task is regression. '
                     f"Leave it out, or pass task='binary'."
                 )
-            values = _as_values(labels)
+            values = _as_values(labels, given)
             return cls(task, np.empty(0), offset=float32_offset(values))
         counts = _as_classes(labels).value_counts().sort_index()
         classes = np.array(counts.index.tolist())
@@ -117,7 +117,7 @@ class Target:
         """
         labels = given.at(mask)
         if self.task == 'regression':
-            values = as_tensor(_as_values(labels) - self.offset).float()
+            values = as_tensor(_as_values(labels, given) - self.offset).float()
         else:
             known, found = self.classes, _as_classes(labels).to_numpy()
             # Each table numbers its own classes, so names are what match.
@@ -185,7 +185,13 @@ def float32_offset(values: np.ndarray) -> float:
     return float(values.mean())
 
 
-def _as_values(labels: pd.Series) -> np.ndarray:
+def _as_values(labels: pd.Series, given: Labels) -> np.ndarray:
+    # Where a reader took the target for classes, y holds only their places.
+    if given.task in ('binary', 'multiclass') and (
+        names := _name_classes(given, labels.to_numpy())
+    ):
+        labels = pd.Series(names, labels.index, object)
+        labels = labels.replace({'True': '1', 'False': '0'})
     values = pd.to_numeric(labels, errors='coerce').to_numpy(np.float64)
     if (bad := ~(np.abs(values) < np.finfo(np.float32).max)).any():
         raise ValueError(

@@ -3,26 +3,63 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+import numpy as np
 import scipy.sparse
+import torch
 from torch import Tensor
 
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.learners.base import Learner, Model, TrainingSet
+from bestow_pyg.learners.base import Learner, TrainingSet
+from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.learners.linear import SparseLinear
+from bestow_pyg.learners.ridge import Affine, fit_labels
 from bestow_pyg.storable import storable
+
+
+@storable('bag_inputs')
+@dataclass(frozen=True, eq=False)
+class BagInputs:
+    """One sparse block, or all side by side, which averages their kernels.
+
+    Attributes:
+        encoder: Beside all blocks, of the rows' own plain columns.
+        scale: What makes those count as much as one block.
+    """
+
+    block: str | None
+    encoder: Encoder | None = None
+    scale: float = 1.0
+
+    @classmethod
+    def fit(cls, rows: Rows, block: str | None) -> 'BagInputs':
+        if block or not (plain := _plain(rows)).blocks:
+            return cls(block)
+        encoder = Encoder.fit(plain)
+        spread = float(encoder(plain).var(0, correction=0).sum())
+        return cls(None, encoder, spread**-0.5 if spread else 0.0)
+
+    def __call__(self, rows: Rows) -> scipy.sparse.csr_array:
+        parts = [
+            block.take(rows.index)
+            for block in rows.blocks_of('sparse')
+            if self.block in (None, block.name)
+        ]
+        if self.encoder:
+            dense = self.encoder(_plain(rows)).cpu().numpy() * self.scale
+            parts.append(scipy.sparse.csr_array(dense))
+        joined = scipy.sparse.hstack(parts, format='csr', dtype=np.float32)
+        return (joined / len(parts) ** 0.5).astype(np.float32)
 
 
 @storable('learner.bag_ridge')
 @dataclass(frozen=True)
 class BagRidge(Learner):
-    """:class:`SparseLinear` on one sparse block, or on all side by side.
-
-    Side by side, their kernels are averaged. The trainer adds these itself.
+    """:class:`SparseLinear` on the bags of a typed graph's paths.
 
     Args:
-        block: The block's name, or ``None`` for all.
-        subject: What the block holds, in the user's words.
+        block: A bag's block, or ``None`` for all.
+        subject: What that bag holds, in the user's words.
     """
 
     block: str | None = None
@@ -35,28 +72,63 @@ class BagRidge(Learner):
         return f'ridge on {self.subject or "all bags"}'
 
     def fit(self, lesson: TrainingSet) -> 'BagRidgeModel':
-        rows = _as_one_block(lesson.rows, self.block)
-        return BagRidgeModel(
-            self.block, SparseLinear().fit(replace(lesson, rows=rows))
-        )
+        inputs = BagInputs.fit(lesson.rows, self.block)
+        block = Block(SparseLinear.block, 'sparse', inputs(lesson.rows))
+        rows = Rows([block], torch.arange(len(lesson.rows), device='cpu'))
+        model = SparseLinear().fit(replace(lesson, rows=rows))
+        return BagRidgeModel(inputs, [model.affine])
 
     def seconds(self, shape: Shape) -> float:
         return SparseLinear().seconds(shape)
 
 
+@storable('learner.bag_ridge.exact')
+@dataclass(frozen=True)
+class ExactBagRidge(BagRidge):
+    """For few labels: solved in the rows' span, with a tuned penalty."""
+
+    scope: ClassVar = 'bag'
+
+    def shares_targets(self, has_gaps: bool) -> bool:
+        return True
+
+    def fit(self, lesson: TrainingSet) -> 'BagRidgeModel':
+        inputs = BagInputs.fit(lesson.rows, self.block)
+        x, labels = inputs(lesson.rows), lesson.labels.cpu()
+        spectrum, basis = torch.linalg.eigh(
+            torch.from_numpy((x @ x.T).toarray())
+        )
+        kept = spectrum >= 1e-4 * spectrum[-1].clamp(min=0)
+        root, basis = spectrum[kept].clamp(min=1e-12).sqrt(), basis[:, kept]
+        copies = []
+        for train in ~lesson.held_out.cpu().T:
+            copy = fit_labels(
+                (basis * root)[train], labels[train], lesson.link
+            )
+            weight = x.T @ ((basis / root) @ copy.weight).numpy()
+            copies.append(replace(copy, weight=torch.from_numpy(weight)))
+        return BagRidgeModel(inputs, copies)
+
+    def seconds(self, shape: Shape) -> float:
+        return 2e-10 * shape.num_train**3 * shape.num_copies
+
+
 @storable('model.bag_ridge')
 @dataclass(frozen=True, eq=False)
 class BagRidgeModel:
-    block: str | None
-    model: Model
+    inputs: BagInputs
+    copies: list[Affine]
 
     def predict(self, rows: Rows) -> Tensor:
-        return self.model.predict(_as_one_block(rows, self.block))
+        x = self.inputs(rows)
+        answers = [
+            copy.finish(torch.from_numpy(x @ copy.weight.numpy()))
+            for copy in self.copies
+        ]
+        return torch.stack(answers, dim=1)
 
 
-def _as_one_block(rows: Rows, name: str | None) -> Rows:
-    parts = [
-        b.values for b in rows.blocks_of('sparse') if name in (None, b.name)
-    ]
-    values = scipy.sparse.hstack(parts, format='csr') / len(parts) ** 0.5
-    return replace(rows, blocks=[Block(SparseLinear.block, 'sparse', values)])
+def _plain(rows: Rows) -> Rows:
+    own = [block for block in rows.blocks if not block.needs]
+    kinds = 'number', 'category'
+    return replace(rows, blocks=[b for b in own if b.kind in kinds])

@@ -16,6 +16,20 @@ from bestow_pyg.learners.base import Learner, TrainingSet, as_prediction
 from bestow_pyg.learners.lightgbm import ROUNDS_WITHOUT_STOPPING
 from bestow_pyg.storable import storable
 
+# CatBoost refuses a parameter that comes under two of its names.
+_MAIN_NAMES = {
+    'objective': 'loss_function',
+    'n_estimators': 'iterations',
+    'num_boost_round': 'iterations',
+    'num_trees': 'iterations',
+    'eta': 'learning_rate',
+    'max_depth': 'depth',
+    'max_bin': 'border_count',
+    'random_state': 'random_seed',
+    'early_stopping_rounds': 'od_wait',
+}
+_LOGGING = ('verbose', 'verbose_eval', 'silent', 'logging_level')
+
 
 @storable('learner.catboost')
 @dataclass(frozen=True)
@@ -59,7 +73,10 @@ class CatBoost(Learner):
             'thread_count': lesson.threads,
             'allow_writing_files': False,
         }
-        model = catboost.CatBoost(settings | self.params)
+        given = {_MAIN_NAMES.get(k, k): v for k, v in self.params.items()}
+        patience = given.pop('od_wait', self.patience)
+        is_quiet = not any(name in given for name in _LOGGING)
+        model = catboost.CatBoost(settings | given)
         x, categories = _frame(lesson.rows), lesson.rows.category_columns()
         watch = SimpleNamespace(
             after_iteration=lambda _: not lesson.timer.expired()
@@ -69,9 +86,9 @@ class CatBoost(Learner):
             y[train],
             cat_features=categories,
             eval_set=(x[valid], y[valid]) if stops else None,
-            early_stopping_rounds=self.patience if stops else None,
+            early_stopping_rounds=patience if stops else None,
             callbacks=[watch],
-            verbose=False,
+            verbose=False if is_quiet else None,
         )
         with tempfile.TemporaryDirectory() as folder:
             model.save_model(f'{folder}/model.cbm')

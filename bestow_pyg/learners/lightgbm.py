@@ -13,7 +13,7 @@ from bestow_pyg.learners.base import Learner, TrainingSet, as_prediction
 from bestow_pyg.storable import storable
 
 ROUNDS_WITHOUT_STOPPING = 300
-_GAIN = 1 - 1e-4
+_LEAST_GAIN = 1e-4
 
 
 @storable('learner.lightgbm')
@@ -47,7 +47,14 @@ class LightGBM(Learner):
             lesson.labels.numpy(),
             lesson.train_mask,
         )
-        params = self._settings(lesson, x.shape[1]) | self.params
+        params = self._settings(lesson, x.shape[1]) | _by_main_name(
+            self.params
+        )
+        # These two belong to lightgbm.train, whose loop ours replaces.
+        num_rounds = params.pop('num_iterations', None)
+        patience = self.patience
+        if (rounds := params.pop('early_stopping_round', None)) is not None:
+            patience = rounds if rounds > 0 else None
         dataset = lightgbm.Dataset(
             x[train],
             y[train],
@@ -55,20 +62,21 @@ class LightGBM(Learner):
             params=params,
         )
         booster = lightgbm.Booster(params, dataset)
-        patience = None if train.all() else self.patience
-        num_rounds = -(-self.num_rounds // _speedup(lesson.num_classes))
-        if patience is None:
-            num_rounds = min(num_rounds, ROUNDS_WITHOUT_STOPPING)
-        else:
+        if patience is not None and not train.all():
             valid = dataset.create_valid(x[~train], y[~train], params=params)
             booster.add_valid(valid, 'held out')
-        best_loss, best_round = np.inf, 1
+        stops = bool(booster.eval_valid())
+        if num_rounds is None:
+            num_rounds = -(-self.num_rounds // _speedup(lesson.num_classes))
+            if not stops:
+                num_rounds = min(num_rounds, ROUNDS_WITHOUT_STOPPING)
+        to_beat, best_round = np.inf, 1
         for done in range(1, num_rounds + 1):
             booster.update()
-            if patience is None:
+            if patience is None or not stops:
                 best_round = done
-            elif (loss := booster.eval_valid()[0][2]) < best_loss * _GAIN:
-                best_loss, best_round = loss, done
+            elif (loss := _loss(booster)) < to_beat:
+                to_beat, best_round = loss - _LEAST_GAIN * abs(loss), done
             elif done - best_round >= patience:
                 break
             if lesson.timer.expired():
@@ -119,6 +127,20 @@ class LightGBMModel:
         if self.binary:
             answers = np.column_stack([1 - answers, answers])
         return as_prediction(answers)
+
+
+def _by_main_name(params: dict[str, Any]) -> dict[str, Any]:
+    """LightGBM lets a main name, such as ours, win over an alias."""
+    from lightgbm.basic import _ConfigAliases
+
+    aliases = _ConfigAliases._get_all_param_aliases()
+    main = {alias: name for name in aliases for alias in aliases[name]}
+    return {main.get(name, name): value for name, value in params.items()}
+
+
+def _loss(booster: Any) -> float:
+    _, _, value, higher_is_better = booster.eval_valid()[0][:4]
+    return -value if higher_is_better else value
 
 
 def _speedup(num_classes: int) -> int:

@@ -46,6 +46,11 @@ def save_folder(content: Any, path: str | os.PathLike) -> None:
         if path.exists():
             path.rename(old)
         new.rename(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise OSError(
+            f'Could not write the model to {path} ({error}). Free some space '
+            f'there, or choose another folder.'
+        ) from error
     finally:
         if old.exists() and not path.exists():
             old.rename(path)

@@ -6,7 +6,7 @@ constant, since those go on changing and the old files do not.
 
 from collections.abc import Callable
 
-from bestow_pyg.serialization.nodes import Body, Node, bodies
+from bestow_pyg.serialization.nodes import Body, Node, as_node, bodies
 from bestow_pyg.serialization.version3 import to_version_3
 
 
@@ -26,7 +26,11 @@ def _to_version_4(tree: Node) -> None:
 
 def _to_version_5(tree: Node) -> None:
     added: dict[str, Body] = {
-        'preset': {'typed_paths': False, 'use_time': False},
+        'preset': {
+            'typed_paths': False,
+            'use_time': False,
+            'added_learners': as_node(()),
+        },
         'plan': {'paths': None},
         'fitted_model': {'time_folds': None},
         'target': {'given_names': None},

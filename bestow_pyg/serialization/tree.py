@@ -74,6 +74,11 @@ class Writer:
         for tag, (cls, _) in _KEY_TYPES.items():
             if isinstance(value, cls):
                 return {tag: str(value)}
+        if isinstance(value, np.random.RandomState):
+            state: Any = value.get_state(legacy=False)
+            if state['bit_generator'] == 'MT19937':
+                state['state']['key'] = state['state']['key'].astype(np.int64)
+                return {'random_state': [self.write(state)]}
         if _is_storable(value):
             names = [field.name for field in fields(value)]
             body = {name: self.write(getattr(value, name)) for name in names}
@@ -137,6 +142,10 @@ class Reader:
                 return np.array(body, dtype=str)
             case 'bytes':
                 return self.tensors[body].numpy().tobytes()
+            case 'random_state':
+                generator = np.random.RandomState()
+                generator.set_state(self.read(body[0]))
+                return generator
             case 'pickle' if self.trust:
                 _, key, *parts = body
                 content = self.tensors[key].numpy().tobytes()

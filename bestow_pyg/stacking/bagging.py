@@ -86,8 +86,11 @@ class Pool:
             # A cluster has its own size, and one job would never leave here.
             num_workers = max(backend.effective_n_jobs(num_workers), 2)
         self.size = num_workers
+        # 'multiprocessing' cannot hand back one result at a time.
+        streams = getattr(backend, 'supports_return_generator', True)
         self._parallel = joblib.Parallel(
             num_workers,
+            backend=None if streams else 'loky',
             prefer='threads',
             batch_size=1,
             pre_dispatch='all',

@@ -16,6 +16,7 @@ from torch_geometric.data import Data, HeteroData
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.labels import Task
 from bestow_pyg.data.masks import no_nodes, nodes_of
+from bestow_pyg.data.unused import warn_of_unused
 from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
 from bestow_pyg.stacking.fit import fit
 from bestow_pyg.stacking.inference.backtest import (
@@ -28,7 +29,8 @@ from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.outputs import intervals, tabulate
 from bestow_pyg.stacking.inference.reading import read_later_graph
 from bestow_pyg.stacking.inference.stack import Prediction
-from bestow_pyg.stacking.inputs import FitInputs, pick_resources, pick_seed
+from bestow_pyg.stacking.inputs import FitInputs
+from bestow_pyg.stacking.plan.arguments import pick_resources, pick_seed
 from bestow_pyg.stacking.presets import Preset, check_count, resolve_preset
 from bestow_pyg.stacking.runtime.deadline import Deadline
 from bestow_pyg.stacking.runtime.progress import Reporter
@@ -55,6 +57,8 @@ class StackedEnsemble(BaseEstimator):
             ``(y, prediction) -> float``, either a score or a loss. By default
             ``'rmse'``, ``'roc_auc'`` or ``'accuracy'``, by task, and ``'r2'``
             for several values.
+        greater_is_better: Whether a callable ``metric`` is a score. By
+            default that is found by trying it on the labels.
         pos_label: The positive one of two classes; by default the rarer.
         directed: Keep the edges' direction, with signals for each way.
         use_time: Where rows have a ``time``, let none receive anything dated
@@ -87,6 +91,7 @@ class StackedEnsemble(BaseEstimator):
         preset: str | Preset = 'default',
         task: Task | None = None,
         metric: str | Callable[..., float] | None = None,
+        greater_is_better: bool | None = None,
         pos_label: Any = None,
         num_layers: int | None = None,
         num_folds: int | None = None,
@@ -106,6 +111,7 @@ class StackedEnsemble(BaseEstimator):
         self.preset = preset
         self.task = task
         self.metric = metric
+        self.greater_is_better = greater_is_better
         self.pos_label = pos_label
         self.num_layers = num_layers
         self.num_folds = num_folds
@@ -142,6 +148,7 @@ class StackedEnsemble(BaseEstimator):
         params = self.get_params(deep=False)
         masks = train_mask, val_mask, fold_mask
         inputs = FitInputs.of(params, data, node_type, *masks)
+        warn_of_unused(data)
         with torch.inference_mode(False):
             self._set_fitted(fit(inputs, deadline, Reporter(self.verbose)))
         self._data: AnyData | None = data
@@ -339,7 +346,9 @@ class StackedEnsemble(BaseEstimator):
         return self.fitted_
 
     def _metric(self) -> Metric:
-        return Metric.of(self.metric, self._fitted.target)
+        target, nodes = self._fitted.target, self._fitted.nodes
+        labels = nodes.labels[nodes.known].numpy()
+        return Metric.of(self.metric, target, labels, self.greater_is_better)
 
     def _read(self, data: AnyData | None) -> Dataset | None:
         return None if data is None else read_later_graph(self._fitted, data)

@@ -30,6 +30,8 @@ from bestow_pyg.stacking.selection.selector import (
 
 # Of a time limit, what the first of two fits leaves for the second.
 _REFIT_SHARE = 0.45
+# For each node and each pair of columns of a spectral embedding.
+_EMBEDDING_SECONDS = 5e-9
 
 
 def fit(
@@ -87,7 +89,7 @@ def fit(
         prediction,
         summary,
         inputs.whole.table_options,
-        trainer.inputs.time_folds,
+        trainer.inputs.past.folds if trainer.inputs.past else None,
     )
 
 
@@ -105,7 +107,10 @@ def _prepare(trainer: BagTrainer, features: list[Block]) -> Problem:
     )
     embedding = None
     if plan.uses_embedding and deadline.elapsed() < deadline.limit / 3:
-        width = plan.settings.embedding_width
+        # It cannot be interrupted, and its time grows with its width squared.
+        seconds = _EMBEDDING_SECONDS * shape.num_nodes
+        affordable = max((deadline.limit / 5 / seconds) ** 0.5, 16)
+        width = int(min(plan.settings.embedding_width, affordable))
         embedding = spectral_embedding(graph, inputs.seed, width)
     problem = inputs.problem(features, graph, embedding, choosing=True)
     if plan.paths:
@@ -114,7 +119,7 @@ def _prepare(trainer: BagTrainer, features: list[Block]) -> Problem:
             problem, plan, rows, inputs.directed, shape.path_width
         )
         trainer.plan = replace(plan, paths=paths)
-    if inputs.time_folds:
+    if inputs.past:
         # The whole graph is encoded again at the end.
         deadline.reserved += deadline.elapsed()
     if inputs.refits:
@@ -145,7 +150,7 @@ def _final_problem(
     """The caller's whole graph, with all the labels that the fit may read."""
     inputs, plan = trainer.inputs, trainer.plan
     whole, split, resources = inputs.whole, inputs.split, inputs.resources
-    if inputs.rows is None or inputs.time_folds is None or whole.typed is None:
+    if inputs.past is None or whole.typed is None:
         problem = inputs.problem(
             problem.features, problem.graph, problem.embedding, choosing=False
         )
@@ -153,7 +158,7 @@ def _final_problem(
             whole, own, problem, split.fitting, split.num_folds
         ), problem
     known = no_nodes(whole.num_nodes)
-    known[inputs.rows] = split.train
+    known[inputs.past.rows] = split.train
     own, graph = encode(schema, plan, whole, inputs.directed, resources.device)
     problem = Problem.of(
         plan.with_learned_blocks(own, resources),
@@ -161,7 +166,7 @@ def _final_problem(
         inputs.target,
         inputs.target.encode(whole.labels, known),
         known,
-        inputs.time_folds.held_out(whole.typed),
+        inputs.past.folds.held_out(whole.typed),
     )
     return NodeIndex.of(whole, [], problem, known, split.num_folds), problem
 

@@ -1,19 +1,12 @@
 """The boundary of a fit: its arguments and data, checked and planned."""
 
-import os
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-import joblib
-import numpy as np
-import torch
-from sklearn.utils import check_random_state
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from bestow_pyg.data.blocks import Block
-from bestow_pyg.data.calendar import recurring_parts, without_date_numbers
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.graph import Graph
 from bestow_pyg.data.look_ahead import (
@@ -21,30 +14,33 @@ from bestow_pyg.data.look_ahead import (
     warn_of_giveaways,
     warn_of_undeclared_time,
 )
+from bestow_pyg.data.odd_labels import warn_of_odd_labels
+from bestow_pyg.data.past import Past
 from bestow_pyg.data.periods import (
     LATEST_PERIOD,
-    TimeFolds,
-    last_known,
-    split_by_time,
 )
 from bestow_pyg.data.problem import Problem, Shape
 from bestow_pyg.data.several_targets import infer_target
 from bestow_pyg.data.split import Split, read_masks
 from bestow_pyg.data.steps import EncodedGraph
 from bestow_pyg.data.target import Target
-from bestow_pyg.data.tfidf import MAX_COMPONENTS
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.stacking.features.encoding import plain_edges
 from bestow_pyg.stacking.features.paths.choice import (
-    column_budget,
     survey_paths,
 )
-from bestow_pyg.stacking.plan import Plan, time_rules
-from bestow_pyg.stacking.plan.paths import PathPlan
+from bestow_pyg.stacking.plan import Plan, path_rules, time_rules
+from bestow_pyg.stacking.plan.arguments import (
+    count_threads,
+    pick_resources,
+    pick_seed,
+)
+from bestow_pyg.stacking.plan.shape import measure
 from bestow_pyg.stacking.plan.size_rules import count_folds
 from bestow_pyg.stacking.presets import resolve_preset
 from bestow_pyg.stacking.selection.metrics import Metric
 
+_FOLDS_UNUSED = 'fold_mask is not used: with time, the folds are periods.'
 _OVERRIDES = (
     'learners',
     'num_layers',
@@ -59,24 +55,20 @@ _OVERRIDES = (
 class FitInputs:
     """All that a fit starts from.
 
-    Making one is quick, so bad input is refused before any real work.
+    Bad input is refused here, before anything is trained.
 
     Attributes:
         dataset: What the fit may read. With time, that is only what was known
             when its last label was.
-        whole: The caller's graph.
-        rows: With time, where the rows of ``dataset`` are in ``whole``.
         labels: Of the training and the choosing nodes, and 0 elsewhere.
     """
 
     dataset: Dataset
     encoded: EncodedGraph | None
-    whole: Dataset
-    rows: Tensor | None
+    past: Past | None
     target: Target
     labels: Tensor
     split: Split
-    time_folds: TimeFolds | None
     metric: Metric
     shape: Shape
     plan: Plan
@@ -109,6 +101,16 @@ class FitInputs:
             dataset.labels, train | val, task, params['pos_label']
         )
         labels = target.encode(dataset.labels, train | val)
+        if dataset.table_options is None:
+            are_classes = target.num_classes > 0
+            for _, cells in dataset.labels.cells_at(train | val).items():
+                warn_of_odd_labels(cells.dropna(), are_classes, dataset.ids)
+        metric = Metric.of(
+            params['metric'],
+            target,
+            labels[train | val].numpy(),
+            params['greater_is_better'],
+        )
         if fold_mask is None:
             fold_mask = dataset.masks['fold_mask']
         if fold_mask is not None and (params['num_repeats'] or 1) > 1:
@@ -116,58 +118,72 @@ class FitInputs:
                 f'fold_mask fixes one set of folds, but num_repeats is '
                 f'{params["num_repeats"]}. Pass only one of the two.'
             )
-        whole, rows, time_folds = dataset, None, None
-        notes = describe_unused(dataset)
-        if dataset.typed and dataset.is_timed:
-            dataset, rows, notes = _cut_at_last_label(dataset, train | val)
-            labels, train, val = labels[rows], train[rows], val[rows]
-            if fold_mask is not None:
-                notes.append('fold_mask is not used: the folds are periods.')
-            assert dataset.typed is not None
-            num_folds = time_rules.count_folds(preset)
-            split, time_folds = split_by_time(
-                dataset.typed, train, val, num_folds, preset.num_repeats
+        past = None
+        if dataset.is_timed:
+            past = Past.of(
+                dataset,
+                train,
+                val,
+                time_rules.count_folds(preset),
+                preset.num_repeats,
             )
+            dataset, split, labels = (
+                past.dataset,
+                past.split,
+                labels[past.rows],
+            )
+            notes = past.notes + [_FOLDS_UNUSED] * (fold_mask is not None)
             warn_of_giveaways(
-                dataset.features, target.link.targets(labels), split.fitting
+                dataset, target.link.targets(labels), split.fitting
             )
         else:
+            num_folds = count_folds(preset, int(train.sum()), target.width)
             split = Split.make(
                 train,
                 val,
                 target.strata(labels),
                 fold_mask,
-                count_folds(preset, int(train.sum()), target.width),
+                num_folds,
                 preset.num_repeats,
                 seed,
             )
+            notes = describe_unused(dataset)
             if use_time:
                 warn_of_undeclared_time(dataset, train, val)
-        directed, encoded, paths = bool(params['directed']), None, None
+        chosen, directed = (
+            params['learners'] is not None,
+            bool(params['directed']),
+        )
+        encoded = paths = None
         if dataset.typed:
             encoded = EncodedGraph(dataset.typed)
-            paths = survey_paths(encoded, preset, directed)
+            with_bags = not chosen and path_rules.affords_bags(
+                int(train.sum()), target.width
+            )
+            paths = survey_paths(encoded, preset, directed, with_bags)
         dataset = replace(dataset, edges=plain_edges(dataset, encoded, paths))
-        shape = _measure(dataset, target, split, directed, paths)
-        chosen = params['learners'] is not None
+        shape = measure(dataset, target, split, directed, paths)
         return cls(
             dataset,
             encoded,
-            whole,
-            rows,
+            past,
             target,
             labels,
             split,
-            time_folds,
-            Metric.of(params['metric'], target),
+            metric,
             shape,
             Plan.make(preset, shape, chosen, paths),
             directed,
             resources,
             seed,
-            _count_threads(params['n_jobs']),
+            count_threads(params['n_jobs']),
             notes,
         )
+
+    @property
+    def whole(self) -> Dataset:
+        """The caller's graph."""
+        return self.past.whole if self.past else self.dataset
 
     @property
     def refits(self) -> bool:
@@ -176,15 +192,9 @@ class FitInputs:
 
     def on_all_labels(self) -> 'FitInputs':
         """The inputs of that second fit."""
-        typed, split, folds = self.dataset.typed, self.split, self.time_folds
-        assert typed is not None and folds is not None
-        folds = TimeFolds.fit(
-            typed, split.train, folds.num_folds, len(folds.starts)
-        )
-        split = replace(
-            split, fitting=split.train, held_out=folds.held_out(typed)
-        )
-        return replace(self, split=split, time_folds=folds)
+        assert self.past is not None
+        past = self.past.on_all_labels()
+        return replace(self, split=past.split, past=past)
 
     def problem(
         self,
@@ -199,7 +209,7 @@ class FitInputs:
         """
         split = self.split
         known, held_out = split.train, split.held_out
-        if choosing and not self.time_folds:
+        if choosing and not self.past:
             known, held_out = split.fitting, held_out & split.fitting[:, None]
         return Problem.of(
             features,
@@ -218,101 +228,3 @@ class FitInputs:
             f'{int(split.train.sum()):,} of {self.shape.num_nodes:,} nodes '
             f'train, in {split.num_folds} folds.'
         )
-
-
-def _cut_at_last_label(
-    dataset: Dataset, labelled: Tensor
-) -> tuple[Dataset, Tensor, list[str]]:
-    """What was known when the last label was, its rows, and notes on it."""
-    assert dataset.typed is not None
-    past, rows = dataset.typed.until(last_known(dataset.typed, labelled))
-    parts = recurring_parts(past.rows.times) if past.dates else ()
-    past, dropped = without_date_numbers(past, parts)
-    notes = [
-        'Time is used: no row receives anything dated after its own time. To '
-        'ignore it, pass use_time=False.'
-    ]
-    if dropped:
-        notes.append(
-            f'Not used: {", ".join(dropped)}. They repeat the month or day of '
-            f'a time that spans under two years.'
-        )
-    return dataset.with_typed(past), torch.from_numpy(rows), notes
-
-
-def pick_resources(device: Any, checkpoint_dir: Any) -> Resources:
-    return Resources(_pick_device(device), _pick_cache(checkpoint_dir))
-
-
-def _pick_device(device: Any) -> torch.device:
-    if device == 'auto':
-        return torch.device('cuda' if torch.cuda.is_available() else 'cpu')
-    kind = str(device).partition(':')[0]
-    if kind == 'cpu' or (kind == 'cuda' and torch.cuda.is_available()):
-        return torch.device(device)
-    raise ValueError(
-        f"Got device={device!r}, which is not available. Expected 'auto', "
-        f"'cpu' or, where torch finds a GPU, 'cuda'."
-    )
-
-
-def pick_seed(random_state: Any) -> int:
-    return int(check_random_state(random_state).randint(2**30))
-
-
-def _pick_cache(checkpoint_dir: str | os.PathLike | None) -> Path | None:
-    if checkpoint_dir is None:
-        return None
-    if Path(checkpoint_dir).is_file():
-        raise ValueError(
-            f'checkpoint_dir is the file {checkpoint_dir}. Pass a folder.'
-        )
-    return Path(checkpoint_dir)
-
-
-def _count_threads(n_jobs: int | None) -> int:
-    if n_jobs is None:
-        return torch.get_num_threads()
-    if not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
-        raise ValueError(
-            f'Expected n_jobs to be a number of threads, -1 for all cores, '
-            f'or None, but got {n_jobs!r}.'
-        )
-    return int(
-        n_jobs if n_jobs > 0 else max(joblib.cpu_count() + 1 + n_jobs, 1)
-    )
-
-
-def _measure(
-    dataset: Dataset,
-    target: Target,
-    split: Split,
-    directed: bool,
-    paths: PathPlan | None,
-) -> Shape:
-    features = dataset.features
-    types = list(features.column_types().values())
-    has_text = features.text is not None or 'text' in types
-    has_sparse = features.x_is_sparse()
-    x_width = 0 if features.x is None else features.x.shape[1]
-    width = MAX_COMPONENTS if has_sparse else x_width
-    return Shape(
-        features.num_nodes,
-        dataset.edges.num_entries,
-        int(split.fitting.sum()),
-        width
-        + len(types)
-        + MAX_COMPONENTS * has_text
-        + (len(paths.calendar) if paths else 0),
-        target.num_classes,
-        split.held_out.shape[1],
-        has_text,
-        has_sparse,
-        has_vectors=has_text or x_width > MAX_COMPONENTS,
-        directed=directed and not (paths and paths.node_type),
-        num_targets=target.num_targets,
-        path_width=column_budget(features.num_nodes, int(split.fitting.sum()))
-        if paths
-        else 0,
-        timed=dataset.is_timed,
-    )

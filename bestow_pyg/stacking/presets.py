@@ -45,6 +45,8 @@ class Preset:
         typed_paths: Read other node types, each relation and the edges'
             features apart. If off, the types are erased.
         use_time: Let no row receive anything dated after its own time.
+        added_learners: Those of the first layer that no size rule may drop.
+            :meth:`with_learner` fills it.
     """
 
     learners: tuple[Any, ...] = (
@@ -70,6 +72,7 @@ class Preset:
     calibration: bool = True
     typed_paths: bool = True
     use_time: bool = True
+    added_learners: tuple[Any, ...] = ()
 
     @staticmethod
     def named(name: str) -> 'Preset':
@@ -85,7 +88,9 @@ class Preset:
         """The same preset with one more learner in its first layer."""
         first, *higher = by_layer(self.learners)
         return replace(
-            self, learners=((*first, learner), *(higher or [first]))
+            self,
+            learners=((*first, learner), *(higher or [first])),
+            added_learners=(*self.added_learners, learner),
         )
 
 
@@ -192,6 +197,7 @@ _PRESETS = {
         calibration=False,
         typed_paths=False,
         use_time=False,
+        added_learners=(),
     ),
     'fast': Preset(
         learners=(

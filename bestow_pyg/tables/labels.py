@@ -8,9 +8,10 @@ import pandas as pd
 import torch
 from torch_geometric.data import Data
 
+from bestow_pyg.data import odd_labels
 from bestow_pyg.data.columns import ColumnType
 from bestow_pyg.data.limits import MAX_CLASSES
-from bestow_pyg.tables import odd_labels
+from bestow_pyg.data.spellings import TRUTH_VALUES, match_spellings
 from bestow_pyg.tables.cells import (
     TEXT,
     is_filled,
@@ -25,7 +26,6 @@ from bestow_pyg.tables.ids import choose_id_column, locate, read_ids
 from bestow_pyg.tables.notes import Notes, count, listing, option, quote
 from bestow_pyg.tables.parsing import Parser
 from bestow_pyg.tables.sheets import Sheet
-from bestow_pyg.tables.spellings import TRUTH_VALUES, match_spellings
 
 TASKS = ('regression', 'binary', 'multiclass', 'multilabel')
 _MOST_NUMERIC_CLASSES = 20

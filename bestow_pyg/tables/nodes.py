@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from bestow_pyg.data.columns import ColumnType
+from bestow_pyg.data.spellings import match_spellings
 from bestow_pyg.tables import vectors
 from bestow_pyg.tables.headers import find_column, fold, match_column
 from bestow_pyg.tables.notes import Notes, listing, option, quote
 from bestow_pyg.tables.options import Options, as_keys, as_names, as_target
 from bestow_pyg.tables.parsing import Parser
 from bestow_pyg.tables.sheets import Sheet
-from bestow_pyg.tables.spellings import match_spellings
 from bestow_pyg.tables.times import known_at_column
 
 _FEW_CATEGORIES = 100

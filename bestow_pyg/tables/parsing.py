@@ -11,6 +11,7 @@ from pandas.api.types import infer_dtype
 
 from bestow_pyg.data.columns import ColumnType, infer_column_type
 from bestow_pyg.data.limits import MAX_CELL_LENGTH
+from bestow_pyg.data.spellings import TRUTH_VALUES
 from bestow_pyg.tables import dates
 from bestow_pyg.tables.cells import (
     is_filled,
@@ -28,7 +29,6 @@ from bestow_pyg.tables.notes import (
 )
 from bestow_pyg.tables.numbers import Numbers, read_numbers
 from bestow_pyg.tables.sheets import Sheet
-from bestow_pyg.tables.spellings import TRUTH_VALUES
 
 # With this share of numbers or dates in a column, the rest are mistakes.
 _MOST = 0.75

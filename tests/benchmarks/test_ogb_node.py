@@ -121,3 +121,7 @@ def test_tiny_run_writes_a_table_and_a_plot(tmp_path, device, monkeypatch):
     assert table['peak GiB'].ge(table['input GiB']).all()
     assert 'MLP + C&S' in next(tmp_path.glob('*.md')).read_text()
     assert next(tmp_path.glob('*.png')).stat().st_size > 0
+
+
+def test_nothing_is_fitted_to_the_validation_labels():
+    assert not ogb_node.make_preset('default', 'arxiv').calibration

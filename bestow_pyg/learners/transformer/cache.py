@@ -4,7 +4,9 @@ import hashlib
 import os
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -87,11 +89,19 @@ class TextCache:
         return parts
 
     def write(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         draft = folder / uuid.uuid4().hex
         content = {'keys': self.keys.clone(), 'values': self.values}
-        draft.write_bytes(safetensors.torch.save(content))
-        os.replace(draft, draft.with_suffix('.safetensors'))
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(safetensors.torch.save(content))
+            os.replace(draft, draft.with_suffix('.safetensors'))
+        except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
+            warnings.warn(
+                f'No embeddings are kept in {folder}: {error.strerror}.',
+                stacklevel=2,
+            )
 
 
 def embed_in_chunks(

@@ -11,6 +11,7 @@ from bestow_pyg.data.blocks import (
     GRAPH,
     LABELS,
     POSITIONS,
+    PREDICTION,
     Block,
     Needs,
     derived_block,
@@ -62,7 +63,7 @@ class LayerOutputs:
     ) -> None:
         """Takes a member's ``[N, M, C]`` copies and its ``[N, C]`` answer."""
         if self.feeds:
-            summary = f'prediction of member {member.number}'
+            summary = f'{PREDICTION} {member.number}'
             self._predictions.append(self._block(answer, needs, (), summary))
         if member not in self._blended:
             return

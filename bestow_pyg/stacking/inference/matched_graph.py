@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from bestow_pyg.data.blocks import Block
-from bestow_pyg.data.dataset import Dataset
+from bestow_pyg.data.dataset import Dataset, Ids
 from bestow_pyg.data.graph import Graph
 from bestow_pyg.data.masks import no_nodes
 from bestow_pyg.data.problem import Problem, only_known
@@ -43,6 +43,7 @@ class MatchedGraph:
     held_out: Tensor
     embedding: Tensor | None = None
     is_fitted_graph: bool = False
+    num_new_labels: int = 0
 
     @classmethod
     def of(
@@ -66,7 +67,7 @@ class MatchedGraph:
             return prepared(
                 labels, known, model.time_folds.held_out(dataset.typed)
             )
-        match = nodes.match(dataset.ids, blocks, graph)
+        match = nodes.match(_real_ids(dataset), blocks, graph)
         labels, known = _known_labels(model, dataset, match, known, scored)
         # A node that trained keeps the copy that did not see it.
         held_out = match.carry(nodes.held_out)
@@ -84,7 +85,12 @@ class MatchedGraph:
             )
         )
         return prepared(
-            labels, known, held_out, _embedding(model, graph, match), unchanged
+            labels,
+            known,
+            held_out,
+            _embedding(model, graph, match),
+            unchanged,
+            int((known & ~match.carry(nodes.known)).sum()),
         )
 
     def predict(self, blend: Blend | None = None) -> Prediction:
@@ -92,6 +98,14 @@ class MatchedGraph:
         prediction = self.model.prediction
         if blend or not self.is_fitted_graph:
             prediction = self.model.stack.predict(self.problem(), blend=blend)
+        used = any('labels' in c.needs for c in prediction.blend.weights)
+        if self.num_new_labels and not (used or blend):
+            warnings.warn(
+                f'{self.num_new_labels:,} known labels are new since the fit, '
+                f'but nothing in the chosen blend reads labels, so they '
+                f'change no answer. Fit again to learn from them.',
+                stacklevel=4,
+            )
         return prediction.at(slice(self.dataset.num_rows))
 
     def problem(self) -> Problem:
@@ -138,6 +152,8 @@ def _known_labels(
     stored = known is None and match.same_graph
     if stored:
         known = match.carry(model.nodes.known)
+        if scored is None:
+            _warn_of_added_labels(model, dataset, match)
     elif known is None:
         known = dataset.mask('train_mask')
     known = no_nodes(dataset.num_nodes) if known is None else known
@@ -177,6 +193,32 @@ def _embedding(
     return extend_embedding(
         graph, match.carry(embedding).to(device), match.found.to(device)
     )
+
+
+def _real_ids(dataset: Dataset) -> Ids | None:
+    """The ids, unless a reader only numbered rows that nothing links."""
+    options = dataset.table_options or {}
+    keys = 'id_column', 'row_ids', 'has_edges', 'link_by', 'link_nearest'
+    is_numbered = 'id_column' in options and not any(map(options.get, keys))
+    return None if is_numbered else dataset.ids
+
+
+def _warn_of_added_labels(
+    model: FittedModel, dataset: Dataset, match: Match
+) -> None:
+    train = dataset.masks.get('train_mask')
+    if not isinstance(train, Tensor) or train.shape != (dataset.num_rows,):
+        return
+    seen = model.nodes.known.clone()
+    seen[model.summary.held_out.nodes] = True
+    added = train.cpu().bool() & ~match.carry(seen)[: dataset.num_rows]
+    if added.any():
+        warnings.warn(
+            f'{int(added.sum()):,} nodes in data.train_mask had no label at '
+            f'the fit. On the fitted graph their labels are not used unless '
+            f'you pass known_mask=data.train_mask.',
+            stacklevel=5,
+        )
 
 
 def _without_unseen(known: Tensor, unseen: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """What will be fitted: the members, the candidates and their constants."""
 
 from bestow_pyg.stacking.plan.candidates import Candidate
-from bestow_pyg.stacking.plan.members import Member, Plan
+from bestow_pyg.stacking.plan.members import Member
+from bestow_pyg.stacking.plan.plan import Plan
 from bestow_pyg.stacking.plan.settings import FeatureSettings
 
 __all__ = ['Candidate', 'FeatureSettings', 'Member', 'Plan']

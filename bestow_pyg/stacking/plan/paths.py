@@ -1,5 +1,6 @@
 """What a stack reads along the relations of a typed or dated graph."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,12 +26,15 @@ class HalfLives:
         times: Each gives one whose weights halve after so much time.
         carried: In rows, for the history that each of its rows carries.
         shrinkage: How many rows of 0 are added to a mean of centred labels.
+        longest_pause: Between any two of the fitted rows. A table that is
+            silent for longer has stopped, and its histories stop ageing.
     """
 
     rows: tuple[float, ...]
     times: tuple[float, ...] = ()
     carried: float = 4.0
     shrinkage: float = 1.0
+    longest_pause: float = math.inf
 
 
 @storable('path_columns')
@@ -122,3 +126,8 @@ class PathPlan:
             for key in (step.relation, step.pair)
         )
         return list(dict.fromkeys(filter(None, keys)))
+
+
+def has_adjacency(paths: PathPlan | None) -> bool:
+    """Whether there is an untyped graph among the predicted rows."""
+    return paths is None or bool(paths.untyped)

@@ -29,20 +29,24 @@ def count_folds(preset: Preset) -> int:
 def adapted(
     learners: list[Learner], shape: Shape, layer: int
 ) -> list[Learner]:
-    """A layer of a preset's learners, for dated rows.
-
-    Histories drift, which favours a forest. Where labels are many, the trees
-    are quicker and come once, in the top layer, where the labels are inputs.
-    """
-    if shape.num_train <= SIZES.many_dated_labels:
-        has_forest = any(isinstance(each, ExtraTrees) for each in learners)
-        forest = layer > 1 and MLP() in learners and not has_forest
-        return learners + [_FOREST] * (
-            forest
-            and shape.num_train * shape.outputs <= SIZES.max_dated_forest_cells
-        )
-    if layer == 1 and len(learners) > 1:
-        learners = [
-            each for each in learners if not isinstance(each, LightGBM)
+    """Many labels get quicker trees. Few get a forest, as histories drift."""
+    if shape.num_train > SIZES.many_dated_labels:
+        return [
+            _BRISK_TREES if each == LightGBM() else each for each in learners
         ]
-    return [_BRISK_TREES if each == LightGBM() else each for each in learners]
+    has_forest = any(isinstance(each, ExtraTrees) for each in learners)
+    few = shape.num_train * shape.outputs <= SIZES.max_dated_forest_cells
+    return learners + [_FOREST] * (
+        few and layer > 1 and MLP() in learners and not has_forest
+    )
+
+
+def repays(learner: Learner, own_features: bool, shape: Shape) -> bool:
+    """Whether a first-layer member is worth its time.
+
+    The answer comes from the top layer, where the earlier labels are inputs.
+    """
+    if own_features:
+        return not isinstance(learner, MLP) or shape.has_vectors
+    many = shape.num_train > SIZES.many_dated_labels
+    return not (many and isinstance(learner, LightGBM))

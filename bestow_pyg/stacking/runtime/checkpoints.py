@@ -3,7 +3,7 @@
 import pickle
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import joblib
@@ -25,6 +25,7 @@ class Checkpoints:
 
     folder: Path | None
     time_limit: float
+    _disk_errors: list[OSError] = field(default_factory=list)
 
     def fetch(
         self, learner: Learner, lesson: TrainingSet, fit: Callable[[], AnyBag]
@@ -43,7 +44,14 @@ class Checkpoints:
         try:
             if not lesson.timer.cancelled.is_set():
                 save_folder(bag, path)
-        except (OSError, TypeError, pickle.PicklingError) as error:
+        except OSError as error:
+            if not self._disk_errors:
+                warnings.warn(
+                    f'No checkpoint is kept, but the fit goes on: {error}',
+                    stacklevel=2,
+                )
+            self._disk_errors.append(error)
+        except (TypeError, pickle.PicklingError) as error:
             warnings.warn(
                 f'No checkpoint of {learner.label()} is kept: {error}',
                 stacklevel=2,

@@ -1,15 +1,12 @@
 """Refusing a job that cannot fit, before it starts."""
 
-from pathlib import Path
-
-import psutil
 import torch
 
 from bestow_pyg.data.blocks import storage_dtype
 from bestow_pyg.data.problem import Shape
+from bestow_pyg.free_memory import free_host_bytes
 from bestow_pyg.stacking.plan import Plan
 
-_CGROUP_LIMIT = Path('/sys/fs/cgroup/memory.max')
 _GIB = 2**30
 _LARGE_FORMULAS = 3
 
@@ -43,11 +40,7 @@ def free_bytes(device: torch.device) -> int:
         cached = torch.cuda.memory_reserved(device)
         cached -= torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    free = psutil.virtual_memory().available
-    limit = _CGROUP_LIMIT.read_text().strip() if _CGROUP_LIMIT.exists() else ''
-    if limit.isdigit():
-        free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    return free
+    return free_host_bytes()
 
 
 def spare_bytes(plan: Plan, shape: Shape, device: torch.device) -> int:

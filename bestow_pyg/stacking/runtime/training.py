@@ -49,6 +49,7 @@ class BagTrainer:
         self._spare_bytes = spare_bytes(
             inputs.plan, inputs.shape, inputs.resources.device
         )
+        self._checkpoints = Checkpoints(inputs.resources.cache, deadline.limit)
         self._errors: list[Exception] = []
         self._too_slow: list[Learner] = []
         self._idle: Timer | None = None
@@ -153,7 +154,6 @@ class BagTrainer:
         pool = Pool(
             min(inputs.threads, 1 + self._spare_bytes // max(needed, 1))
         )
-        checkpoints = Checkpoints(inputs.resources.cache, self.deadline.limit)
         with self.reporter.bar(inputs.plan.title(member)) as report:
             lesson = TrainingSet(
                 replace(rows, index=nodes),
@@ -167,7 +167,7 @@ class BagTrainer:
             )
 
             def work() -> tuple[AnyBag, Tensor, float]:
-                bag = checkpoints.fetch(
+                bag = self._checkpoints.fetch(
                     learner, lesson, lambda: fit_bag(learner, lesson, pool)
                 )
                 predicting = Timer()

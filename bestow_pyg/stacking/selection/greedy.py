@@ -47,12 +47,16 @@ def select(
     seed: int,
     out_of_time: Callable[[], bool] = lambda: False,
     calibrates: bool = False,
+    num_scored: int | None = None,
 ) -> Selection:
     """Blends ``[J, n, C]`` answers for the best score against ``y``.
 
     The nodes are cut into parts, and weights are chosen without each part in
-    turn, which then scores them. The final weights are the mean.
+    turn, which then scores them. The final weights are the mean. Any nodes
+    after the first ``num_scored`` help to choose the weights, and no more.
     """
+    all_answers, all_y = answers, y
+    answers, y = answers[:, :num_scored], y[:num_scored]
 
     def finish(
         weights: np.ndarray, seen: np.ndarray | slice, calibrated: bool
@@ -73,8 +77,9 @@ def select(
     chosen = []
     parts = KFold(_NUM_PARTS, shuffle=True, random_state=seed)
     for choosing, scoring in parts.split(y):
+        rows = np.r_[choosing, len(y) : len(all_y)]
         chosen.append(
-            _weigh(answers[:, choosing], y[choosing], metric, out_of_time)
+            _weigh(all_answers[:, rows], all_y[rows], metric, out_of_time)
         )
         blend, _, row_weights[scoring] = finish(chosen[-1], choosing, in_parts)
         held_out[scoring] = blend[scoring]

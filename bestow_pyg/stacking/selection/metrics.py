@@ -23,6 +23,7 @@ _FOR_CLASSES = (
     'log_loss',
 )
 _LOSSES = ('rmse', 'mae', 'log_loss')
+_TRIAL_ROWS = 5_000
 _DEFAULTS = {
     'regression': 'rmse',
     'binary': 'roc_auc',
@@ -44,13 +45,22 @@ class Metric:
     function: Callable[[np.ndarray, np.ndarray], float] | None = None
 
     @classmethod
-    def of(cls, metric: Any, target: Target) -> 'Metric':
+    def of(
+        cls,
+        metric: Any,
+        target: Target,
+        labels: np.ndarray | None = None,
+        greater_is_better: bool | None = None,
+    ) -> 'Metric':
+        """A callable's direction, if not given, is found on ``labels``."""
         if isinstance(target, SeveralTargets):
-            return MeanMetric.over(metric, target)
+            return MeanMetric.over(metric, target, greater_is_better)
         if callable(metric):
             name = getattr(metric, '__name__', 'metric')
             unsigned = cls(target, name, function=metric)
-            return replace(unsigned, sign=_find_sign(unsigned))
+            if greater_is_better is None:
+                return replace(unsigned, sign=_find_sign(unsigned, labels))
+            return replace(unsigned, sign=1 if greater_is_better else -1)
         allowed: tuple[str, ...] = _FOR_VALUES
         if target.num_classes:
             allowed = _FOR_CLASSES
@@ -62,6 +72,11 @@ class Metric:
                 f'or a callable, but got {metric!r}.'
             )
         name = metric or _DEFAULTS[target.task]
+        if greater_is_better not in (None, name not in _LOSSES):
+            raise ValueError(
+                f'greater_is_better={greater_is_better} contradicts the '
+                f'metric {name!r}. Leave it out: it is for a callable.'
+            )
         return cls(target, name, -1 if name in _LOSSES else 1)
 
     @property
@@ -186,9 +201,14 @@ class MeanMetric(Metric):
     target: SeveralTargets
 
     @classmethod
-    def over(cls, metric: Any, target: SeveralTargets) -> 'MeanMetric':
+    def over(
+        cls,
+        metric: Any,
+        target: SeveralTargets,
+        greater_is_better: bool | None = None,
+    ) -> 'MeanMetric':
         if callable(metric):
-            single = Metric.of(metric, target.single)
+            single = Metric.of(metric, target.single, None, greater_is_better)
             return cls(target, single.name, single.sign, metric)
         allowed: tuple[str, ...] = _FOR_VALUES
         if target.num_classes:
@@ -287,20 +307,24 @@ def _share_ranked_right(truth: np.ndarray, probability: np.ndarray) -> float:
     return float(below + not_above) / (2 * pairs) if pairs else np.nan
 
 
-def _find_sign(metric: Metric) -> int:
+def _find_sign(metric: Metric, labels: np.ndarray | None) -> int:
     """Asks a callable whether it prefers right answers or wrong ones."""
-    y: np.ndarray
-    right: np.ndarray
-    wrong: np.ndarray
-    if width := metric.target.num_classes:
-        y = np.arange(width).repeat(2)
-        right = 0.9 * np.eye(width)[y] + 0.1 / width
-        wrong = np.roll(right, 1, axis=1)
+    width = metric.target.num_classes
+    if labels is None:
+        labels = np.arange(width).repeat(2) if width else np.arange(1.0, 11.0)
+    y = np.sort(labels)
+    y = y[np.linspace(0, len(y) - 1, min(len(y), _TRIAL_ROWS)).astype(int)]
+    if width:
+        y = np.r_[y, np.arange(width)]
+        right = 0.999 * np.eye(width)[y] + 0.001 / width
+        wrong = [np.roll(right, 1, axis=1)]
     else:
-        y = np.arange(1.0, 11.0)
-        right, wrong = y[:, None] + 0.01, y[::-1, None]
+        right = y[:, None].astype(np.float64)
+        far = 10 * (np.ptp(y) + np.abs(y + metric.target.offset).max())
+        wrong = [right[::-1], right + far]
     try:
-        return -1 if metric(y, right) < metric(y, wrong) else 1
+        with np.errstate(all='ignore'):
+            best, *others = (metric(y, answer) for answer in (right, *wrong))
     except (TypeError, ValueError) as error:
         raise ValueError(
             f'metric failed on a trial ({error}). It must take labels and '
@@ -308,3 +332,16 @@ def _find_sign(metric: Metric) -> int:
             f'are probabilities, so to score decisions pass, for example, '
             f'lambda y, p: score(y, p > 0.5), or p.argmax(1) for over two.'
         ) from error
+    signs = {
+        1 if best > other else -1
+        for other in others
+        if not (np.isnan(best - other) or np.isclose(best, other, 1e-6, 1e-12))
+    }
+    if len(signs) != 1:
+        raise ValueError(
+            f'metric gives {best:g} for right answers and '
+            f'{", ".join(f"{other:g}" for other in others)} for wrong ones, '
+            f'so it is unclear whether it is a score or a loss. Pass '
+            f'greater_is_better=True or False.'
+        )
+    return signs.pop()

@@ -25,6 +25,7 @@ from bestow_pyg.storable import storable
 EVERYTHING: Needs = frozenset({'graph', 'labels', 'positions'})
 
 _MAX_SIZING_NODES = 5000
+_FEW_CHOOSING_NODES = 400
 
 
 @storable('blend')
@@ -76,20 +77,31 @@ class EnsembleSelector:
 
     def __init__(self, problem: Problem, inputs: FitInputs) -> None:
         self._problem, self._inputs = problem, inputs
-        split = inputs.split
+        split, paths = inputs.split, inputs.plan.paths
         self._chooses = bool(split.choosing.any())
         kept = nodes_of(split.choosing if self._chooses else split.train)
         self._size = len(kept)
-        if self._chooses and not problem.link.gives_probabilities:
+        # A few nodes cannot choose among a typed graph's many candidates, so
+        # the training nodes' out-of-fold answers help. They score nothing.
+        few = self._chooses and self._size < _FEW_CHOOSING_NODES
+        self._pools = (
+            few and bool(paths and paths.bags) and split.num_folds > 1
+        )
+        if self._pools or (
+            self._chooses and not problem.link.gives_probabilities
+        ):
             sizing = nodes_of(split.fitting)
-            sizing = sizing[:: len(sizing) // _MAX_SIZING_NODES + 1]
+            most = (
+                3 * _FEW_CHOOSING_NODES if self._pools else _MAX_SIZING_NODES
+            )
+            sizing = sizing[:: len(sizing) // most + 1]
             kept = torch.cat([kept, sizing])
         self._kept = kept.to(problem.graph.device)
         self._labels = inputs.labels[kept].numpy()
         # Labels that are set aside now would change the answers later.
         self._keeps_all = (
             inputs.plan.large
-            and inputs.rows is None
+            and inputs.past is None
             and torch.equal(split.fitting, split.train)
         )
         self.nodes = problem.nodes if self._keeps_all else self._kept
@@ -127,7 +139,8 @@ class EnsembleSelector:
             eligible: tuple[Candidate, ...],
         ) -> tuple[Selection, AnyConformal | None]:
             answers = np.stack([self.answers[c] for c in eligible])
-            given = answers[:, : self._size], self._labels[: self._size]
+            rows = slice(None if self._pools else self._size)
+            given = answers[:, rows], self._labels[rows]
             selection = (
                 select(
                     *given,
@@ -135,6 +148,7 @@ class EnsembleSelector:
                     inputs.seed,
                     out_of_time,
                     preset.calibration,
+                    self._size,
                 )
                 if self._chooses
                 else fixed_blend(*given, inputs.metric)
@@ -179,7 +193,10 @@ class EnsembleSelector:
     def _size_intervals(
         self, answers: np.ndarray, selection: Selection
     ) -> AnyConformal | None:
-        if len(self._kept) == self._size:
+        if (
+            len(self._kept) == self._size
+            or self._problem.link.gives_probabilities
+        ):
             return None
         features = error_features(
             self._problem,
@@ -195,8 +212,8 @@ class EnsembleSelector:
             self._labels[: self._size], selection.held_out
         )
         degree = problem.graph.adjacency.rowptr.diff()[nodes]
-        if (rows := self._inputs.rows) is not None:
-            nodes = rows[nodes.cpu()]
+        if past := self._inputs.past:
+            nodes = past.rows[nodes.cpu()]
         return HeldOut(
             nodes.cpu().numpy(), y, prediction, degree.cpu().numpy()
         )

@@ -1,6 +1,6 @@
 """What one table holds beside its links: columns, a matrix and times."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,7 +37,10 @@ class Contents:
 
 
 def read_contents(
-    table: OpenTable, taken: Collection[str], saved: SavedTable | None
+    table: OpenTable,
+    tables: Mapping[str, OpenTable],
+    taken: Collection[str],
+    saved: SavedTable | None,
 ) -> Contents:
     """Reads all but the key and the columns that are ``taken``."""
     layout, parser = table.layout, table.parser
@@ -45,7 +48,7 @@ def read_contents(
     jobs = {*taken, *(layout.key or ()), *layout.drop}
     jobs |= {str(layout.time), str(layout.known_at)}
     if saved is None:
-        types = _choose_types(table, jobs)
+        types = _choose_types(table, tables, jobs)
         names = [n for n in table.columns if n in types]
         declared = {n: kind for n, kind in types.items() if kind}
     else:
@@ -104,7 +107,7 @@ def _read_times(table: OpenTable) -> tuple[Times | None, Times | None]:
 
 
 def _choose_types(
-    table: OpenTable, jobs: Collection[str]
+    table: OpenTable, tables: Mapping[str, OpenTable], jobs: Collection[str]
 ) -> dict[str, ColumnType | None]:
     """The columns to learn from; ``None`` leaves the type to the parser."""
     layout, notes = table.layout, table.parser.notes
@@ -115,7 +118,7 @@ def _choose_types(
         types[name] = layout.column_types.get(name)
         if name in layout.link_columns:
             types[name] = 'category'
-            if len(table.ids(name).values) > MOST_LINK_CATEGORIES:
+            if not _has_few_values(table, tables, name):
                 del types[name]
         elif types[name] is None:
             held = held_type(table.sheet.cells[name])
@@ -140,6 +143,21 @@ def _choose_types(
             f'and dropped columns have none.'
         )
     return types
+
+
+def _has_few_values(
+    table: OpenTable, tables: Mapping[str, OpenTable], name: str
+) -> bool:
+    """Of a foreign key. With time, no later row may decide it."""
+    if not table.layout.time:
+        return len(table.ids(name).values) <= MOST_LINK_CATEGORIES
+    links = table.layout.links or ()
+    return any(
+        len(parent := tables[link.parent]) <= MOST_LINK_CATEGORIES
+        and not parent.layout.time
+        for link in links
+        if link.columns == [name]
+    )
 
 
 def _is_repeated_id(table: OpenTable, name: str) -> bool:

@@ -37,6 +37,7 @@ def build_graph(found: Survey, request: Request, notes: Notes) -> HeteroData:
     contents = {
         name: read_contents(
             table,
+            tables,
             _other_jobs(table, found, name in relations),
             like.tables[name] if like else None,
         )

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
+from bestow_pyg.data.spellings import TRUTH_VALUES
 from bestow_pyg.tables.database.frames import as_pandas
 from bestow_pyg.tables.database.keys import (
     check_digits,
@@ -25,7 +26,6 @@ from bestow_pyg.tables.database.windows import summarise
 from bestow_pyg.tables.headers import find_column
 from bestow_pyg.tables.notes import Notes, count, listing, quote
 from bestow_pyg.tables.options import Options
-from bestow_pyg.tables.spellings import TRUTH_VALUES
 from bestow_pyg.tables.times import (
     Delay,
     Times,

@@ -371,3 +371,21 @@ def test_like_remembers_how_a_file_is_written(tmp_path):
     later = read_database(tmp_path, like=first.table_options)['a']
     assert later.table.to_dict('list') == {'city': ['Москва', 'Тверь']}
     assert later.time.tolist() == [day.timestamp() for day in NAIVE]
+
+
+def test_later_rows_do_not_decide_whether_a_link_is_a_category():
+    def types(num_rows, num_users):
+        rows = pd.DataFrame({'user': range(num_rows)}) % num_users
+        tables = {
+            'rows': Table(
+                rows.assign(at=rows.index, x=rows.index % 7),
+                key=(),
+                time='at',
+                links={'user': 'users'},
+            ),
+            'users': Table(pd.DataFrame({'id': range(num_users)}), key='id'),
+        }
+        return read_database(tables)['rows'].column_types
+
+    assert types(20, 300) == types(600, 300) == {'x': 'number'}
+    assert types(20, 200)['user'] == types(600, 200)['user'] == 'category'

@@ -80,7 +80,9 @@ def test_equal_to_brute_force(how, seed):
     np.testing.assert_array_equal(labels['label'], expected)
     assert (labels['known_at'] == labels['t'] + horizon).all()
     if seed == 0:
-        pd.testing.assert_frame_equal(labels[['a', 'b', 't']], at)
+        pd.testing.assert_frame_equal(
+            labels[['a', 'b', 't']].astype({'b': at['b'].dtype}), at
+        )
     else:
         first = events.groupby(['a', 'b']).t.min()
         times = set(at or labels['t'])

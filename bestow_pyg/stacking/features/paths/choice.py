@@ -26,16 +26,12 @@ from bestow_pyg.stacking.presets import Preset
 
 _MAX_SIGNAL_PATHS = 8
 _SIGNAL_COLUMNS = 256
+_LABEL_COLUMNS = 48
 _MAX_SCREENED_WORK = 2e9
 
 
-def column_budget(num_rows: int, num_train: int) -> int:
-    """Fewer columns where labels are few, and where rows are many."""
-    return int(np.clip(min(32 + num_train / 8, 1.2e7 / num_rows), 32, 128))
-
-
 def survey_paths(
-    graph: EncodedGraph, preset: Preset, directed: bool
+    graph: EncodedGraph, preset: Preset, directed: bool, with_bags: bool
 ) -> PathPlan:
     """The part of the plan that the structure decides, without a label."""
     typed = graph.typed
@@ -50,7 +46,12 @@ def survey_paths(
         search.find_steps(graph, directed), typed.predicted
     )
     paths = replace(paths, untyped=plan_untyped(graph, found))
-    if typed.is_hetero and preset.typed_paths and preset.smoothed_features:
+    if (
+        typed.is_hetero
+        and preset.typed_paths
+        and preset.smoothed_features
+        and with_bags
+    ):
         apart = [
             path
             for path in found[: search.MAX_PATHS]
@@ -172,7 +173,9 @@ def _with_histories(
     offered = list(
         candidates.label_candidates(returning, labels.values.shape[1])
     )
-    histories = _screened(problem, offered, rows, budget * 2 // 3, labels)
+    histories = _screened(
+        problem, offered, rows, max(budget * 2 // 3, _LABEL_COLUMNS), labels
+    )
     # Predictions take the best path of one hop, and the best of two.
     by_hops = {
         search.count_fan_outs(h.path): h for h in reversed(histories) if h.path

@@ -37,7 +37,11 @@ def fit_half_lives(
         return HalfLives((_NEVER,))
     size = np.median(np.bincount(holders)[holders])
     rows = np.geomspace(max(0.5, size / 20_000), np.clip(size / 6, 8, 1024), 3)
-    shortest = 2 * np.median(gaps[gaps > 0])
+    # Short gaps are the telling ones, unless all are a tiny part of the span.
+    shortest = max(np.quantile(gaps[gaps > 0], 0.1), np.ptp(times) / 10_000)
     longest = max(np.ptp(times) / 12, 4 * shortest)
     spans = np.geomspace(shortest, longest, 4)
-    return HalfLives(tuple(rows.tolist()), tuple(spans.tolist()))
+    pause = float(np.diff(np.sort(times)).max())
+    return HalfLives(
+        tuple(rows.tolist()), tuple(spans.tolist()), longest_pause=pause
+    )

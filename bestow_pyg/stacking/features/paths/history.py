@@ -93,6 +93,10 @@ def read_history(
     events, queries = find_events(
         graph, path, stream, queries, half_lives.carried
     )
+    if half_lives.longest_pause < np.inf:
+        queries = _stopped(
+            graph, path, events, queries, half_lives.longest_pause
+        )
     rates = np.zeros((len(half_lives.rows) + len(half_lives.times), 2))
     rates[: len(half_lives.rows), 0] = np.log(2) / np.array(half_lives.rows)
     rates[len(half_lives.rows) :, 1] = np.log(2) / np.array(half_lives.times)
@@ -161,12 +165,33 @@ def find_events(
 
 def by_holder_and_time(holders: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The order of ``np.lexsort``, which takes several times as long."""
-    by_time = np.argsort(times)
+    in_order = (times[1:] >= times[:-1]).all()
+    by_time = np.arange(len(times)) if in_order else np.argsort(times)
     keys = holders[by_time].astype(np.int64) * len(times) + np.arange(
         len(times)
     )
     keys.sort()
     return by_time[keys % max(len(times), 1)]
+
+
+def _stopped(
+    graph: EncodedGraph,
+    path: Path,
+    events: Events,
+    queries: Queries,
+    pause: float,
+) -> Queries:
+    """No query is more than ``pause`` after the latest event before it."""
+    times = events.times
+    if path and not path[0].pair:
+        # An event of a holder that does not exist yet is itself of the future.
+        holder_type = next(step.near for step in path if not step.joins)
+        times = np.maximum(
+            times, graph.typed.nodes[holder_type].times[events.holders]
+        )
+    times = np.append(-np.inf, np.sort(times))
+    latest = times[times.searchsorted(queries.times, 'right') - 1]
+    return Queries(queries.nodes, np.minimum(queries.times, latest + pause))
 
 
 def _follow(

@@ -12,9 +12,13 @@ from bestow_pyg.stacking.features.paths.columns import summarise
 from bestow_pyg.stacking.features.paths.history import Stream
 from bestow_pyg.stacking.plan.paths import PathColumns
 
-_MAX_ROWS = 12_000
-_SHORTLIST = 600
-_NUM_TREES = 48
+_MAX_ROWS = 16_000
+_SHORTLIST = 400
+_NUM_PERIODS = 24
+_REPEATING = 0.99
+_MAX_OWN_COLUMNS = 32
+_MAX_TARGET_PARTS = 4
+_NUM_ROUNDS = 60
 
 
 def screen(
@@ -26,8 +30,8 @@ def screen(
 ) -> list[PathColumns]:
     """The plans, most useful first, with at most ``budget`` columns in all.
 
-    No label decides unless more than that vary. Then extra trees on the
-    training ``rows`` rank them, after a shortlist by correlation.
+    No label decides unless more than that vary. Then a shortlist by
+    correlation is ranked by what each adds to the training ``rows``' own.
     """
     rows, plans = rows[:: len(rows) // _MAX_ROWS + 1], list(plans)
     y = standardised(
@@ -35,6 +39,8 @@ def screen(
             problem.link.targets(problem.labels[rows])
         ).cpu()
     )
+    if problem.graph.encoded.typed.is_timed and labels is None:
+        y = standardised(_without_drift(y))
     found, merits, values = [], [], []
     for number, plan in enumerate(plans):
         summaries = summarise(problem.graph, plan, labels, rows)
@@ -47,8 +53,17 @@ def screen(
     order = list(range(len(found)))
     if len(found) > budget:
         shortlist = _shortlist(merits)
-        x = torch.stack([values[place] for place in shortlist], dim=1)
-        order = [shortlist[place] for place in _by_importance(x, y)[:budget]]
+        x = standardised(torch.stack([values[p] for p in shortlist], dim=1))
+        distinct = _without_repeats(x)
+        own = [
+            b.take(torch.from_numpy(rows)).cpu()
+            for b in problem.features
+            if b.is_dense
+        ]
+        own = [standardised(x[:, :_MAX_OWN_COLUMNS]) for x in own]
+        gains = _gains(torch.cat([x[:, distinct], *own], dim=1), y)
+        best = np.argsort(-gains[: len(distinct)], kind='stable')[:budget]
+        order = [shortlist[distinct[place]] for place in best]
     kept: dict[int, list[int]] = {}
     for place in order:
         kept.setdefault(found[place][0], []).append(place)
@@ -71,6 +86,15 @@ def squared_correlation(x: Tensor, y: Tensor) -> Tensor:
     return (standardised(x).T @ y).square().sum(1)
 
 
+def _without_drift(y: Tensor) -> Tensor:
+    """Targets in order of time, less the mean of their period.
+
+    Otherwise columns would be chosen for telling the periods apart.
+    """
+    periods = y.tensor_split(max(min(_NUM_PERIODS, len(y) // 50), 1))
+    return torch.cat([period - period.mean(0) for period in periods])
+
+
 def _varies(column: Tensor) -> bool:
     column = column.nan_to_num(-torch.inf)
     return bool((column != column[0]).any())
@@ -87,16 +111,41 @@ def _shortlist(merits: list[Tensor]) -> list[int]:
     return sorted(order[:_SHORTLIST].tolist())
 
 
-def _by_importance(x: Tensor, y: Tensor) -> np.ndarray:
-    from sklearn.ensemble import ExtraTreesRegressor
+def _without_repeats(x: Tensor) -> list[int]:
+    """The standardised columns that do not repeat an earlier one."""
+    repeats = ((x.T @ x).abs() > _REPEATING).numpy()
+    kept: list[int] = []
+    for column in range(len(repeats)):
+        if not repeats[column, kept].any():
+            kept.append(column)
+    return kept
 
-    forest = ExtraTreesRegressor(
-        _NUM_TREES,
-        min_samples_leaf=max(len(x) // 400, 3),
-        max_features='sqrt',
-        random_state=0,
-        n_jobs=1,
-    )
-    x = standardised(x).mul_(len(x) ** 0.5).clamp_(-3, 3)
-    forest.fit(x.numpy(), (y * len(y) ** 0.5).squeeze(1).numpy())
-    return np.argsort(-forest.feature_importances_, kind='stable')
+
+def _gains(x: Tensor, y: Tensor) -> np.ndarray:
+    """What each column gains boosted trees, on the targets' leading parts."""
+    import lightgbm
+
+    left, sizes, _ = torch.linalg.svd(y, full_matrices=False)
+    parts = (left * sizes).T[:_MAX_TARGET_PARTS].numpy() * len(y) ** 0.5
+    settings = {
+        'learning_rate': 0.1,
+        'num_leaves': 12,
+        'min_data_in_leaf': max(len(x) // 200, 3),
+        'feature_fraction_bynode': 0.15,
+        'extra_trees': True,
+        'max_bin': 15,
+        'deterministic': True,
+        'force_col_wise': True,
+        'num_threads': 1,
+        'verbosity': -1,
+    }
+    dataset = lightgbm.Dataset(
+        x.numpy(), parts[0], params=settings
+    ).construct()
+    gains = np.zeros(x.shape[1])
+    for part in parts:
+        booster = lightgbm.train(
+            settings, dataset.set_label(part), _NUM_ROUNDS
+        )
+        gains += booster.feature_importance('gain')
+    return gains

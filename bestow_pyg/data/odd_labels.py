@@ -1,9 +1,11 @@
 """Labels that may be marks for "no label", or slips of the hand."""
 
 import re
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 _WORDS = re.compile(
     r'unk(nown)?|un(label+ed|classified|assigned|defined|specified|rated)'
@@ -15,6 +17,35 @@ _NINES = re.compile(r'-9+|9{2,}|-100|255')
 # In fewer rows than this, any gap between values may be chance.
 _ENOUGH_ROWS = 20
 _OUTLIER_RATIO = 4
+
+
+def warn_of_odd_labels(
+    labels: pd.Series, are_classes: bool, ids: Sequence[object] | None
+) -> None:
+    """For ``labels``, by node, that no reader has checked."""
+    if are_classes:
+        names = [str(label).removesuffix('.0') for label in labels.unique()]
+        marks, rows = marks_among_classes(names), labels.index[:0]
+    else:
+        values = pd.to_numeric(labels).to_numpy(float)
+        marks = marks_among_values(values)
+        rows = labels.index[find_outliers(values)]
+    if marks:
+        warnings.warn(
+            f'data.y holds {marks[0]!r} inside train_mask or val_mask. It is '
+            f'learned as a label, but looks like a mark for "no label". If it '
+            f'is one, leave those nodes out of the masks.',
+            stacklevel=4,
+        )
+    elif len(rows):
+        nodes = [int(row) if ids is None else ids[row] for row in rows[:5]]
+        warnings.warn(
+            f'The label of node {", ".join(map(repr, nodes))} '
+            f'({labels[rows[0]]}) is far from all the others, and would bend '
+            f'the fit. Mend it, or leave it out of train_mask; if it is '
+            f"right, consider metric='mae'.",
+            stacklevel=4,
+        )
 
 
 def marks_among_classes(names: Sequence[str]) -> list[str]:

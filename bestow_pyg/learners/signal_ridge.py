@@ -1,0 +1,57 @@
+"""A linear stacker that leaves the features aside."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from torch import Tensor
+
+from bestow_pyg.data.problem import Rows, Shape
+from bestow_pyg.learners.base import Learner, Model, TrainingSet
+from bestow_pyg.learners.linear import Linear
+from bestow_pyg.storable import storable
+
+
+@storable('learner.signal_ridge')
+@dataclass(frozen=True)
+class SignalRidge(Learner):
+    """A linear stacker on predictions alone, or on those and the labels.
+
+    With few labels, hundreds of features would drown these columns.
+    """
+
+    labels: bool = False
+
+    name: ClassVar = 'signal_ridge'
+    scope: ClassVar = 'bag'
+    general: ClassVar = False
+
+    def label(self) -> str:
+        return 'linear on predictions' + ' and labels' * self.labels
+
+    def shares_targets(self, has_gaps: bool) -> bool:
+        return True
+
+    def fit(self, lesson: TrainingSet) -> 'SignalRidgeModel':
+        rows = self.inputs(lesson.rows)
+        return SignalRidgeModel(self, Linear().fit(replace(lesson, rows=rows)))
+
+    def inputs(self, rows: Rows) -> Rows:
+        blocks = [
+            block
+            for block in rows.blocks
+            if block.is_prediction or (self.labels and 'labels' in block.needs)
+        ]
+        return replace(rows, blocks=blocks)
+
+    def seconds(self, shape: Shape) -> float:
+        return Linear().seconds(shape) / 4
+
+
+@storable('model.signal_ridge')
+@dataclass(frozen=True, eq=False)
+class SignalRidgeModel:
+    settings: SignalRidge
+    model: Model
+
+    def predict(self, rows: Rows) -> Tensor:
+        return self.model.predict(self.settings.inputs(rows))

@@ -1,0 +1,41 @@
+"""What a preset gains on a typed graph. Every rule reads its shape."""
+
+import numpy as np
+
+from bestow_pyg.data.problem import Shape
+from bestow_pyg.data.sizes import SIZES
+from bestow_pyg.data.steps import name_steps
+from bestow_pyg.learners import Learner
+from bestow_pyg.learners.bag_ridge import BagRidge, ExactBagRidge
+from bestow_pyg.learners.signal_ridge import SignalRidge
+from bestow_pyg.stacking.plan.paths import PathPlan
+from bestow_pyg.stacking.presets import Preset
+
+
+def column_budget(num_rows: int, num_train: int) -> int:
+    """Fewer columns where labels are few, and where rows are many."""
+    return int(np.clip(min(32 + num_train / 8, 1.2e7 / num_rows), 32, 128))
+
+
+def affords_bags(num_train: int, outputs: int) -> bool:
+    return num_train * outputs <= SIZES.max_bagged_cells
+
+
+def on_bags(paths: PathPlan, shape: Shape) -> list[Learner]:
+    """A ridge model on all bags, and one on each."""
+    few = shape.num_train <= SIZES.max_exact_bag_labels
+    ridge = ExactBagRidge if few else BagRidge
+    each: list[Learner] = [
+        ridge(
+            bag.key(number),
+            f'{bag.block or "the ids"} of {" > ".join(name_steps(bag.path))}',
+        )
+        for number, bag in enumerate(paths.bags)
+    ]
+    return [ridge(), *each] if each else []
+
+
+def stackers(paths: PathPlan | None, preset: Preset) -> list[Learner]:
+    if not (paths and paths.bags and 0 in preset.keep_steps):
+        return []
+    return [SignalRidge(), SignalRidge(labels=True)]

@@ -1,0 +1,176 @@
+"""The members of a stack, its closed forms, and the size of their work."""
+
+from dataclasses import dataclass, replace
+
+from bestow_pyg.data.blocks import Block
+from bestow_pyg.data.problem import Shape
+from bestow_pyg.data.steps import name_steps
+from bestow_pyg.learners.base import Resources
+from bestow_pyg.stacking.plan import size_rules, time_rules
+from bestow_pyg.stacking.plan.candidates import CLOSED_FORM_LABELS, Candidate
+from bestow_pyg.stacking.plan.members import Member, list_members
+from bestow_pyg.stacking.plan.paths import PathPlan, has_adjacency
+from bestow_pyg.stacking.plan.settings import FeatureSettings
+from bestow_pyg.stacking.presets import Preset
+from bestow_pyg.storable import storable
+
+_SMOOTHING_LAMS = (0.5, 0.8, 0.95)
+
+
+@storable('plan')
+@dataclass(frozen=True)
+class Plan:
+    """The members of a stack, and all that shapes their inputs.
+
+    Attributes:
+        preset: Without its learners, which are in ``members``.
+        large: Whether only the strongest few signals are worth their memory.
+        paths: What is read along the relations of a typed or dated graph.
+    """
+
+    preset: Preset
+    members: tuple[Member, ...]
+    large: bool
+    settings: FeatureSettings
+    paths: PathPlan | None = None
+
+    @classmethod
+    def make(
+        cls,
+        preset: Preset,
+        shape: Shape,
+        chosen: bool,
+        paths: PathPlan | None = None,
+    ) -> 'Plan':
+        """Learners that the user has ``chosen`` are taken as they are."""
+        if shape.timed:
+            preset = time_rules.for_time(preset)
+        members = list_members(preset, shape, chosen, paths)
+        affinity = preset.affinity_signals and size_rules.affords_affinity(
+            shape
+        )
+        return cls(
+            replace(
+                preset,
+                learners=(),
+                added_learners=(),
+                affinity_signals=affinity,
+            ),
+            members,
+            size_rules.is_large(shape),
+            size_rules.feature_settings(shape),
+            paths,
+        )
+
+    @property
+    def uses_embedding(self) -> bool:
+        stacked = self.preset.num_layers > 1
+        structural = self.preset.structural_columns and self.uses_adjacency
+        return structural and stacked and not self.large
+
+    @property
+    def uses_adjacency(self) -> bool:
+        """Whether there is an untyped graph among the predicted rows."""
+        return has_adjacency(self.paths)
+
+    def closed_forms(self) -> list[Candidate]:
+        """The formulas over the first layer that the selection is offered."""
+        if not self.preset.closed_form_candidates:
+            return []
+        along = [
+            Candidate(kind, (number,))
+            for kind in ('labels_along', 'smoothed_along')
+            for number in range(len(self.paths.signals) if self.paths else 0)
+        ]
+        if not self.uses_adjacency:
+            return [Candidate('mean'), *along]
+        lams: tuple[float, ...]
+        lams, steps = _SMOOTHING_LAMS, self.settings.signal_steps
+        forms = []
+        if self.large:
+            lams, steps = (self.settings.correcting_lam,), steps[-1:]
+        else:
+            forms.append(Candidate('mean'))
+            forms += [Candidate('smoothed', (lam,)) for lam in lams]
+        forms += [Candidate('correct_and_smooth', (lam,)) for lam in lams]
+        return (
+            forms
+            + along
+            + [
+                Candidate(kind, (count,))
+                for kind in ('nearby_labels', 'nearby_errors')
+                for count in steps
+            ]
+        )
+
+    def label(self, candidate: Candidate) -> str:
+        """Its name on the leaderboard. Namesakes in a layer are numbered."""
+        if candidate.kind != 'learner':
+            template = CLOSED_FORM_LABELS[candidate.kind]
+            if self.paths and candidate.kind.endswith('_along'):
+                path = self.paths.signals[candidate.parameters[0]]
+                return template.format(' > '.join(name_steps(path)))
+            return template.format(*candidate.parameters)
+        names = [
+            member.learner.label()
+            + ' + neighbourhood'
+            * (
+                member.layer == 1
+                and member.learner.general
+                and not member.own_features
+            )
+            for member in self.layer(candidate.layer)
+            if member.number <= candidate.parameters[0]
+        ]
+        count = names.count(names[-1])
+        return names[-1] if count == 1 else f'{names[-1]} #{count}'
+
+    def title(self, member: Member) -> str:
+        """How notes and progress bars name a member."""
+        return f'{self.label(member.candidate())} (layer {member.layer})'
+
+    def with_learned_blocks(
+        self, blocks: list[Block], resources: Resources
+    ) -> list[Block]:
+        """Adds the features that learners bring, such as a text embedding."""
+        added = {
+            block.name: block
+            for member in self.members
+            for block in member.learner.features(blocks, resources)
+        }
+        return blocks + list(added.values())
+
+    def work(self, outputs: int, num_copies: int) -> int:
+        """Roughly the propagation to come, in steps times columns."""
+        if self.preset.fold_consistent:
+            return 50 * outputs * num_copies
+        return len(self.members) * self.preset.keep_steps[-1] * outputs
+
+    def layer(self, number: int) -> list[Member]:
+        return [member for member in self.members if member.layer == number]
+
+    def input_shape(self, member: Member, shape: Shape) -> Shape:
+        """``shape`` with roughly the width that ``member`` will see."""
+        width = shape.width
+        if self.preset.neighbourhood_columns and not member.own_features:
+            summaries = 5 * width if width <= 32 else 2 * min(width, 100)
+            width += summaries * (1 + shape.directed) * self.uses_adjacency
+            width += shape.path_width
+        if member.layer > 1:
+            width += self.signal_width(shape)
+        return replace(shape, width=max(width, 1))
+
+    def signal_width(self, shape: Shape) -> int:
+        """The columns that the layers hand to the top one."""
+        preset = self.preset
+        below = sum(m.layer < preset.num_layers for m in self.members)
+        steps = len(preset.keep_steps)
+        signals = preset.label_signals + preset.residual_signals
+        travelled = steps if preset.fold_consistent else below * (steps - 1)
+        travelled += signals * len(self.settings.signal_steps)
+        blocks = below + travelled * (1 + shape.directed)
+        blocks += 3 * signals * preset.affinity_signals
+        if not self.uses_adjacency:
+            blocks = below
+        outputs = min(shape.outputs, self.settings.max_signal_width)
+        return blocks * outputs + shape.path_width

@@ -1,0 +1,44 @@
+"""Measuring the sizes that a plan may depend on."""
+
+from bestow_pyg.data.dataset import Dataset
+from bestow_pyg.data.problem import Shape
+from bestow_pyg.data.split import Split
+from bestow_pyg.data.target import Target
+from bestow_pyg.data.tfidf import MAX_COMPONENTS
+from bestow_pyg.stacking.plan.path_rules import column_budget
+from bestow_pyg.stacking.plan.paths import PathPlan
+
+
+def measure(
+    dataset: Dataset,
+    target: Target,
+    split: Split,
+    directed: bool,
+    paths: PathPlan | None,
+) -> Shape:
+    features, num_train = dataset.features, int(split.fitting.sum())
+    types = list(features.column_types().values())
+    has_text = features.text is not None or 'text' in types
+    has_sparse = features.x_is_sparse()
+    x_width = 0 if features.x is None else features.x.shape[1]
+    width = MAX_COMPONENTS if has_sparse else x_width
+    width += len(types) + MAX_COMPONENTS * has_text
+    path_width = 0
+    if paths:
+        width += len(paths.calendar)
+        path_width = column_budget(features.num_nodes, num_train)
+    return Shape(
+        features.num_nodes,
+        dataset.edges.num_entries,
+        num_train,
+        width,
+        target.num_classes,
+        split.held_out.shape[1],
+        has_text,
+        has_sparse,
+        has_vectors=has_text or x_width > MAX_COMPONENTS,
+        directed=directed and not (paths and paths.node_type),
+        num_targets=target.num_targets,
+        path_width=path_width,
+        timed=dataset.is_timed,
+    )
