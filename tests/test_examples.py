@@ -8,8 +8,10 @@ import socket
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import torch
 
 from benchmarks import ogb_files
@@ -31,11 +33,38 @@ RUNS = {
     'ogbn.py ogbn-arxiv --preset fast': WITH_THE_GRAPH,
     'ogbn.py ogbn-products --preset fast': WITH_THE_GRAPH,
     'reddit.py --preset fast': WITH_THE_GRAPH,
+    'hetero_data.py --preset fast': WITH_THE_GRAPH,
+    'database.py --customers 120 --preset fast': WITH_THE_GRAPH,
     'text.py texts topic --preset fast': WITH_THE_GRAPH,
     # Predicting the mean has an RMSE of 2.6 here, and of 110 in the town.
     'paper_folders.py bgnn --preset fast': (0.2, 1.0),
     'from_tables.py town price': (10.0, 55.0),
 }
+
+
+def write_imdb(data, raw):
+    """A movie's director and actors mostly keep to its genre."""
+    raw.mkdir(parents=True)
+    rng, size, genres = (
+        np.random.default_rng(0),
+        data.num_nodes,
+        data.y.numpy(),
+    )
+    links = []
+    for count in 1, 3:
+        people = 3 * rng.integers(0, 10, (size, count)) + genres[:, None]
+        links.append(scipy.sparse.csr_array(np.eye(30)[people].max(1)))
+    blocks = [[None, *links], *([link.T, None, None] for link in links)]
+    scipy.sparse.save_npz(raw / 'adjM.npz', scipy.sparse.bmat(blocks, 'csr'))
+    for number, x in enumerate([data.x.numpy(), *[np.eye(30, 4)] * 2]):
+        path = raw / f'features_{number}.npz'
+        scipy.sparse.save_npz(path, scipy.sparse.csr_array(x))
+    np.save(raw / 'labels.npy', genres)
+    parts = {
+        f'{part}_idx': np.flatnonzero(data[f'{part}_mask'].numpy())
+        for part in ('train', 'val', 'test')
+    }
+    np.savez(raw / 'train_val_test_idx.npz', **parts)
 
 
 @pytest.fixture(scope='module')
@@ -46,6 +75,7 @@ def downloads(tmp_path_factory):
     words.x = torch.cat([words.x - 1, 1 - words.x], dim=1).relu().repeat(1, 8)
     miniatures.write_planetoid(words, folder / 'dataset', 120, 100)
     small = toys.graph('multiclass')
+    write_imdb(small, folder / 'dataset/IMDB/raw')
     miniatures.write_reddit(small, folder / 'dataset')
     for name in miniatures.OGB_SPLITS:
         miniatures.write_ogb(small, folder / 'dataset', name)

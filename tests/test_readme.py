@@ -3,13 +3,18 @@ from pathlib import Path
 
 import torch
 
+from tests import miniatures
+
 README = Path(__file__).parents[1] / 'README.md'
 
 
-def test_the_code_runs():
+def test_the_code_runs(monkeypatch):
+    miniatures.shrink_presets(monkeypatch)
     names = {}
     for code in re.findall(r'```python\n(.*?)```', README.read_text(), re.S):
         exec(code, names)
+    assert names['forecast'].score_source_ == 'the latest period'
+    assert names['forecast'].score_ > 0.85
     model, data = names['model'], names['data']
     assert model.score_ < 0.7 * model.score_without_graph_
     assert len(names['predictions']) == data.num_nodes

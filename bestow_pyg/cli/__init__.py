@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 
+from bestow_pyg.cli.addresses import mask_urls
 from bestow_pyg.cli.commands import app
 
 _BAD_INPUT = (ValueError, TypeError, ImportError, MemoryError, OSError)
@@ -10,8 +11,9 @@ _BAD_INPUT = (ValueError, TypeError, ImportError, MemoryError, OSError)
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Runs a command, and exits. Bad input gets one message and status 1."""
+    arguments, urls = mask_urls(sys.argv[1:] if argv is None else argv)
     try:
-        app(argv, prog_name='bestow')
+        app(arguments, prog_name='bestow', obj=urls)
     except _BAD_INPUT as error:
         message = str(error) or type(error).__name__
         if isinstance(error, OSError) and error.filename:

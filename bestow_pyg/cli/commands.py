@@ -1,14 +1,16 @@
 """The commands. Each imports its work late, so that help is instant."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from bestow_pyg.cli import flags
+from bestow_pyg.cli.addresses import unmask
 
 app = typer.Typer(
-    help='Predict a column of a table, with help from links between its rows.',
+    help='Predict a column of a table, with help from the rows it links to.',
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -18,42 +20,96 @@ app = typer.Typer(
 )
 
 
+class Demo(StrEnum):
+    TOWN = 'town'
+    SHOP = 'shop'
+
+
 @app.command()
 def demo(
+    name: Annotated[Demo, typer.Argument(help='Which demo.')] = Demo.TOWN,
     out: Annotated[
         Path | None,
         typer.Option(
-            metavar='FOLDER', help='Also write the tables, model and report.'
+            metavar='FOLDER',
+            help='Write the tables, model and report. Default for the shop: '
+            'shop.',
         ),
     ] = None,
     homes: Annotated[
         int, typer.Option(min=100, help='The size of the town.')
     ] = 3_000,
+    customers: Annotated[
+        int, typer.Option(min=50, help='The size of the shop.')
+    ] = 600,
     overwrite: flags.Overwrite = False,
 ) -> None:
-    """Price a generated town, without and with its graph."""
-    from bestow_pyg.cli.demonstration import run_demo
+    """Price a generated town, or predict who leaves a generated shop."""
+    if name == Demo.SHOP:
+        from bestow_pyg.cli.shop_demo import run_shop_demo
 
-    run_demo(homes, out, overwrite)
+        run_shop_demo(customers, out or Path('shop'), overwrite)
+    else:
+        from bestow_pyg.cli.demonstration import run_demo
+
+        run_demo(homes, out, overwrite)
+
+
+@app.command()
+def schema(
+    context: typer.Context,
+    source: Annotated[
+        str,
+        typer.Argument(
+            help='A folder, a workbook, a SQLite file or a SQLAlchemy URL.'
+        ),
+    ],
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    separator: flags.Separator = None,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Print the keys, links and times of several tables, as a file to edit."""
+    from bestow_pyg.cli.terminal import plain_warnings
+    from bestow_pyg.tables import describe_schema
+
+    with plain_warnings(has_notes=False):
+        text = describe_schema(
+            unmask(context, source),
+            decimal=decimal,
+            date_order=date_order,
+            separator=flags.parse_separator(separator),
+            encoding=encoding,
+        )
+    # As bytes, since TOML is UTF-8 whatever the terminal's encoding.
+    typer.echo(text.encode(), nl=False)
 
 
 @app.command()
 def fit(
+    context: typer.Context,
     nodes: flags.Nodes,
     edges: flags.Edges = None,
     *,
     target: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option(
             metavar='NAME',
             help='The column to predict where it is empty. Repeatable.',
         ),
-    ],
+    ] = None,
     out: Annotated[
         Path, typer.Option(metavar='FOLDER', help='Where to write the run.')
     ] = Path('run'),
     overwrite: flags.Overwrite = False,
     quiet: flags.Quiet = False,
+    table: flags.Table = None,
+    schema: flags.Schema = None,
+    events: flags.Events = None,
+    by: flags.By = None,
+    horizon: flags.Horizon = None,
+    how: flags.How = None,
+    value: flags.Value = None,
     id_column: flags.IdColumn = None,
     drop: flags.Drop = None,
     column_types: flags.ColumnTypes = None,
@@ -72,6 +128,8 @@ def fit(
     edge_time: flags.EdgeTime = None,
     known_at: flags.KnownAt = None,
     known_later: flags.KnownLater = None,
+    use_time: flags.UseTime = True,
+    backtest: flags.Backtest = None,
     decimal: flags.Decimal = None,
     date_order: flags.DateOrder = None,
     separator: flags.Separator = None,
@@ -98,8 +156,17 @@ def fit(
     """Fit a model; write it, its predictions and a report."""
     from bestow_pyg.cli.outputs import check_run_folder
 
+    others = {
+        '--target': target,
+        '--table': table,
+        '--split': split,
+        # Without time, each label would be among its own row's features.
+        '--no-use-time': not use_time,
+        '--preset paper': preset == 'paper',
+    }
+    asked = flags.parse_question(events, by, horizon, how, value, others)
     table_options = {
-        'nodes': nodes,
+        'nodes': unmask(context, nodes),
         'edges': edges,
         'target': target,
         'task': task,
@@ -136,6 +203,7 @@ def fit(
         'lam': lam,
         'keep_steps': flags.parse_steps(keep_steps),
         'directed': directed,
+        'use_time': use_time,
         'time_limit': time_limit,
         'device': device,
         'n_jobs': n_jobs,
@@ -143,17 +211,22 @@ def fit(
         'random_state': random_state,
         'verbose': not quiet,
     }
-    check_run_folder(out, overwrite)
+    check_run_folder(out, overwrite, source=nodes)
 
-    from bestow_pyg.cli.runs import run_fit
+    from bestow_pyg.cli import runs, sources
+    from bestow_pyg.cli.events import Question
+    from bestow_pyg.cli.terminal import plain_warnings
 
-    run_fit(
-        table_options, model_options, out, text_model, scheduler, importance
-    )
+    question = Question(**asked) if asked else None
+    extras = runs.Extras(importance, backtest)
+    with plain_warnings():
+        read = sources.read_for_fit(table_options, table, schema, question)
+        runs.run_fit(read, model_options, out, text_model, scheduler, extras)
 
 
 @app.command()
 def predict(
+    context: typer.Context,
     run: Annotated[
         Path, typer.Argument(help='The folder that bestow fit wrote.')
     ],
@@ -185,7 +258,7 @@ def predict(
     from bestow_pyg.cli.runs import run_predict
 
     table_options = {
-        'nodes': nodes,
+        'nodes': unmask(context, nodes),
         'edges': edges,
         'id_column': id_column,
         'splits': splits,

@@ -13,6 +13,7 @@ from torch_geometric.data import Data
 
 from bestow_pyg.cli import outputs, runs, terminal
 from bestow_pyg.cli.scores import Scores
+from bestow_pyg.cli.sources import Input
 from bestow_pyg.datasets import generate_town
 from bestow_pyg.stacking.ensemble import StackedEnsemble
 from bestow_pyg.tables import read_tables
@@ -45,7 +46,7 @@ def run_demo(num_homes: int, out: Path | None, overwrite: bool) -> None:
     alone.edge_index = data.edge_index[:, :0]
     without_graph = _fit(alone, 'without').evaluate(alone, data.test_mask)
     model = _fit(data, 'with')
-    scores = Scores.of(model, data)
+    scores = Scores.of(model, read := Input(data))
     assert scores.test is not None
     guess = homes['price'][hidden] - homes['price'][~hidden].mean()
     _show_errors(
@@ -70,12 +71,13 @@ def run_demo(num_homes: int, out: Path | None, overwrite: bool) -> None:
         show('See its tables and report:  bestow demo --out demo/')
         show('Try your own:  bestow fit nodes.csv edges.csv --target NAME')
         return
-    runs.save_run(model, out)
+    runs.save_run(model, read, out)
     homes['price'] = homes['price'].mask(hidden)
     for name, table in zip(_TABLES, (homes, neighbours), strict=True):
         outputs.write_file(out / name, table.to_csv(index=False).encode())
         show(f'Wrote {out / name}', soft_wrap=True)
-    runs.save_report(model, data, scores, out, importance=True)
+    runs.save_report(model, read, scores, out, runs.Extras())
+    runs.show_files(out)
 
 
 def _fit(data: Data, word: str) -> StackedEnsemble:

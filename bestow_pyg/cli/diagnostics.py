@@ -4,14 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.metrics import confusion_matrix
-from torch_geometric.data import Data
-
-from bestow_pyg.stacking.ensemble import StackedEnsemble
 
 MAX_SHOWN_CLASSES = 12
-MAX_MEASURED_COLUMNS = 20
 
 
 @dataclass(frozen=True)
@@ -86,45 +81,3 @@ def error_by_degree(
         rows=('loss', 'size'),
     )
     return bands if is_class else bands.assign(error=np.sqrt(bands['error']))
-
-
-def importance(model: StackedEnsemble, data: Data) -> pd.DataFrame:
-    """Permutation importance, on the test rows if there are any."""
-    mask = getattr(data, 'test_mask', None)
-    if mask is None:
-        mask = torch.zeros(data.num_nodes, dtype=torch.bool)
-        mask[model.held_out_.nodes] = True
-    columns = likeliest_columns(data)
-    repeats = 3 if len(columns) <= 10 and data.num_nodes <= 5_000 else 1
-    return model.feature_importance(
-        data, mask, num_repeats=repeats, columns=columns
-    )
-
-
-def likeliest_columns(data: Data) -> list[str]:
-    """The columns worth a rerun of the stack each: on a wide table, the text
-    columns and those that say most about the target by themselves.
-    """
-    if data.table.shape[1] <= MAX_MEASURED_COLUMNS:
-        return list(data.table)
-    from sklearn.metrics import normalized_mutual_info_score
-
-    train = data.train_mask.numpy()
-    targets = data.y.numpy()[train].reshape(train.sum(), -1).T
-    ys = [_bands(pd.Series(y)) for y in targets[:MAX_MEASURED_COLUMNS]]
-    strength = {
-        name: 2
-        if data.column_types[name] == 'text'
-        else max(
-            normalized_mutual_info_score(y, _bands(column[train])) for y in ys
-        )
-        for name, column in data.table.items()
-    }
-    ranked = sorted(strength, key=strength.__getitem__, reverse=True)
-    return ranked[:MAX_MEASURED_COLUMNS]
-
-
-def _bands(column: pd.Series) -> np.ndarray:
-    if column.dtype.kind in 'fM':
-        column = column.rank(pct=True) // 0.1
-    return pd.factorize(column)[0]

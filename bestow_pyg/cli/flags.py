@@ -5,6 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+_COUNTING = 'any', 'none', 'count'
+_SUMMARISING = 'sum', 'mean', 'min', 'max'
+
 
 def _flag(metavar: str | None, text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, show_default=False)
@@ -14,7 +17,9 @@ Nodes = Annotated[
     str,
     typer.Argument(
         help='A row for each node: CSV, TSV, Parquet or Excel. Or a whole '
-        'graph: GraphML, GML, GEXF or Pajek.'
+        'graph: GraphML, GML, GEXF or Pajek. Or several tables: a folder, a '
+        'workbook, a SQLite file or a SQLAlchemy URL.',
+        metavar='SOURCE',
     ),
 ]
 Edges = Annotated[
@@ -30,6 +35,28 @@ Overwrite = Annotated[
 Quiet = Annotated[
     bool, typer.Option('--quiet', help='Print no notes or progress.')
 ]
+
+Table = Annotated[
+    str | None, _flag('NAME', 'Of several tables, the one to predict.')
+]
+Schema = Annotated[
+    Path | None, _flag('FILE', 'Keys, links and times: see bestow schema.')
+]
+
+Events = Annotated[
+    str | None, _flag('TABLE', "Make the target from this table's next rows.")
+]
+By = Annotated[
+    list[str] | None, _flag('NAME,...', 'Its column of whose event it is.')
+]
+Horizon = Annotated[
+    str | None, _flag('LENGTH', 'How far ahead to look, such as 30D.')
+]
+How = Annotated[
+    str | None,
+    _flag('NAME', 'any (the default), none, count, sum, mean, min or max.'),
+]
+Value = Annotated[str | None, _flag('NAME', 'The column that --how reads.')]
 
 IdColumn = Annotated[
     str | None, _flag('NAME', 'Default: one named like id, else the first.')
@@ -94,6 +121,19 @@ KnownAt = Annotated[
 ]
 KnownLater = Annotated[
     list[str] | None, _flag('NAME,...', 'Columns known only with the label.')
+]
+UseTime = Annotated[
+    bool,
+    _flag(None, 'Keep later rows from earlier ones, where there is time.'),
+]
+Backtest = Annotated[
+    int | None,
+    typer.Option(
+        min=0,
+        metavar='N',
+        show_default=False,
+        help='Periods to fit again and score. Default: 3, if there is time.',
+    ),
 ]
 
 Decimal = Annotated[
@@ -176,6 +216,50 @@ def parse_types(values: list[str] | None) -> dict[str, str]:
             )
         types[name] = kind.strip().lower()
     return types
+
+
+def parse_question(
+    events: str | None,
+    by: list[str] | None,
+    horizon: str | None,
+    how: str | None,
+    value: str | None,
+    others: dict[str, Any],
+) -> dict[str, Any] | None:
+    """What ``--events`` asks. It cannot go with any of the ``others``."""
+    own = {'--by': by, '--horizon': horizon, '--how': how, '--value': value}
+    if events is None:
+        if given := [flag for flag in own if own[flag]]:
+            raise typer.BadParameter(f'{given[0]} needs --events TABLE.')
+        if not others['--target']:
+            raise typer.BadParameter(
+                'Say what to predict: --target NAME, or --events TABLE.'
+            )
+        return None
+    if not (by and horizon):
+        raise typer.BadParameter(
+            '--events needs --by and --horizon, as in --events orders --by '
+            'customer_id --horizon 30D.'
+        )
+    if given := [flag for flag in others if others[flag]]:
+        raise typer.BadParameter(
+            f'--events makes its own dated labels, so leave out {given[0]}.'
+        )
+    how = (how or 'any').lower()
+    if how not in _COUNTING + _SUMMARISING:
+        raise typer.BadParameter(
+            f'--how takes {", ".join(_COUNTING + _SUMMARISING)}, but got '
+            f'{how!r}.'
+        )
+    if how in _SUMMARISING and value is None:
+        raise typer.BadParameter(f'--how {how} needs --value NAME.')
+    return {
+        'events': events,
+        'by': by,
+        'horizon': horizon,
+        'how': how,
+        'value': value,
+    }
 
 
 def parse_separator(value: str | None) -> str | None:

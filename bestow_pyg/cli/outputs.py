@@ -16,9 +16,21 @@ _NUMBER = re.compile(r'-\d+(\.\d+)?')
 
 
 def check_run_folder(
-    folder: Path, overwrite: bool, extra: Iterable[str] = ()
+    folder: Path,
+    overwrite: bool,
+    extra: Iterable[str] = (),
+    source: str | None = None,
 ) -> None:
     """Raises, before any work, if the run could not be written."""
+    if (
+        source
+        and folder.is_dir()
+        and folder.resolve() == Path(source).resolve()
+    ):
+        raise ValueError(
+            f'{folder} is the source, where {PREDICTIONS} would be read as a '
+            f'table. Choose another --out.'
+        )
     for name in (MODEL, PREDICTIONS, REPORT, *extra):
         if (folder / name).exists() and not overwrite:
             raise FileExistsError(
@@ -60,8 +72,11 @@ def _check_writable(folder: Path) -> None:
 def write_predictions(table: 'pd.DataFrame', path: Path) -> None:
     """Writes a CSV in which a spreadsheet finds no formula."""
     words = table.select_dtypes(exclude='number')
-    table = table.assign(**{name: words[name].map(_as_text) for name in words})
-    text = table.to_csv(index=False, lineterminator='\r\n')
+    table = table.assign(
+        **{name: words[name].map(_as_text, 'ignore') for name in words}
+    )
+    header = [*map(_as_text, table)]
+    text = table.to_csv(index=False, header=header, lineterminator='\r\n')
     # Excel reads other letters correctly only after a byte-order mark.
     write_file(path, text.encode('ascii' if text.isascii() else 'utf-8-sig'))
 

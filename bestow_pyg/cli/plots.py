@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 _ACCENT, _MUTED, _GRID = '#0f766e', '#5b6673', '#e6e9ed'
 _MAX_POINTS = 4_000
+_MAX_TICKS = 5
 
 
 def predicted_against_actual(y: np.ndarray, prediction: np.ndarray) -> str:
@@ -55,6 +56,25 @@ def error_by_degree(bands: pd.DataFrame, is_class: bool) -> str:
     axes.grid(False, axis='x')
     if is_class:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return _data_uri(axes)
+
+
+def backtest(
+    periods: pd.DataFrame, names: list[str], label: str, graph: str
+) -> str:
+    axes = _axes('Start of the period', label)
+    lines = {
+        'score': (f'with {graph}', _ACCENT),
+        'score_without_graph': (f'without {graph}', _MUTED),
+    }
+    for column, (title, colour) in lines.items():
+        if column in periods and periods[column].notna().any():
+            axes.plot(periods[column], 'o-', color=colour, label=title)
+    step = len(names) // _MAX_TICKS + 1
+    axes.set_xticks(range(0, len(names), step), names[::step])
+    axes.margins(0.12)
+    if len(axes.lines) > 1:
+        axes.legend(frameon=False, fontsize=8.5, labelcolor=_MUTED)
     return _data_uri(axes)
 
 

@@ -4,16 +4,22 @@ from typing import Any
 
 import jinja2
 import pandas as pd
-from torch_geometric.data import Data
 
-from bestow_pyg.cli import diagnostics, plots
-from bestow_pyg.cli.scores import Scores, figure
+from bestow_pyg.cli import diagnostics, importance, plots, schema_drawing
+from bestow_pyg.cli.backtesting import is_timed
+from bestow_pyg.cli.scores import Scores, figure, name_periods
+from bestow_pyg.cli.sources import Input
 from bestow_pyg.stacking.ensemble import StackedEnsemble
 from bestow_pyg.tables.notes import WARNING
 
 
 def render_report(
-    model: StackedEnsemble, data: Data, scores: Scores, importance: bool
+    model: StackedEnsemble,
+    read: Input,
+    scores: Scores,
+    has_importance: bool,
+    periods: pd.DataFrame | None,
+    later_notes: list[str],
 ) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader('bestow_pyg.cli', ''),
@@ -23,9 +29,9 @@ def render_report(
         lstrip_blocks=True,
     )
     pages.filters.update(figure=figure, thousands='{:,}'.format)
-    hidden = int(data.hidden_mask.sum()) if 'hidden_mask' in data else 0
-    table = data.table.head(data.num_nodes - hidden)
-    notes = list(dict.fromkeys([*data.notes, *model.notes_]))
+    rows = read.rows
+    hidden = int(rows.hidden_mask.sum()) if 'hidden_mask' in rows else 0
+    notes = [*dict.fromkeys([*read.data.notes, *model.notes_, *later_notes])]
     warnings = [
         n.removeprefix(WARNING) for n in notes if n.startswith(WARNING)
     ]
@@ -33,30 +39,55 @@ def render_report(
         f'{name} failed and was left out: {message}'
         for name, message in model.failures_.items()
     ]
-    ranking = None
-    if importance:
+    ranking, num_unmeasured = None, 0
+    if has_importance:
         try:
-            ranking = diagnostics.importance(model, data).to_dict('records')
+            table, num_unmeasured = importance.measure(model, read)
+            ranking = table.to_dict('records')
         except (ValueError, MemoryError) as error:
             warnings.append(f'Importance could not be measured: {error}')
     return pages.get_template('report.html.jinja').render(
-        target=', '.join(data.target_names),
+        target=', '.join(rows.target_names),
         task=model.task_,
         preset=model.preset if isinstance(model.preset, str) else None,
-        num_rows=len(table),
-        num_known=int(data.train_mask.sum()),
+        num_rows=rows.num_nodes - hidden,
+        num_known=int(rows.train_mask.sum()),
         scores=scores,
         warnings=warnings,
         notes=[note for note in notes if not note.startswith(WARNING)],
-        columns=_describe(table, data.column_types),
+        columns=_describe(read),
         leaderboard=model.leaderboard().to_dict('records'),
         importance=ranking,
-        max_measured=diagnostics.MAX_MEASURED_COLUMNS,
-        **_errors(model),
+        num_unmeasured=num_unmeasured,
+        **_schema(read),
+        **_backtest(periods, scores),
+        # A dated or typed graph has no one count of a row's neighbours.
+        **_errors(model, has_degree=not (read.tables or is_timed(model))),
     )
 
 
-def _errors(model: StackedEnsemble) -> dict[str, Any]:
+def _schema(read: Input) -> dict[str, Any]:
+    if not read.tables:
+        return {'schema': None}
+    return {
+        'schema': schema_drawing.draw_schema(read.tables, read.predicted),
+        'box_width': schema_drawing.WIDTH,
+        'line_height': schema_drawing.LINE,
+    }
+
+
+def _backtest(periods: pd.DataFrame | None, scores: Scores) -> dict[str, Any]:
+    if periods is None:
+        return {'periods': None}
+    if scores.without_graph is None:
+        periods = periods.drop(columns='score_without_graph')
+    names = name_periods(periods['period'])
+    plot = plots.backtest(periods, names, scores.label, scores.graph)
+    table = periods.assign(period=names).dropna(axis=1, how='all')
+    return {'periods': table.to_dict('records'), 'backtest_plot': plot}
+
+
+def _errors(model: StackedEnsemble, has_degree: bool) -> dict[str, Any]:
     """The plots of how the model did on rows that it was not tuned to."""
     held_out = model.held_out_
     y, prediction, degree = held_out.y, held_out.prediction, held_out.degree
@@ -65,12 +96,14 @@ def _errors(model: StackedEnsemble) -> dict[str, Any]:
         y, prediction, degree = diagnostics.pool_targets(
             y, prediction, degree, are_flags=is_class
         )
-    bands = diagnostics.error_by_degree(y, prediction, degree)
     parts: dict[str, Any] = {
         'num_held_out': len(held_out.y),
         'is_pooled': is_pooled,
-        'degree_plot': plots.error_by_degree(bands, is_class),
+        'degree_plot': None,
     }
+    if has_degree:
+        bands = diagnostics.error_by_degree(y, prediction, degree)
+        parts['degree_plot'] = plots.error_by_degree(bands, is_class)
     if is_class:
         names = model.class_names_ or [*map(str, model.classes_)]
         names = ['no', 'yes'] if is_pooled else names
@@ -84,22 +117,22 @@ def _errors(model: StackedEnsemble) -> dict[str, Any]:
     return parts
 
 
-def _describe(
-    table: pd.DataFrame, types: dict[str, str]
-) -> list[dict[str, Any]]:
+def _describe(read: Input) -> list[dict[str, Any]]:
     return [
         {
             'name': name,
-            'type': types[name],
-            'gaps': int(column.isna().sum()),
-            'values': _span(column.dropna(), types[name]),
+            'type': kind,
+            'gaps': int(cells.isna().sum()),
+            'values': _span(cells.dropna(), kind),
         }
-        for name, column in table.items()
+        for name, kind, cells in read.columns()
     ]
 
 
 def _span(values: pd.Series, kind: str) -> str:
     """A column's range, by which a misread shows at a glance."""
+    if values.empty:
+        return ''
     if kind == 'number':
         ends = values.min(), values.max()
         return ' to '.join(

@@ -2,54 +2,66 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import joblib
-from torch_geometric.data import Data
+import pandas as pd
 
 from bestow_pyg.cli import outputs, terminal
+from bestow_pyg.cli.backtesting import run_backtest
 from bestow_pyg.cli.scores import Scores
+from bestow_pyg.cli.sources import Input, read_like
 from bestow_pyg.extras import import_extra
 from bestow_pyg.learners import Transformer
 from bestow_pyg.stacking.ensemble import StackedEnsemble
 from bestow_pyg.stacking.presets import Preset
-from bestow_pyg.tables import read_tables
-from bestow_pyg.tables.notes import WARNING
+from bestow_pyg.tables.database.sources import refuse_credentials
+from bestow_pyg.tables.headers import match_column
 
 
-@terminal.plain_warnings()
+@dataclass(frozen=True)
+class Extras:
+    """The parts of a report that cost more than drawing.
+
+    Attributes:
+        backtest: Its periods; by default a few, if there is time for them.
+    """
+
+    importance: bool = True
+    backtest: int | None = None
+
+
 def run_fit(
-    table_options: dict[str, Any],
+    read: Input,
     model_options: dict[str, Any],
     out: Path,
     text_model: str | None,
     scheduler: str | None,
-    importance: bool,
+    extras: Extras,
 ) -> None:
-    data = read_tables(**table_options)
-    if not data.edge_index.numel():
-        data.notes.append(
-            f'{WARNING}There are no edges, so this is a model of the table '
-            f'alone. Give an edge table, --link-nearest or --link-by.'
-        )
-    terminal.show_input(data, model_options['verbose'])
+    terminal.show_input(read, model_options['verbose'])
     model = StackedEnsemble(**model_options)
+    if read.question and read.rows.task == 'binary':
+        # The answer asked for is the positive one, even if it is common.
+        model.pos_label = model.pos_label or '1'
     if text_model is not None:
-        _add_text_model(model, data, text_model)
+        _add_text_model(model, read, text_model)
     with _cluster(scheduler):
-        model.fit(data)
-    save_run(model, out)
-    scores = Scores.of(model, data)
-    terminal.show_scores(scores)
-    save_report(model, data, scores, out, importance)
+        model.fit(read.data)
+        save_run(model, read, out)
+        scores = Scores.of(model, read)
+        terminal.show_scores(scores)
+        save_report(model, read, scores, out, extras)
+    show_files(out)
 
 
-def _add_text_model(model: StackedEnsemble, data: Data, name: str) -> None:
-    if 'text' not in data.column_types.values():
+def _add_text_model(model: StackedEnsemble, read: Input, name: str) -> None:
+    if 'text' not in read.rows.get('column_types', {}).values():
         raise ValueError(
-            '--text-model needs a text column, and none was read as one. '
-            'Name it with --column-types NAME=text.'
+            '--text-model needs a text column in the table to predict, and '
+            'none was read as one. Name it with --column-types NAME=text.'
         )
     if model.learners is None:
         preset = Preset.named(str(model.preset))
@@ -68,8 +80,17 @@ def _cluster(address: str | None) -> Iterator[None]:
         yield
 
 
-def save_run(model: StackedEnsemble, out: Path) -> None:
-    predictions = model.predict_table()
+def name_rows(predictions: pd.DataFrame, read: Input) -> pd.DataFrame:
+    """A database's answers, with the user's own columns in place of ids."""
+    if read.ids is None:
+        return predictions
+    answers = predictions.drop(columns='id').iloc[read.ids.index]
+    clashes = {x: f'{read.predicted}.{x}' for x in read.ids if x in answers}
+    return read.ids.rename(columns=clashes).join(answers)
+
+
+def save_run(model: StackedEnsemble, read: Input, out: Path) -> None:
+    predictions = name_rows(model.predict_table(), read)
     out.mkdir(parents=True, exist_ok=True)
     model.save(out / outputs.MODEL)
     # An earlier run's report must not be taken for this model's.
@@ -79,17 +100,26 @@ def save_run(model: StackedEnsemble, out: Path) -> None:
 
 def save_report(
     model: StackedEnsemble,
-    data: Data,
+    read: Input,
     scores: Scores,
     out: Path,
-    importance: bool,
+    extras: Extras,
 ) -> None:
     from bestow_pyg.cli.report import render_report
 
     if model.verbose:
         terminal.note('The model is saved. Writing the report...')
-    page = render_report(model, data, scores, importance)
+    periods, notes = run_backtest(model, read, extras.backtest)
+    terminal.show_notes(notes, model.verbose)
+    if periods is not None:
+        terminal.show_backtest(periods, scores)
+    page = render_report(
+        model, read, scores, extras.importance, periods, notes
+    )
     outputs.write_file(out / outputs.REPORT, page.encode())
+
+
+def show_files(out: Path) -> None:
     for name in (outputs.PREDICTIONS, outputs.REPORT, outputs.MODEL):
         terminal.results.print(f'Wrote {out / name}', soft_wrap=True)
 
@@ -98,6 +128,7 @@ def save_report(
 def run_predict(
     run: Path, table_options: dict[str, Any], out: Path, verbose: bool
 ) -> None:
+    refuse_credentials(run, 'The run')
     model = StackedEnsemble.load(run)
     if not model.table_options_:
         raise ValueError(
@@ -105,13 +136,22 @@ def run_predict(
             f'them. Use StackedEnsemble.load and predict in Python.'
         )
     model.verbose = verbose
-    data = read_tables(**table_options, like=model.table_options_)
-    terminal.show_input(data, verbose)
+    read = read_like(table_options, model.table_options_)
+    _check_not_a_table(out, table_options['nodes'], read)
+    terminal.show_input(read, verbose)
     # Said outright, so that labels filled in since the fit are used too.
-    has_labels = 'y' in data and data.train_mask.any()
-    known = data.train_mask if has_labels else None
-    predictions = model.predict_table(data, known_mask=known)
+    rows = read.rows
+    known = rows.train_mask if 'y' in rows and rows.train_mask.any() else None
+    predictions = model.predict_table(read.data, known_mask=known)
+    predictions = name_rows(predictions, read)
     outputs.write_predictions(predictions, out)
     terminal.results.print(
         f'Wrote {len(predictions):,} predictions to {out}', soft_wrap=True
     )
+
+
+def _check_not_a_table(out: Path, source: str, read: Input) -> None:
+    names = [table.name for table in read.tables]
+    is_beside = out.resolve().parent == Path(source).resolve()
+    if is_beside and match_column(names, out.stem):
+        raise ValueError(f'{out} is an input. Choose another --out.')

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from torch_geometric.data import Data
+import pandas as pd
 
+from bestow_pyg.cli.sources import Input
 from bestow_pyg.stacking.ensemble import StackedEnsemble
 
 _ERRORS = ('rmse', 'mae', 'log_loss')
@@ -13,6 +14,7 @@ _LABELS = {
     'r2': 'R²',
     'f1': 'F1',
     'f1_macro': 'macro F1',
+    'f1_micro': 'micro F1',
     'roc_auc': 'ROC AUC',
 }
 
@@ -25,22 +27,31 @@ class Scores:
     without_graph: float | None
     test: float | None = None
     num_test: int = 0
+    is_database: bool = False
 
     @classmethod
-    def of(cls, model: StackedEnsemble, data: Data) -> 'Scores':
-        test, num_test = None, 0
-        if 'test_mask' in data:
-            test = model.evaluate(data, data.test_mask)[model.metric_]
-            num_test = int(data.test_mask.sum())
-        has_graph = data.edge_index.numel() > 0
+    def of(cls, model: StackedEnsemble, read: Input) -> 'Scores':
+        test, num_test, rows = None, 0, read.rows
+        if 'test_mask' in rows:
+            test = model.evaluate(read.data, rows.test_mask)[model.metric_]
+            num_test = int(rows.test_mask.sum())
         return cls(
             model.metric_,
             model.score_,
             model.score_source_,
-            model.score_without_graph_ if has_graph else None,
+            model.score_without_graph_ if read.has_links else None,
             test,
             num_test,
+            bool(read.tables),
         )
+
+    @property
+    def graph(self) -> str:
+        return 'the links' if self.is_database else 'the graph'
+
+    @property
+    def pronoun(self) -> str:
+        return 'them' if self.is_database else 'it'
 
     @property
     def label(self) -> str:
@@ -68,3 +79,11 @@ class Scores:
 def figure(value: float) -> str:
     """Four significant digits, with no exponent for everyday sizes."""
     return f'{value:,.0f}' if 999.5 <= abs(value) < 1e15 else f'{value:#.4g}'
+
+
+def name_periods(starts: pd.Series) -> list[str]:
+    """Days, if those tell the periods apart; else times or numbers."""
+    if starts.dtype.kind != 'M':
+        return [f'{start:.15g}' for start in starts]
+    is_daily = starts.dt.normalize().is_unique
+    return [*starts.dt.strftime('%Y-%m-%d' if is_daily else '%Y-%m-%d %X')]

@@ -4,12 +4,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pandas as pd
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-from torch_geometric.data import Data
 
-from bestow_pyg.cli.scores import Scores, figure
+from bestow_pyg.cli.scores import Scores, figure, name_periods
+from bestow_pyg.cli.sources import Input
 from bestow_pyg.tables import TableWarning
 from bestow_pyg.tables.notes import WARNING, listing
 
@@ -19,11 +20,13 @@ remarks = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 
 @contextmanager
-def plain_warnings() -> Iterator[None]:
+def plain_warnings(has_notes: bool = True) -> Iterator[None]:
     """Shows a warning as one sentence, without the line that raised it."""
     with warnings.catch_warnings():
         # These are among the notes, which are printed in order.
-        warnings.simplefilter('ignore', TableWarning)
+        warnings.simplefilter(
+            'ignore' if has_notes else 'always', TableWarning
+        )
         warnings.showwarning = lambda text, *_, **__: note(f'{WARNING}{text}')
         yield
 
@@ -33,12 +36,18 @@ def note(text: str) -> None:
     remarks.print(text, style=style, soft_wrap=True)
 
 
-def show_input(data: Data, verbose: bool) -> None:
-    for text in data.notes:
+def show_notes(notes: list[str], verbose: bool) -> None:
+    for text in notes:
         if verbose or text.startswith(WARNING):
             note(text)
-    for kind in dict.fromkeys(data.column_types.values()) if verbose else ():
-        names = [n for n, its in data.column_types.items() if its == kind]
+
+
+def show_input(read: Input, verbose: bool) -> None:
+    show_notes(read.data.notes, verbose)
+    by_type: dict[str, list[str]] = {}
+    for name, kind, _ in read.columns() if verbose else ():
+        by_type.setdefault(kind, []).append(name)
+    for kind, names in by_type.items():
         note(f'Read as {kind}: {listing(names, limit=50)}.')
 
 
@@ -50,9 +59,9 @@ def show_scores(scores: Scores) -> None:
     table.add_row(scores.label, figure(scores.score), scores.source)
     if scores.without_graph is not None:
         table.add_row(
-            'without the graph',
+            f'without {scores.graph}',
             figure(scores.without_graph),
-            Text(f'with it: {scores.gain}'),
+            Text(f'with {scores.pronoun}: {scores.gain}'),
         )
     if scores.test is not None:
         table.add_row(
@@ -61,5 +70,18 @@ def show_scores(scores: Scores) -> None:
             f'{scores.num_test:,} rows that the fit never saw',
         )
     results.print()
+    results.print(table)
+    results.print()
+
+
+def show_backtest(periods: pd.DataFrame, scores: Scores) -> None:
+    table = Table(box=None, header_style='dim', padding=(0, 1))
+    table.add_column('backtest, from')
+    for title in 'rows', scores.label:
+        table.add_column(title, justify='right')
+    for name, row in zip(
+        name_periods(periods['period']), periods.itertuples(), strict=True
+    ):
+        table.add_row(name, f'{row.rows:,}', figure(row.score))
     results.print(table)
     results.print()

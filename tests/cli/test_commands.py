@@ -1,6 +1,4 @@
-import contextlib
 import html
-import io
 import os
 import re
 import shutil
@@ -13,23 +11,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bestow_pyg import StackedEnsemble, read_tables
-from bestow_pyg.cli import main
+from bestow_pyg import StackedEnsemble
+from tests.cli.running import bestow
 
 COLUMN = '<img src=x onerror="document.title=1">[/b]$x^{$'
 CLASSES = ['</table><script>document.title=1</script>', '=1+1']
-
-
-def bestow(*arguments):
-    """Runs the command, and returns its status, output and error output."""
-    out, err = io.StringIO(), io.StringIO()
-    with (
-        contextlib.redirect_stdout(out),
-        contextlib.redirect_stderr(err),
-        pytest.raises(SystemExit) as stopped,
-    ):
-        main([str(argument) for argument in arguments])
-    return stopped.value.code, out.getvalue(), err.getvalue()
 
 
 @pytest.fixture(scope='module')
@@ -120,7 +106,7 @@ def test_markup_stays_text_in_a_browser(orders, tmp_path):
         ('fit nodes.csv --target label', 'pass --overwrite'),
         ('fit nodes.csv --target lable --overwrite', "Did you mean 'label'"),
         ('fit gone.csv --target y --out new', 'gone.csv: No such file'),
-        ('fit run --target y --out new', 'run: Is a directory'),
+        ('fit run --target y --out new', "has a column 'y'"),
         ('fit nodes.csv --target y --out nodes.csv', 'is not a folder'),
         ('fit nodes.csv --target y --column-types x', 'NAME=TYPE'),
         ('fit nodes.csv --target y --keep-steps a', 'whole numbers'),
@@ -212,7 +198,7 @@ def test_flags_reach_the_reader(tmp_path, monkeypatch):
     seen = []
     monkeypatch.setattr(
         'bestow_pyg.cli.runs.run_fit',
-        lambda options, *_: seen.append(read_tables(**options)),
+        lambda read, *_: seen.append(read.data),
     )
     status, _, err = bestow(
         *('fit', 'n.csv', 'e.csv', '--target', 'a', '--target', 'b'),

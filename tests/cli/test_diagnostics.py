@@ -1,8 +1,6 @@
 import numpy as np
-import pandas as pd
 import pytest
 
-from bestow_pyg import read_tables
 from bestow_pyg.cli import diagnostics
 from bestow_pyg.cli.scores import Scores
 
@@ -33,15 +31,6 @@ def test_confusion_pools_the_rarest_classes():
     assert matrix.names == [*'nmlkjihgfed', '(3 others)']
     assert matrix.counts[:, 0].tolist() == [*range(14, 3, -1), 1 + 2 + 3]
     assert not matrix.counts[:, 1:].any()
-
-
-def test_a_wide_table_is_narrowed_to_telling_columns():
-    rng = np.random.default_rng(0)
-    nodes = pd.DataFrame(rng.normal(size=(400, 60))).add_prefix('c')
-    nodes['y'] = nodes['c58'] ** 2 + nodes['c59']
-    columns = diagnostics.likeliest_columns(read_tables(nodes, target='y'))
-    assert len(columns) == 20
-    assert set(columns[:2]) == {'c58', 'c59'}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,62 @@
+"""The backtest of a dated fit, within what a command can afford."""
+
+import math
+import warnings
+
+import pandas as pd
+from sklearn.base import clone
+
+from bestow_pyg.cli import terminal
+from bestow_pyg.cli.sources import Input
+from bestow_pyg.stacking.ensemble import StackedEnsemble
+from bestow_pyg.tables.notes import WARNING, count
+
+DEFAULT_PERIODS = 3
+MAX_DEFAULT_SECONDS = 300
+
+
+def is_timed(model: StackedEnsemble) -> bool:
+    return model.fitted_.time_folds is not None
+
+
+def run_backtest(
+    model: StackedEnsemble, read: Input, periods: int | None
+) -> tuple[pd.DataFrame | None, list[str]]:
+    """The scores by period, if any, and notes that say why there are none.
+
+    Args:
+        periods: By default a few, if there is time for them.
+    """
+    if periods == 0 or (periods is None and not is_timed(model)):
+        return None, []
+    refit = clone(model).set_params(verbose=False)
+    is_asked = periods is not None
+    if periods is None:
+        seconds = sum(model.fitted_.summary.phase_seconds.values())
+        spare = (model.time_limit or math.inf) - seconds
+        rows = read.rows
+        num_times = len(rows.time[rows.train_mask].unique())
+        # Two times come before the first period.
+        periods = min(DEFAULT_PERIODS, num_times - 2)
+        if periods < 2:
+            return None, ['There are too few times for a backtest.']
+        if periods * seconds > min(spare, MAX_DEFAULT_SECONDS):
+            return None, [
+                f'No backtest was run, as it would fit {periods} times more, '
+                f'for about {periods * seconds:,.0f} s. To run one, pass '
+                f'--backtest {periods}.'
+            ]
+        if model.time_limit:
+            refit.time_limit = spare / periods
+    if model.verbose:
+        terminal.note(
+            f'Backtest: fitting again for {count(periods, "period")}. '
+            f'--backtest 0 skips it.'
+        )
+    try:
+        with warnings.catch_warnings():
+            # Each fit would repeat the first one's.
+            warnings.simplefilter('ignore')
+            return refit.backtest(read.data, periods), []
+    except (ValueError, MemoryError, TimeoutError) as error:
+        return None, [f'{WARNING * is_asked}No backtest was run: {error}']
