@@ -59,7 +59,7 @@ class Step:
             return f'{kind} {name} and {relation_name(self.pair)}'
         if part := self.part:
             name += f' with {part.name} in ({part.low:.3g}, {part.high:.3g}]'
-        return f'{name} (reversed)' if self.direction == 'against' else name
+        return f'{self.far} by {name}' if self.direction == 'against' else name
 
     def undoes(self, other: 'Step') -> bool:
         """Whether it is ``other`` backwards."""

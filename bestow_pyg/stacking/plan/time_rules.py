@@ -8,7 +8,8 @@ from bestow_pyg.learners import MLP, ExtraTrees, Learner, LightGBM
 from bestow_pyg.stacking.presets import Preset
 
 _FOREST = ExtraTrees(num_trees=50, min_leaf=8)
-_BRISK_TREES = LightGBM(learning_rate=0.12, num_rounds=150, patience=10)
+_BRISK_TREES = LightGBM(learning_rate=0.14, num_rounds=90, patience=10)
+_OWN_TREES = LightGBM(0.3, num_leaves=24, num_rounds=30, patience=5)
 
 
 def for_time(preset: Preset) -> Preset:
@@ -31,9 +32,8 @@ def adapted(
 ) -> list[Learner]:
     """Many labels get quicker trees. Few get a forest, as histories drift."""
     if shape.num_train > SIZES.many_dated_labels:
-        return [
-            _BRISK_TREES if each == LightGBM() else each for each in learners
-        ]
+        trees = _BRISK_TREES if layer > 1 else _OWN_TREES
+        return [trees if each == LightGBM() else each for each in learners]
     has_forest = any(isinstance(each, ExtraTrees) for each in learners)
     few = shape.num_train * shape.outputs <= SIZES.max_dated_forest_cells
     return learners + [_FOREST] * (
