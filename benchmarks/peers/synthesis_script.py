@@ -17,8 +17,15 @@ import pandas as pd
 _TYPES = {'f': 'Double', 'i': 'Integer', 'M': 'Datetime'}
 
 
+class _EntitySet(ft.EntitySet):
+    """With two links to one table, `approximate` asks for 'table[link]'."""
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        return super().__getitem__(name.partition('[')[0])
+
+
 def read_entity_set(folder: Path, tables: dict) -> ft.EntitySet:
-    entities = ft.EntitySet()
+    entities = _EntitySet()
     for name, table in tables.items():
         frame = pd.read_parquet(folder / f'{name}.parquet')
         later = {'_known_at': table['later']} if table['later'] else None

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from benchmarks import histories, timed
-from benchmarks.peers import boosting
+from benchmarks.peers import boosting, synthesis
 from benchmarks.peers.synthesis import synthesise
 from bestow_pyg import Table, read_database
 from tests import miniatures
@@ -74,14 +74,33 @@ def test_our_histories_cover_the_test_rows_and_their_earlier_labels():
     assert 0.85 < max(scores) < 1
 
 
-def test_featuretools_sees_each_label_from_when_it_is_known():
-    if not (python := os.environ.get('BESTOW_FEATURETOOLS_PYTHON')):
+@pytest.fixture
+def python():
+    if not (found := os.environ.get('BESTOW_FEATURETOOLS_PYTHON')):
         pytest.skip('set BESTOW_FEATURETOOLS_PYTHON to one with featuretools')
+    return found
+
+
+def test_featuretools_sees_each_label_from_when_it_is_known(python):
     case = habits(size=24)
     columns = synthesise(case.for_peers(), python).columns
     visits = case.tables['visits'].source
     expected = visits.groupby('user')['buys'].shift(2)
     np.testing.assert_array_equal(columns['users.MEAN(visits.buys)'], expected)
+
+
+def test_approximate_counts_only_the_past_over_two_links(python, monkeypatch):
+    monkeypatch.setattr(synthesis, 'MAX_CUTOFFS', 12)
+    task = habits(size=24).for_peers()
+    links = task.frames['visits'].links
+    links['host'] = links['user']
+    found = synthesise(task, python)
+    assert found.note == 'approximate=4 days'
+    times = task.frames['visits'].times['_time']
+    first = times.groupby(links['user'][1]).transform('min')
+    expected = ((times.dt.floor('4D') - first).dt.days + 1).clip(0)
+    counts = found.columns['users[user].COUNT(visits[user])']
+    np.testing.assert_array_equal(counts, expected)
 
 
 def test_featuretools_needs_its_python(capsys):
