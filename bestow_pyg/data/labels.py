@@ -69,6 +69,13 @@ class Labels:
             )
         return as_tensor(present.to_numpy())
 
+    def are_classes(self, task: Task | None) -> bool:
+        """Before a fit has said so."""
+        if self.has_several_targets:
+            return False
+        labels = self._series.dropna()
+        return (task or self.task or infer_task(labels)) != 'regression'
+
     def present(self, is_class: bool) -> Tensor:
         """The nodes that have a label, where -1 is no class."""
         present = pd.notna(self._array).reshape(len(self._array), -1).any(1)

@@ -1,6 +1,8 @@
 """Reading the node and edge stores of a ``HeteroData`` or a ``Data``."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -105,7 +107,10 @@ def _read_nodes(
                 f'{_length(part)} rows. Give each part one row a node.'
             )
     x, table, text, ids = parts
-    features = Features.read(size, x, table, text, store.get('column_types'))
+    with _naming(f'{subject}.'):
+        features = Features.read(
+            size, x, table, text, store.get('column_types')
+        )
     if ids is not None and not isinstance(ids, pd.Index):
         ids = pd.Index(ids.tolist() if hasattr(ids, 'tolist') else ids)
     return _dated(Store(features, ids), store, 'time', subject, times)
@@ -128,7 +133,10 @@ def _read_edge_store(
                 stacklevel=2,
             )
     table, types = parts.get('edge_table'), store.get('edge_column_types')
-    features = Features.read(size, parts.get('edge_attr'), table, None, types)
+    with _naming(f'{subject}.edge_'):
+        features = Features.read(
+            size, parts.get('edge_attr'), table, None, types
+        )
     if 'edge_type' in parts:
         codes = pd.Categorical(as_tensor(parts['edge_type']).flatten().numpy())
         features = replace(
@@ -224,6 +232,16 @@ def _with_times_settled(graph: TypedGraph) -> TypedGraph:
             store = replace(store, features=features, time=None)
             graph = graph.with_store(key, store)
     return graph
+
+
+@contextmanager
+def _naming(prefix: str) -> Iterator[None]:
+    """Makes an error about ``data.x`` and its like name the right store."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        message = str(error).replace('data.', prefix)
+        raise type(error)(message.replace('edge_x', 'edge_attr')) from None
 
 
 def _length(part: Any) -> int:

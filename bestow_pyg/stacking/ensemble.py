@@ -271,7 +271,7 @@ class StackedEnsemble(BaseEstimator):
                 'backtest needs a time on the rows to predict, and a model '
                 'that uses it. Set data.time, or pass time= to the reader.'
             )
-        is_class = dataset.labels.class_names is not None
+        is_class = dataset.labels.are_classes(self.task)
         labelled, rows = dataset.labels.present(is_class), []
         for start, known, scored in rolling_periods(
             dataset.typed, labelled, periods

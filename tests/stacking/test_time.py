@@ -369,6 +369,13 @@ def test_a_backtest_scores_each_period_from_its_past():
         model.backtest(chain(time=torch.arange(400) // 100))
 
 
+def test_a_backtest_takes_minus_one_for_no_class():
+    data = chain()
+    data.y = (data.y > 0).long().masked_fill(~data.train_mask, -1)
+    table = trainer().backtest(data, periods=1)
+    assert table['rows'].tolist() == [150] and table['score'][0] > 0.9
+
+
 ZONES = ['2024-01-01T00:00', '2024-01-02T00:00Z'] * 200
 
 

@@ -279,6 +279,10 @@ def test_bad_input_says_what_to_do(model):
     broken['has'].edge_index[1, 0] = 20
     with pytest.raises(ValueError, match=r'has.*20 nodes'):
         trainer().fit(broken, node_type='paper')
+    broken = copy.deepcopy(data)
+    broken['has'].edge_attr = broken['has'].edge_index[0] / 0
+    with pytest.raises(ValueError, match=r"'tag'\].edge_attr holds infinity"):
+        trainer().fit(broken, node_type='paper')
     del data['author', 'writes', 'paper']
     with pytest.raises(ValueError, match='fitted with the relation'):
         model.predict(data)
