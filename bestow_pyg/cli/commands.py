@@ -37,22 +37,26 @@ def demo(
         ),
     ] = None,
     homes: Annotated[
-        int, typer.Option(min=100, help='The size of the town.')
-    ] = 3_000,
+        int | None, typer.Option(min=100, help='In the town. Default: 3000.')
+    ] = None,
     customers: Annotated[
-        int, typer.Option(min=50, help='The size of the shop.')
-    ] = 600,
+        int | None, typer.Option(min=50, help='Of the shop. Default: 400.')
+    ] = None,
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Price a generated town, or predict who leaves a generated shop."""
+    if homes if name == Demo.SHOP else customers:
+        raise typer.BadParameter(
+            '--homes is for bestow demo, and --customers for bestow demo shop.'
+        )
     if name == Demo.SHOP:
         from bestow_pyg.cli.shop_demo import run_shop_demo
 
-        run_shop_demo(customers, out or Path('shop'), overwrite)
+        run_shop_demo(customers or 400, out or Path('shop'), overwrite)
     else:
         from bestow_pyg.cli.demonstration import run_demo
 
-        run_demo(homes, out, overwrite)
+        run_demo(homes or 3_000, out, overwrite)
 
 
 @app.command()

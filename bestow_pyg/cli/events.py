@@ -1,6 +1,7 @@
 """``--events``: a table of labels, made from one of the source's own."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -22,6 +23,7 @@ from bestow_pyg.tables.database.opened import (
     make_parser,
     open_sheet,
 )
+from bestow_pyg.tables.database.sources import _TABLE
 from bestow_pyg.tables.database.survey import Request, Survey, survey
 from bestow_pyg.tables.headers import find_column
 from bestow_pyg.tables.notes import Notes, listing, quote
@@ -63,8 +65,16 @@ def survey_with_labels(
     source: Any, request: Request, question: Question, notes: Notes
 ) -> tuple[Survey, Question]:
     """The source's tables and the labels; and the question in their names."""
-    tables = survey(source, _of_the_source(request, question), notes).tables
+    own = _of_the_source(request, question)
+    if own.like and len(own.like.tables) == 1 and _is_one_table(source):
+        # A later file of events is rarely named as the first was.
+        source = {question.events: source}
+    tables = survey(source, own, notes).tables
     events = tables[find_table(tables, question.events, '--events names')]
+    if not len(events):
+        raise ValueError(
+            f'{events.name} has no rows. Expected one for each event.'
+        )
     if not events.layout.time:
         raise ValueError(
             f'{events.name} has no plain time, and events need one. Name it '
@@ -99,6 +109,10 @@ def survey_with_labels(
     )
     found = Survey(tables, name, [target], None)
     return found, replace(question, labels=name)
+
+
+def _is_one_table(source: str) -> bool:
+    return bool(_TABLE.search(source)) and Path(source).is_file()
 
 
 def _of_the_source(request: Request, question: Question) -> Request:

@@ -7,8 +7,8 @@ import networkx as nx
 from bestow_pyg.cli.sources import TableOutline
 from bestow_pyg.tables.notes import count
 
-WIDTH, LINE = 200, 20
-_ACROSS, _DOWN, _MARGIN = 76, 20, 4
+WIDTH, LINE = 196, 20
+_ACROSS, _DOWN, _MARGIN = 68, 20, 4
 _HEADING_LINES = 2
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from bestow_pyg import StackedEnsemble
 from bestow_pyg.cli.events import Question
-from bestow_pyg.cli.sources import read_for_fit
+from bestow_pyg.cli.sources import read_for_fit, read_like
 from bestow_pyg.datasets import generate_shop
 from tests.cli.running import BARE, QUICK, bestow, succeed
 
@@ -107,6 +107,16 @@ def test_predict_answers_as_of_a_later_source(names):
     has_left = last < last.max() - pd.Timedelta('60D')
     chances = table['probability_1'].groupby(has_left).mean()
     assert chances[True] > chances[False] + 0.2
+
+
+def test_a_later_file_of_events_may_have_another_name():
+    write({'orders': SHOP['orders'], 'june': SHOP['orders'][:-50]})
+    first = read_for_fit(
+        {'nodes': 'db/orders.csv'},
+        question=Question('orders', ['customer_id'], '60D', 'any'),
+    )
+    later = read_like({'nodes': 'db/june.csv'}, first.data.table_options)
+    assert {*later.ids['as_of']} == {SHOP['orders']['ordered_at'].iloc[-51]}
 
 
 @pytest.mark.parametrize(
