@@ -11,7 +11,7 @@ from torch_geometric.data import Data, HeteroData
 from bestow_pyg.data.features import Features, count_nodes
 from bestow_pyg.data.graph import EdgeList
 from bestow_pyg.data.labels import Labels, Task
-from bestow_pyg.data.masks import as_tensor, no_nodes, read_mask
+from bestow_pyg.data.masks import as_tensor, mask_column, no_nodes, read_mask
 from bestow_pyg.data.stores import (
     find_predicted_type,
     read_hetero,
@@ -120,6 +120,13 @@ class Dataset:
     @property
     def num_nodes(self) -> int:
         return self.features.num_nodes
+
+    def on_split(self, column: int | None) -> 'Dataset':
+        """With that column of each 2-D mask. The folds' mask has its own."""
+        masks = {
+            name: mask_column(self.masks[name], column) for name in _MASKS[:3]
+        }
+        return replace(self, masks=self.masks | masks)
 
     def mask(self, name: str, given: Any = None) -> Tensor | None:
         """The mask that was passed, else the graph's own, else ``None``."""

@@ -1,5 +1,6 @@
 """Sets of nodes, as users give them."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ def read_mask(mask: Any, num_nodes: int, name: str) -> Tensor:
     if mask.dim() != 1:
         raise ValueError(
             f'{name} has shape {list(mask.shape)}, but must have one '
-            f'dimension. To use one of several splits, pass {name}[:, 0].'
+            f'dimension. To use one of several splits, pass {name}[:, 0], or '
+            f'split=0 to fit.'
         )
     if mask.dtype == torch.bool:
         if len(mask) != num_nodes:
@@ -38,6 +40,19 @@ def read_mask(mask: Any, num_nodes: int, name: str) -> Tensor:
             f'the nodes are numbered 0 to {num_nodes - 1}.'
         )
     return no_nodes(num_nodes).index_fill_(0, index, True)
+
+
+def mask_column(mask: Any, column: int | None) -> Any:
+    """One split of a 2-D mask. A 1-D mask serves all splits."""
+    if mask is None or column is None or np.ndim(mask) != 2:
+        return mask
+    count = np.shape(mask)[1]
+    if not isinstance(column, Integral) or not 0 <= column < count:
+        raise ValueError(
+            f'Expected split from 0 to {count - 1}, as a mask has {count} '
+            f'columns, but got {column!r}.'
+        )
+    return as_tensor(mask)[:, column]
 
 
 def check_disjoint(masks: dict[str, Tensor]) -> None:

@@ -33,12 +33,14 @@ class Past:
         cls,
         whole: Dataset,
         train: Tensor,
-        val: Tensor,
+        val: Tensor | None,
         num_folds: int,
         num_repeats: int,
     ) -> 'Past':
+        """With ``val=None``, every label trains and none chooses."""
         assert whole.typed is not None
-        graph, kept = whole.typed.until(last_known(whole.typed, train | val))
+        labelled = train if val is None else train | val
+        graph, kept = whole.typed.until(last_known(whole.typed, labelled))
         parts = recurring_parts(graph.rows.times) if graph.dates else ()
         graph, dropped = without_date_numbers(graph, parts)
         notes = [
@@ -51,9 +53,14 @@ class Past:
                 f'day of a time that spans under two years.'
             )
         rows = torch.from_numpy(kept)
-        split, folds = split_by_time(
-            graph, train[rows], val[rows], num_folds, num_repeats
-        )
+        if val is None:
+            split, folds = _all_train(
+                graph, train[rows], num_folds, num_repeats
+            )
+        else:
+            split, folds = split_by_time(
+                graph, train[rows], val[rows], num_folds, num_repeats
+            )
         return cls(whole, graph, rows, split, folds, notes)
 
     @property
@@ -62,11 +69,14 @@ class Past:
         return self.whole.with_typed(self.graph)
 
     def on_all_labels(self) -> 'Past':
-        train, before = self.split.train, self.folds
-        folds = TimeFolds.fit(
-            self.graph, train, before.num_folds, len(before.starts)
-        )
-        split = replace(
-            self.split, fitting=train, held_out=folds.held_out(self.graph)
-        )
+        counts = self.folds.num_folds, len(self.folds.starts)
+        split, folds = _all_train(self.graph, self.split.train, *counts)
         return replace(self, split=split, folds=folds)
+
+
+def _all_train(
+    graph: TypedGraph, train: Tensor, num_folds: int, num_repeats: int
+) -> tuple[Split, TimeFolds]:
+    folds = TimeFolds.fit(graph, train, num_folds, num_repeats)
+    nobody, held_out = torch.zeros_like(train), folds.held_out(graph)
+    return Split(train, train, nobody, held_out, num_folds, ''), folds

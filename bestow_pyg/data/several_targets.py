@@ -196,6 +196,21 @@ class SeveralTargets(Target):
             predictions * self.scales + self.centres,
         )
 
+    def from_given(
+        self, labels: np.ndarray, predictions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        units = np.where(self.scales > 0, self.scales, 1)
+        return (labels - self.centres) / units, (
+            predictions - self.centres
+        ) / units
+
+    def thresholds(self, class_weights: np.ndarray) -> Any:
+        return 1 / (1 + class_weights) if self.num_classes else None
+
+    def class_weights_for(self, threshold: Any) -> np.ndarray:
+        cuts = self._checked_threshold(threshold, (self.width,))
+        return (1 - cuts) / cuts.clip(1e-12)
+
     def _named(self, prefix: str, values: Tensor) -> dict[str, Any]:
         pairs = zip(self.target_names, values.T.numpy(), strict=True)
         return {prefix + name: column for name, column in pairs}

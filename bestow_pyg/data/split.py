@@ -81,15 +81,43 @@ class Split:
                 train, fitting, choosing, no_nodes(len(train), 1), 1, source
             )
         num_folds = min(num_folds, int(fitting.sum()))
-        held_out = torch.cat(
-            [
-                deal(fitting, num_folds, seed + repeat, classes=classes)
-                for repeat in range(num_repeats)
-            ],
-            dim=1,
+        held_out = _deal_repeats(
+            fitting, classes, num_folds, num_repeats, seed
         )
         held_out = deal_in_turn(held_out, train & choosing, num_folds)
         return cls(train, fitting, choosing, held_out, num_folds, source)
+
+    @classmethod
+    def of_all(
+        cls,
+        train: Tensor,
+        classes: Tensor | None,
+        num_folds: int,
+        num_repeats: int,
+        seed: int,
+    ) -> 'Split':
+        """Every label trains, and none chooses."""
+        held_out = no_nodes(len(train), 1)
+        if num_folds > 1:
+            held_out = _deal_repeats(
+                train, classes, num_folds, num_repeats, seed
+            )
+        return cls(
+            train, train, torch.zeros_like(train), held_out, num_folds, ''
+        )
+
+
+def _deal_repeats(
+    mask: Tensor,
+    classes: Tensor | None,
+    num_folds: int,
+    num_repeats: int,
+    seed: int,
+) -> Tensor:
+    seeds = range(seed, seed + num_repeats)
+    return torch.cat(
+        [deal(mask, num_folds, x, classes=classes) for x in seeds], 1
+    )
 
 
 def deal_in_turn(held_out: Tensor, mask: Tensor, num_folds: int) -> Tensor:

@@ -172,6 +172,45 @@ class Target:
         offset = np.float64(self.offset)
         return labels + offset, predictions[:, 0] + offset
 
+    def from_given(
+        self, labels: np.ndarray, predictions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of :meth:`as_given`."""
+        if self.num_classes:
+            return labels, predictions
+        return labels - self.offset, predictions[:, None] - self.offset
+
+    def thresholds(self, class_weights: np.ndarray) -> Any:
+        """The probability above which a yes/no answer is yes."""
+        if self.num_classes != 2:
+            return None
+        return float(class_weights[1 - self.positive] / class_weights.sum())
+
+    def class_weights_for(self, threshold: Any) -> np.ndarray:
+        """The inverse of :meth:`thresholds`."""
+        cut = float(self._checked_threshold(threshold, ()))
+        return np.array([cut, 1 - cut])[:: 1 if self.positive else -1].copy()
+
+    def _checked_threshold(
+        self, threshold: Any, shape: tuple[int, ...]
+    ) -> np.ndarray:
+        if self.num_classes != 2:
+            raise ValueError(
+                f'threshold is for two classes or yes/no targets, but the '
+                f'task is {self.describe()}. Leave it out.'
+            )
+        cuts = np.asarray(threshold)
+        if (
+            cuts.dtype.kind not in 'iuf'
+            or cuts.shape not in ((), shape)
+            or not ((cuts >= 0) & (cuts <= 1)).all()
+        ):
+            raise ValueError(
+                f'Expected threshold to be a probability, or one for each '
+                f'of several targets, but got {threshold!r}.'
+            )
+        return np.broadcast_to(cuts.astype(float), shape)
+
 
 def _likeliest(probabilities: Tensor, class_weights: np.ndarray) -> Tensor:
     return (probabilities * as_tensor(class_weights).float()).argmax(1)

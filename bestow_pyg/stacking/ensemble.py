@@ -18,7 +18,7 @@ from bestow_pyg.data.labels import Task
 from bestow_pyg.data.masks import no_nodes, nodes_of
 from bestow_pyg.data.unused import warn_of_unused
 from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
-from bestow_pyg.stacking.fit import fit
+from bestow_pyg.stacking.fit import fit, refit
 from bestow_pyg.stacking.inference.backtest import (
     rolling_periods,
     score_period,
@@ -35,6 +35,7 @@ from bestow_pyg.stacking.presets import Preset, check_count, resolve_preset
 from bestow_pyg.stacking.runtime.deadline import Deadline
 from bestow_pyg.stacking.runtime.progress import Reporter
 from bestow_pyg.stacking.selection.metrics import Metric
+from bestow_pyg.stacking.selection.score_error import standard_error
 
 AnyData: TypeAlias = Data | HeteroData
 
@@ -76,6 +77,9 @@ class StackedEnsemble(BaseEstimator):
         target_names_: The names of several targets, or ``None``.
         metric_: The name of the metric.
         score_: Its value on labels that the scored blend did not see.
+        score_error_: The standard error of ``score_``.
+        threshold_: The probability of the positive class above which
+            :meth:`predict` says yes: one for each target, or ``None``.
         score_source_: Which nodes those were.
         score_without_graph_: The same, for the learners without the graph.
         held_out_: The nodes, labels and predictions behind ``score_``.
@@ -135,6 +139,7 @@ class StackedEnsemble(BaseEstimator):
         val_mask: Tensor | None = None,
         fold_mask: Tensor | None = None,
         node_type: str | None = None,
+        split: int | None = None,
     ) -> Self:
         """Fits the stack. Each mask defaults to the one on ``data``.
 
@@ -143,19 +148,46 @@ class StackedEnsemble(BaseEstimator):
         Args:
             node_type: Of a ``HeteroData``, the type to predict; by default the
                 one with ``y``. Masks and answers index that type.
+            split: The column to use, of masks that have one for each split.
         """
         deadline = Deadline(self.time_limit)
         params = self.get_params(deep=False)
         masks = train_mask, val_mask, fold_mask
-        inputs = FitInputs.of(params, data, node_type, *masks)
+        inputs = FitInputs.of(params, data, node_type, *masks, split)
         warn_of_unused(data)
         with torch.inference_mode(False):
             self._set_fitted(fit(inputs, deadline, Reporter(self.verbose)))
         self._data: AnyData | None = data
         return self
 
+    def refit(self, data: AnyData, *, split: int | None = None) -> Self:
+        """Trains the chosen members again, on the validation labels too.
+
+        The blend's weights and ``score_`` stay. Like :meth:`fit`, it reads
+        only the labels under the training and validation masks of ``data``.
+        """
+        deadline, fitted = Deadline(self.time_limit), self._fitted
+        nodes = fitted.nodes
+        inputs = FitInputs.again(
+            self.get_params(deep=False) | {'directed': fitted.directed},
+            read_later_graph(fitted, data).on_split(split),
+            fitted.target,
+            fitted.stack.plan,
+            (nodes.num_folds, nodes.held_out.shape[1] // nodes.num_folds),
+        )
+        with torch.inference_mode(False):
+            self._set_fitted(
+                refit(fitted, inputs, deadline, Reporter(self.verbose))
+            )
+        self._data = data
+        return self
+
     def predict(
-        self, data: AnyData | None = None, *, known_mask: Tensor | None = None
+        self,
+        data: AnyData | None = None,
+        *,
+        known_mask: Tensor | None = None,
+        threshold: Any = None,
     ) -> Tensor:
         """Values or class ids as in ``data.y``: ``[N]``, or ``[N, T]``.
 
@@ -165,11 +197,16 @@ class StackedEnsemble(BaseEstimator):
             known_mask: The labels that may be used: by default the training
                 nodes on the fitted graph, else ``data.train_mask``, else none.
                 With time it is all of ``data.y``, each from its ``known_at``.
+            threshold: In place of ``threshold_``.
         """
-        prediction = self._predict(self._read(data), known_mask)
-        return self._fitted.target.decide(
-            prediction.values, prediction.blend.class_weights
+        target = self._fitted.target
+        weights = (
+            None if threshold is None else target.class_weights_for(threshold)
         )
+        prediction = self._predict(self._read(data), known_mask)
+        if weights is None:
+            weights = prediction.blend.class_weights
+        return target.decide(prediction.values, weights)
 
     def predict_proba(
         self, data: AnyData | None = None, *, known_mask: Tensor | None = None
@@ -291,6 +328,13 @@ class StackedEnsemble(BaseEstimator):
             )
         return pd.DataFrame(rows)
 
+    @property
+    def score_error_(self) -> float:
+        fitted = self._fitted
+        held_out, blend = fitted.summary.held_out, fitted.stack.blends[0]
+        scored = fitted.target.from_given(held_out.y, held_out.prediction)
+        return standard_error(self._metric(), *scored, blend.class_weights)
+
     def leaderboard(self) -> pd.DataFrame:
         """The ensemble and each candidate: score, weight and seconds."""
         return self._fitted.summary.table(self._fitted.stack)
@@ -331,6 +375,8 @@ class StackedEnsemble(BaseEstimator):
         self.target_names_ = getattr(fitted.target, 'target_names', None)
         self.metric_ = fitted.summary.metric
         self.score_ = fitted.prediction.blend.score
+        weights = fitted.prediction.blend.class_weights
+        self.threshold_ = fitted.target.thresholds(weights)
         self.score_source_ = fitted.summary.source
         plain = fitted.stack.blend_for(frozenset())
         self.score_without_graph_ = plain.score if plain else None

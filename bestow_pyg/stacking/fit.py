@@ -5,12 +5,9 @@ import warnings
 from dataclasses import replace
 
 from bestow_pyg.data.blocks import Block
-from bestow_pyg.data.graph import Graph
-from bestow_pyg.data.masks import no_nodes, nodes_of
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.schema import Schema
 from bestow_pyg.stacking.features.encoding import encode, own_blocks
-from bestow_pyg.stacking.features.paths.choice import choose_paths
 from bestow_pyg.stacking.features.structure import spectral_embedding
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.node_index import NodeIndex
@@ -20,6 +17,7 @@ from bestow_pyg.stacking.inputs import FitInputs
 from bestow_pyg.stacking.layers import forward
 from bestow_pyg.stacking.plan import Candidate
 from bestow_pyg.stacking.runtime.deadline import Deadline
+from bestow_pyg.stacking.runtime.problems import final_problem, prepare_problem
 from bestow_pyg.stacking.runtime.progress import Reporter
 from bestow_pyg.stacking.runtime.training import BagTrainer
 from bestow_pyg.stacking.selection.selector import (
@@ -27,11 +25,6 @@ from bestow_pyg.stacking.selection.selector import (
     EnsembleSelector,
     HeldOut,
 )
-
-# Of a time limit, what the first of two fits leaves for the second.
-_REFIT_SHARE = 0.45
-# For each node and each pair of columns of a spectral embedding.
-_EMBEDDING_SECONDS = 5e-9
 
 
 def fit(
@@ -47,7 +40,7 @@ def fit(
     own = own_blocks(
         schema, inputs.dataset, inputs.plan.paths, inputs.resources.device
     )
-    problem = _prepare(trainer, trainer.load_pretrained(own))
+    problem = prepare_problem(trainer, trainer.load_pretrained(own))
     deadline.lap('preparing')
 
     # In each layer, train a copy of each learner without each fold, propagate
@@ -72,11 +65,14 @@ def fit(
 
     # Dated rows that chose the blend are the latest, so learn from them too.
     if inputs.refits:
-        _refit(trainer, problem, blends[0])
+        trainer.inputs = inputs = inputs.on_all_labels()
+        deadline.postpone(0)
+        problem = inputs.problem(problem.features, problem.graph, None, False)
+        _train_again(trainer, problem, blends[:1])
         deadline.lap('refitting')
 
     # Answer for every node. Labels that were set aside are now inputs too.
-    nodes, problem = _final_problem(trainer, schema, own, problem)
+    problem = final_problem(trainer, schema, problem)
     prediction = stack.predict(problem, selector.everywhere)
     deadline.lap('prediction')
     _announce(blends[0].score, summary, reporter)
@@ -85,90 +81,75 @@ def fit(
         inputs.target,
         inputs.directed,
         stack,
-        nodes,
+        _index_nodes(inputs, own, problem),
         prediction,
         summary,
         inputs.whole.table_options,
-        trainer.inputs.past.folds if trainer.inputs.past else None,
+        inputs.past.folds if inputs.past else None,
     )
 
 
-def _prepare(trainer: BagTrainer, features: list[Block]) -> Problem:
-    """Builds the graph, and completes the trainer's plan with its paths."""
-    inputs, plan, deadline = trainer.inputs, trainer.plan, trainer.deadline
-    shape = inputs.shape
-    graph = Graph.of(
-        inputs.dataset.edges,
-        shape.num_nodes,
-        shape.directed,
-        inputs.resources.device,
-        plan.work(inputs.target.width, shape.num_copies),
-        inputs.encoded,
+def refit(
+    model: FittedModel,
+    inputs: FitInputs,
+    deadline: Deadline,
+    reporter: Reporter,
+) -> FittedModel:
+    """Trains a model's members again. Its encodings, paths and blends stay."""
+    trainer, plan = BagTrainer(inputs, deadline, reporter), model.stack.plan
+    trainer.bags |= model.stack.bags
+    resources, embedding = inputs.resources, model.nodes.embedding
+    own, graph = encode(
+        model.schema, plan, inputs.dataset, model.directed, resources.device
     )
-    embedding = None
-    if plan.uses_embedding and deadline.elapsed() < deadline.limit / 3:
-        # It cannot be interrupted, and its time grows with its width squared.
-        seconds = _EMBEDDING_SECONDS * shape.num_nodes
-        affordable = max((deadline.limit / 5 / seconds) ** 0.5, 16)
-        width = int(min(plan.settings.embedding_width, affordable))
-        embedding = spectral_embedding(graph, inputs.seed, width)
-    problem = inputs.problem(features, graph, embedding, choosing=True)
-    if plan.paths:
-        rows = nodes_of(inputs.split.fitting).numpy()
-        paths = choose_paths(
-            problem, plan, rows, inputs.directed, shape.path_width
+    if embedding is not None:
+        embedding = spectral_embedding(graph, inputs.seed, embedding.shape[1])
+    features = plan.with_learned_blocks(own, resources)
+    problem = inputs.problem(features, graph, embedding, choosing=False)
+    _train_again(trainer, problem, model.stack.blends)
+    if reporter.notes:
+        raise RuntimeError(
+            f'The refit did not finish, so the model is as it was. '
+            f'{reporter.notes[0]}'
         )
-        trainer.plan = replace(plan, paths=paths)
-    if inputs.past:
-        # The whole graph is encoded again at the end.
-        deadline.reserved += deadline.elapsed()
-    if inputs.refits:
-        deadline.postpone(_REFIT_SHARE)
-    return problem
+    stack = replace(model.stack, bags=trainer.bags)
+    problem = final_problem(trainer, model.schema, problem)
+    return replace(
+        model,
+        stack=stack,
+        nodes=_index_nodes(inputs, own, problem),
+        prediction=stack.predict(problem),
+        time_folds=inputs.past.folds if inputs.past else None,
+    )
 
 
-def _refit(trainer: BagTrainer, problem: Problem, blend: Blend) -> None:
-    """Trains the members that ``blend`` needs again, on all labels."""
-    trainer.inputs = trainer.inputs.on_all_labels()
-    trainer.deadline.postpone(0)
+def _train_again(
+    trainer: BagTrainer, problem: Problem, blends: list[Blend]
+) -> None:
+    """Of the members, only those that ``blends`` need."""
     problem.graph.forget(Candidate)
     forward(
-        trainer.inputs.problem(
-            problem.features, problem.graph, None, choosing=False
-        ),
+        problem,
         trainer.plan,
         problem.nodes[:1],
         run_member=trainer.refit_and_predict,
         collect=lambda candidate, answer: None,
-        wanted=blend.weights,
+        wanted={
+            candidate: 0 for blend in blends for candidate in blend.weights
+        },
     )
 
 
-def _final_problem(
-    trainer: BagTrainer, schema: Schema, own: list[Block], problem: Problem
-) -> tuple[NodeIndex, Problem]:
-    """The caller's whole graph, with all the labels that the fit may read."""
-    inputs, plan = trainer.inputs, trainer.plan
-    whole, split, resources = inputs.whole, inputs.split, inputs.resources
-    if inputs.past is None or whole.typed is None:
-        problem = inputs.problem(
-            problem.features, problem.graph, problem.embedding, choosing=False
-        )
-        return NodeIndex.of(
-            whole, own, problem, split.fitting, split.num_folds
-        ), problem
-    known = no_nodes(whole.num_nodes)
-    known[inputs.past.rows] = split.train
-    own, graph = encode(schema, plan, whole, inputs.directed, resources.device)
-    problem = Problem.of(
-        plan.with_learned_blocks(own, resources),
-        graph,
-        inputs.target,
-        inputs.target.encode(whole.labels, known),
-        known,
-        inputs.past.folds.held_out(whole.typed),
+def _index_nodes(
+    inputs: FitInputs, own: list[Block], problem: Problem
+) -> NodeIndex:
+    """Dated rows are never matched, so their features need no hash."""
+    trained = inputs.split.fitting
+    if inputs.past:
+        own, trained = [], problem.known.cpu()
+    return NodeIndex.of(
+        inputs.whole, own, problem, trained, inputs.split.num_folds
     )
-    return NodeIndex.of(whole, [], problem, known, split.num_folds), problem
 
 
 def _summarise(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
@@ -14,6 +15,7 @@ from bestow_pyg.data.look_ahead import (
     warn_of_giveaways,
     warn_of_undeclared_time,
 )
+from bestow_pyg.data.masks import mask_column
 from bestow_pyg.data.odd_labels import warn_of_odd_labels
 from bestow_pyg.data.past import Past
 from bestow_pyg.data.periods import (
@@ -87,6 +89,7 @@ class FitInputs:
         train_mask: Any,
         val_mask: Any,
         fold_mask: Any,
+        column: int | None = None,
     ) -> 'FitInputs':
         """Checks the trainer's ``params``, and the arguments of ``fit``."""
         overrides = {name: params[name] for name in _OVERRIDES}
@@ -96,6 +99,20 @@ class FitInputs:
         task = params['task']
         use_time = bool(params['use_time']) and preset.use_time
         dataset = Dataset.of(data, node_type, preset.typed_paths, use_time)
+        given: tuple[Any, ...] = (
+            train_mask,
+            val_mask,
+            *map(dataset.masks.get, ('train_mask', 'val_mask')),
+        )
+        if column is not None and not any(np.ndim(x) == 2 for x in given):
+            raise ValueError(
+                f'split is {column!r}, but no mask has a column for each '
+                f'split. Leave it out, or pass masks of shape [N, splits].'
+            )
+        dataset = dataset.on_split(column)
+        train_mask, val_mask = (
+            mask_column(x, column) for x in (train_mask, val_mask)
+        )
         train, val = read_masks(dataset, train_mask, val_mask, task)
         target = infer_target(
             dataset.labels, train | val, task, params['pos_label']
@@ -178,6 +195,56 @@ class FitInputs:
             seed,
             count_threads(params['n_jobs']),
             notes,
+        )
+
+    @classmethod
+    def again(
+        cls,
+        params: dict[str, Any],
+        dataset: Dataset,
+        target: Target,
+        plan: Plan,
+        folds: tuple[int, int],
+    ) -> 'FitInputs':
+        """For a fitted plan, on the training and the validation labels alike.
+
+        Args:
+            folds: The fit's numbers of folds and of repeats.
+        """
+        seed, directed = pick_seed(params['random_state']), params['directed']
+        train, val = read_masks(dataset, None, None, target.task)
+        known = train | val
+        labels = target.encode(dataset.labels, known)
+        if (unseen := target.is_unseen(labels)).any():
+            raise ValueError(
+                f'{unseen.sum()} labels are of classes that the fit never '
+                f'saw, and a refit keeps the classes. Call fit.'
+            )
+        past = None
+        if dataset.is_timed:
+            past = Past.of(dataset, known, None, *folds)
+            dataset, split, labels = (
+                past.dataset,
+                past.split,
+                labels[past.rows],
+            )
+        else:
+            split = Split.of_all(known, target.strata(labels), *folds, seed)
+        return cls(
+            dataset,
+            None,
+            past,
+            target,
+            labels,
+            split,
+            Metric.of(None, target),
+            measure(dataset, target, split, directed, plan.paths),
+            plan,
+            directed,
+            pick_resources(params['device'], params['checkpoint_dir']),
+            seed,
+            count_threads(params['n_jobs']),
+            [],
         )
 
     @property

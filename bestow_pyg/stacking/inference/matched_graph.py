@@ -210,7 +210,9 @@ def _warn_of_added_labels(
     if not isinstance(train, Tensor) or train.shape != (dataset.num_rows,):
         return
     seen = model.nodes.known.clone()
-    seen[model.summary.held_out.nodes] = True
+    # After a refit on another graph, these may be past its end.
+    scored = model.summary.held_out.nodes
+    seen[scored[scored < len(seen)]] = True
     added = train.cpu().bool() & ~match.carry(seen)[: dataset.num_rows]
     if added.any():
         warnings.warn(

@@ -11,6 +11,7 @@ from sklearn import config_context, metrics
 from bestow_pyg.data.several_targets import SeveralTargets
 from bestow_pyg.data.target import Target
 from bestow_pyg.stacking.selection import thresholds
+from bestow_pyg.stacking.selection.top_k import is_top_k, top_k_score
 
 _FOR_VALUES = ('rmse', 'mae', 'r2')
 _FOR_CLASSES = (
@@ -66,6 +67,8 @@ class Metric:
             allowed = _FOR_CLASSES
         if target.num_classes > 2:
             allowed = tuple(name for name in allowed if name != 'f1')
+        if target.num_classes == 2:
+            allowed = (*allowed, *_top_k_names(metric))
         if metric is not None and metric not in allowed:
             raise ValueError(
                 f'For {target.task}, expected metric to be one of {allowed} '
@@ -86,7 +89,9 @@ class Metric:
     @property
     def is_ranking(self) -> bool:
         """Whether only the order of one probability counts."""
-        ranks = self.name in ('roc_auc', 'average_precision')
+        ranks = self.name in ('roc_auc', 'average_precision') or is_top_k(
+            self.name
+        )
         return ranks and self.target.num_classes == 2 and not self.function
 
     def of_target(self, column: int) -> 'Metric':
@@ -169,6 +174,10 @@ class Metric:
             columns = [positive] if width == 2 else np.unique(y[y < width])
             scores = [score(y == c, probabilities[:, c]) for c in columns]
             return np.mean(scores) if scores else np.nan
+        if is_top_k(self.name):
+            return top_k_score(
+                self.name, y == positive, probabilities[:, positive]
+            )
         if self.name == 'log_loss':
             # The extra column is for classes that the fit never saw.
             padded = np.pad(probabilities, ((0, 0), (0, 1))).clip(0, 1)
@@ -212,7 +221,7 @@ class MeanMetric(Metric):
             return cls(target, single.name, single.sign, metric)
         allowed: tuple[str, ...] = _FOR_VALUES
         if target.num_classes:
-            allowed = (*_FOR_CLASSES, 'f1_micro')
+            allowed = (*_FOR_CLASSES, 'f1_micro', *_top_k_names(metric))
         if metric is not None and metric not in allowed:
             raise ValueError(
                 f'For {target.describe()}, expected metric to be one of '
@@ -294,6 +303,11 @@ class MeanMetric(Metric):
             return _share_ranked_right(y, prediction)
         both = np.column_stack([1 - prediction, prediction])
         return single(y.astype(np.int64), both)
+
+
+def _top_k_names(metric: Any) -> tuple[str, ...]:
+    """The one that was asked for, or else examples for a message."""
+    return (metric,) if is_top_k(metric) else ('precision@100', 'recall@1%')
 
 
 def _share_ranked_right(truth: np.ndarray, probability: np.ndarray) -> float:
