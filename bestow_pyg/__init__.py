@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from bestow_pyg import learners, nn, transforms
     from bestow_pyg.nn import EnergyPropagation
     from bestow_pyg.stacking.ensemble import StackedEnsemble
+    from bestow_pyg.stacking.inference.shift import ShiftWarning
     from bestow_pyg.stacking.presets import Preset
     from bestow_pyg.tables import (
         Table,
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     'EnergyPropagation',
     'Preset',
+    'ShiftWarning',
     'StackedEnsemble',
     'Table',
     'learners',
@@ -32,6 +34,7 @@ __all__ = [
 _HOMES = {
     'EnergyPropagation': 'nn',
     'Preset': 'stacking.presets',
+    'ShiftWarning': 'stacking.inference.shift',
     'StackedEnsemble': 'stacking.ensemble',
     'Table': 'tables',
     'make_labels': 'tables',

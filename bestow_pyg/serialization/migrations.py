@@ -32,7 +32,7 @@ def _to_version_5(tree: Node) -> None:
             'added_learners': as_node(()),
         },
         'plan': {'paths': None},
-        'fitted_model': {'time_folds': None},
+        'fitted_model': {'time_folds': None, 'profile': None},
         'target': {'given_names': None},
         'target.several': {'given_names': None},
     }

@@ -28,6 +28,7 @@ from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.outputs import intervals, tabulate
 from bestow_pyg.stacking.inference.reading import read_later_graph
+from bestow_pyg.stacking.inference.shift import warn_of
 from bestow_pyg.stacking.inference.stack import Prediction
 from bestow_pyg.stacking.inputs import FitInputs
 from bestow_pyg.stacking.plan.arguments import pick_resources, pick_seed
@@ -284,6 +285,23 @@ class StackedEnsemble(BaseEstimator):
             seed,
         )
 
+    def check(self, data: AnyData) -> pd.DataFrame:
+        """How the rows to predict differ from those that gave ``score_``.
+
+        Returns:
+            A ``subject``, a ``finding`` and its ``size`` from 0 to 1 for each
+            shift, largest first. It is empty if nothing has shifted.
+        """
+        fitted = self._fitted
+        if fitted.profile is None:
+            raise ValueError(
+                'This model was saved by a release that kept no profile of '
+                'its rows, so there is nothing to compare with. Fit it again.'
+            )
+        resources = pick_resources(self.device, self.checkpoint_dir)
+        dataset = read_later_graph(fitted, data)
+        return MatchedGraph.of(fitted, dataset, resources).check()
+
     def backtest(
         self, data: AnyData, periods: int = 5, *, node_type: str | None = None
     ) -> pd.DataFrame:
@@ -411,9 +429,10 @@ class StackedEnsemble(BaseEstimator):
                 'model does not hold. Pass data too.'
             )
         resources = pick_resources(self.device, self.checkpoint_dir)
-        return MatchedGraph.of(
-            fitted, dataset, resources, known_mask
-        ).predict()
+        matched = MatchedGraph.of(fitted, dataset, resources, known_mask)
+        if not matched.is_fitted_graph:
+            warn_of(matched.check())
+        return matched.predict()
 
     def _match_for_scoring(
         self, data: AnyData, mask: Tensor

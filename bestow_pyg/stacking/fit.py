@@ -11,6 +11,7 @@ from bestow_pyg.stacking.features.encoding import encode, own_blocks
 from bestow_pyg.stacking.features.structure import spectral_embedding
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.node_index import NodeIndex
+from bestow_pyg.stacking.inference.shift import Profile, warn_of
 from bestow_pyg.stacking.inference.stack import Stack
 from bestow_pyg.stacking.inference.summary import FitSummary, LeaderboardEntry
 from bestow_pyg.stacking.inputs import FitInputs
@@ -61,6 +62,7 @@ def fit(
     blends, held_out = selector.select(deadline.passed)
     stack = Stack(trainer.plan, trainer.bags, blends)
     summary = _summarise(trainer, selector, held_out)
+    profile = Profile.of(inputs.dataset.features, problem, selector.scored)
     deadline.lap('selection')
 
     # Dated rows that chose the blend are the latest, so learn from them too.
@@ -75,8 +77,7 @@ def fit(
     problem = final_problem(trainer, schema, problem)
     prediction = stack.predict(problem, selector.everywhere)
     deadline.lap('prediction')
-    _announce(blends[0].score, summary, reporter)
-    return FittedModel(
+    model = FittedModel(
         schema,
         inputs.target,
         inputs.directed,
@@ -86,7 +87,10 @@ def fit(
         summary,
         inputs.whole.table_options,
         inputs.past.folds if inputs.past else None,
+        profile,
     )
+    _announce(model, inputs, problem, reporter)
+    return model
 
 
 def refit(
@@ -171,7 +175,10 @@ def _summarise(
     )
 
 
-def _announce(score: float, summary: FitSummary, reporter: Reporter) -> None:
+def _announce(
+    model: FittedModel, inputs: FitInputs, problem: Problem, reporter: Reporter
+) -> None:
+    score, summary = model.prediction.blend.score, model.summary
     if math.isnan(score):
         warnings.warn(
             f'{summary.metric} has no value on the {summary.source}, as when '
@@ -179,3 +186,5 @@ def _announce(score: float, summary: FitSummary, reporter: Reporter) -> None:
             stacklevel=4,
         )
     reporter.say(f'{summary.metric} {score:.4g} on {summary.source}.')
+    unlabelled = ~(model.nodes.known | model.was_scored())
+    warn_of(model.check(inputs.whole, problem, unlabelled))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -29,6 +30,8 @@ class MatchedGraph:
 
     Attributes:
         known: The nodes whose ``labels`` are inputs.
+        asked: The rows that the caller wants predicted: the new ones or, if
+            there are none, those without a label.
         embedding: The fitted spectral embedding, extended to new nodes.
         is_fitted_graph: Whether nothing differs, labels included.
     """
@@ -41,6 +44,7 @@ class MatchedGraph:
     labels: Tensor
     known: Tensor
     held_out: Tensor
+    asked: Tensor
     embedding: Tensor | None = None
     is_fitted_graph: bool = False
     num_new_labels: int = 0
@@ -65,7 +69,10 @@ class MatchedGraph:
         if model.time_folds and dataset.typed:
             labels, known = _replayed_labels(model, dataset, known)
             return prepared(
-                labels, known, model.time_folds.held_out(dataset.typed)
+                labels,
+                known,
+                model.time_folds.held_out(dataset.typed),
+                _asked(known),
             )
         match = nodes.match(_real_ids(dataset), blocks, graph)
         labels, known = _known_labels(model, dataset, match, known, scored)
@@ -88,6 +95,7 @@ class MatchedGraph:
             labels,
             known,
             held_out,
+            _asked(known | match.carry(model.was_scored()), match),
             _embedding(model, graph, match),
             unchanged,
             int((known & ~match.carry(nodes.known)).sum()),
@@ -107,6 +115,17 @@ class MatchedGraph:
                 stacklevel=4,
             )
         return prediction.at(slice(self.dataset.num_rows))
+
+    def check(self) -> pd.DataFrame:
+        problem = Problem.of(
+            self.blocks,
+            self.graph,
+            self.model.target,
+            self.labels,
+            self.known,
+            self.held_out,
+        )
+        return self.model.check(self.dataset, problem, self.asked)
 
     def problem(self) -> Problem:
         plan = self.model.stack.plan
@@ -139,6 +158,13 @@ class MatchedGraph:
             graph=graph,
             is_fitted_graph=False,
         )
+
+
+def _asked(labelled: Tensor, match: Match | None = None) -> Tensor:
+    if match is not None and (new := ~match.found & ~labelled).any():
+        return new
+    # A replay may have every label, and is then for all rows.
+    return labelled if labelled.all() else ~labelled
 
 
 def _known_labels(
@@ -209,10 +235,7 @@ def _warn_of_added_labels(
     train = dataset.masks.get('train_mask')
     if not isinstance(train, Tensor) or train.shape != (dataset.num_rows,):
         return
-    seen = model.nodes.known.clone()
-    # After a refit on another graph, these may be past its end.
-    scored = model.summary.held_out.nodes
-    seen[scored[scored < len(seen)]] = True
+    seen = model.nodes.known | model.was_scored()
     added = train.cpu().bool() & ~match.carry(seen)[: dataset.num_rows]
     if added.any():
         warnings.warn(

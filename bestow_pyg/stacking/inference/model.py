@@ -3,10 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+import torch
+from torch import Tensor
+
+from bestow_pyg.data.dataset import Dataset
+from bestow_pyg.data.masks import as_tensor, nodes_of
 from bestow_pyg.data.periods import TimeFolds
+from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.schema import Schema
 from bestow_pyg.data.target import Target
 from bestow_pyg.stacking.inference.node_index import NodeIndex
+from bestow_pyg.stacking.inference.shift import Profile, compare
 from bestow_pyg.stacking.inference.stack import Prediction, Stack
 from bestow_pyg.stacking.inference.summary import FitSummary
 from bestow_pyg.storable import storable
@@ -21,6 +29,7 @@ class FittedModel:
         prediction: For the fitted graph.
         table_options: How a reader made that graph, if one did.
         time_folds: Of a dated graph, whose rows need no matching.
+        profile: Of the rows that gave the score. An older model has none.
     """
 
     schema: Schema
@@ -32,3 +41,33 @@ class FittedModel:
     summary: FitSummary
     table_options: dict[str, Any] | None
     time_folds: TimeFolds | None
+    profile: Profile | None
+
+    def was_scored(self) -> Tensor:
+        """Which fitted nodes gave the score."""
+        scored, nodes = (
+            torch.zeros_like(self.nodes.known),
+            self.summary.held_out.nodes,
+        )
+        # After a refit on another graph, some may be past its end.
+        scored[nodes[nodes < len(scored)]] = True
+        return scored
+
+    def check(
+        self, dataset: Dataset, problem: Problem, asked: Tensor
+    ) -> pd.DataFrame:
+        """How the ``asked`` rows differ from those that gave the score."""
+        if dataset.hidden is not None:
+            asked = asked & ~dataset.hidden
+        if self.time_folds and dataset.typed:
+            asked = asked & as_tensor(
+                dataset.typed.rows.times > self.time_folds.end
+            )
+        uses_graph = any(each.needs for each in self.stack.blends[0].weights)
+        return compare(
+            self.profile,
+            dataset.features,
+            problem,
+            nodes_of(asked),
+            uses_graph,
+        )

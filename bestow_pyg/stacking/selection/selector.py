@@ -108,6 +108,11 @@ class EnsembleSelector:
         self.answers: dict[Candidate, np.ndarray] = {}
         self.everywhere: dict[Candidate, Tensor] = {}
 
+    @property
+    def scored(self) -> Tensor:
+        """The nodes on which the scores are measured."""
+        return self._kept[: self._size]
+
     def add(self, candidate: Candidate, answer: Tensor) -> None:
         if self._keeps_all:
             self.everywhere[candidate] = answer.to(
@@ -207,7 +212,7 @@ class EnsembleSelector:
         return fit_conformal(features, self._labels, selection.held_out)
 
     def _held_out(self, selection: Selection) -> HeldOut:
-        nodes, problem = self._kept[: self._size], self._problem
+        nodes, problem = self.scored, self._problem
         y, prediction = problem.target.as_given(
             self._labels[: self._size], selection.held_out
         )
