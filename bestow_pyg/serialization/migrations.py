@@ -36,6 +36,15 @@ def _to_version_5(tree: Node) -> None:
         'target': {'given_names': None},
         'target.several': {'given_names': None},
     }
+    _add_fields(tree, added)
+
+
+def _to_version_6(tree: Node) -> None:
+    added: dict[str, Body] = {}
+    _add_fields(tree, added)
+
+
+def _add_fields(tree: Node, added: dict[str, Body]) -> None:
     for tag, fields in added.items():
         for body in bodies(tree, tag):
             body |= fields
@@ -46,6 +55,7 @@ _MIGRATIONS: dict[int, Callable[[Node], None]] = {
     3: to_version_3,
     4: _to_version_4,
     5: _to_version_5,
+    6: _to_version_6,
 }
 FORMAT_VERSION = max(_MIGRATIONS)
 
