@@ -42,7 +42,7 @@ def build(data: HeteroData) -> list[Block]:
         inputs.target,
         inputs.target.encode(whole.labels, known),
         known,
-        inputs.time_folds.held_out(whole.typed),
+        inputs.past.folds.held_out(whole.typed),
     )
     labels = dated_signals(problem, plan, None)
     return [*path_blocks(graph, paths.columns), *labels]

@@ -118,6 +118,7 @@ def fit(
     drop: flags.Drop = None,
     column_types: flags.ColumnTypes = None,
     unlabelled: flags.Unlabelled = None,
+    sample_weight: flags.SampleWeight = None,
     splits: flags.Splits = None,
     split: flags.Split = None,
     edge_columns: flags.EdgeColumns = None,
@@ -142,6 +143,8 @@ def fit(
     task: flags.Task = None,
     metric: flags.Metric = None,
     pos_label: flags.PosLabel = None,
+    threshold: flags.Threshold = None,
+    refit: flags.Refit = False,
     learners: flags.Learners = None,
     text_model: flags.TextModel = None,
     num_layers: flags.NumLayers = None,
@@ -164,6 +167,7 @@ def fit(
         '--target': target,
         '--table': table,
         '--split': split,
+        '--sample-weight': sample_weight,
         # Without time, each label would be among its own row's features.
         '--no-use-time': not use_time,
         '--preset paper': preset == 'paper',
@@ -191,6 +195,7 @@ def fit(
         'edge_time': edge_time,
         'known_at': known_at,
         'known_later': known_later,
+        'sample_weight': sample_weight,
         'decimal': decimal,
         'date_order': date_order,
         'separator': flags.parse_separator(separator),
@@ -218,11 +223,11 @@ def fit(
     check_run_folder(out, overwrite, source=nodes)
 
     from bestow_pyg.cli import runs, sources
-    from bestow_pyg.cli.events import Question
     from bestow_pyg.cli.terminal import plain_warnings
+    from bestow_pyg.tables.database.events import Question
 
     question = Question(**asked) if asked else None
-    extras = runs.Extras(importance, backtest)
+    extras = runs.Extras(importance, backtest, refit, threshold)
     with plain_warnings():
         read = sources.read_for_fit(table_options, table, schema, question)
         runs.run_fit(read, model_options, out, text_model, scheduler, extras)
@@ -241,6 +246,7 @@ def predict(
     ] = Path('predictions.csv'),
     overwrite: flags.Overwrite = False,
     quiet: flags.Quiet = False,
+    threshold: flags.Threshold = None,
     id_column: flags.IdColumn = None,
     splits: flags.Splits = None,
     split: flags.Split = None,
@@ -277,4 +283,4 @@ def predict(
         'separator': flags.parse_separator(separator),
         'encoding': encoding,
     }
-    run_predict(run, table_options, out, verbose=not quiet)
+    run_predict(run, table_options, out, not quiet, threshold)

@@ -64,6 +64,21 @@ def calibration(y: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
     return bands.mean().assign(rows=bands.size())
 
 
+def gains(
+    is_yes: np.ndarray, probability: np.ndarray, weights: np.ndarray | None
+) -> pd.DataFrame:
+    """The share of positives ``found`` in the share of rows ``taken``.
+
+    The likeliest rows are taken first, and those that tie together.
+    """
+    rows = pd.DataFrame(
+        {'taken': 1, 'found': is_yes * (1.0 if weights is None else weights)}
+    )
+    totals = rows.groupby(-probability).sum().cumsum().to_numpy()
+    shares = np.r_[[[0, 0]], totals / totals[-1]]
+    return pd.DataFrame(shares, columns=['taken', 'found'])
+
+
 def error_by_degree(
     y: np.ndarray, prediction: np.ndarray, degree: np.ndarray
 ) -> pd.DataFrame:

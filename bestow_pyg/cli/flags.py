@@ -78,13 +78,17 @@ Splits = Annotated[
 Split = Annotated[
     str | None, _flag('NAME', 'The column of --splits, else of the nodes.')
 ]
+SampleWeight = Annotated[
+    str | None, _flag('NAME', 'The column of how much each row counts.')
+]
 
 EdgeColumns = Annotated[
     str | None,
     _flag('FROM,TO', 'Default: source and target, or the first two.'),
 ]
 WeightColumn = Annotated[
-    str | None, _flag('NAME', 'Default: the one named weight.')
+    str | None,
+    _flag('NAME', "The edges' weights. Default: the one named weight."),
 ]
 EdgeFormat = Annotated[
     str | None, _flag('NAME', 'pairs, rows, matrix or lists, if ambiguous.')
@@ -154,10 +158,25 @@ Task = Annotated[
     str | None, _flag('NAME', 'regression, binary, multiclass or multilabel.')
 ]
 Metric = Annotated[
-    str | None, _flag('NAME', 'What to optimise, such as mae, roc_auc or f1.')
+    str | None,
+    _flag('NAME', 'What to optimise, such as mae, f1 or precision@100.'),
 ]
 PosLabel = Annotated[
     str | None, _flag('CLASS', 'The positive class. Default: the rarer.')
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(
+        min=0,
+        max=1,
+        metavar='P',
+        show_default=False,
+        help='Predict yes above this probability.',
+    ),
+]
+Refit = Annotated[
+    bool,
+    _flag(None, 'Once scored, learn from the held-out rows too.', '--refit'),
 ]
 Learners = Annotated[
     str | None, _flag('NAME,...', 'Such as lightgbm,mlp,linear.')

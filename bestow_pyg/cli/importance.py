@@ -8,8 +8,10 @@ from torch_geometric.data import Data
 from bestow_pyg.cli.sources import Input
 from bestow_pyg.stacking.ensemble import StackedEnsemble
 from bestow_pyg.stacking.features.paths.columns import path_blocks
-from bestow_pyg.stacking.inference.importance import GRAPH_ROW, _list_shuffles
+from bestow_pyg.stacking.inference.importance import GRAPH_ROW, list_shuffles
 from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
+from bestow_pyg.stacking.inference.reading import read_later_graph
+from bestow_pyg.stacking.plan.arguments import pick_resources
 
 MAX_MEASURED_COLUMNS = 20
 MAX_MEASURED_RELATIONS = 8
@@ -26,9 +28,14 @@ def measure(model: StackedEnsemble, read: Input) -> tuple[pd.DataFrame, int]:
     if mask is None:
         mask = torch.zeros(rows.num_nodes, dtype=torch.bool)
         mask[model.held_out_.nodes] = True
-    matched = model._match_for_scoring(read.data, mask)[0]
+    fitted, resources = (
+        model.fitted_,
+        pick_resources(model.device, model.checkpoint_dir),
+    )
+    dataset = read_later_graph(fitted, read.data)
+    matched = MatchedGraph.of(fitted, dataset, resources, scored=mask)
     own = matched.dataset.features.names()
-    names = [name for name in _list_shuffles(matched) if name != GRAPH_ROW]
+    names = [name for name in list_shuffles(matched) if name != GRAPH_ROW]
     titles = _relation_titles(read)
     columns = [name for name in names if name in own or name[0] != '(']
     relations = [name for name in names if name not in {*columns}]

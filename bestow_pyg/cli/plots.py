@@ -36,9 +36,14 @@ def calibration(bands: pd.DataFrame) -> str:
     axes.plot(bands['stated'], bands['happened'], color=_ACCENT, linewidth=1)
     sizes = 12 + 140 * bands['rows'] / bands['rows'].max()
     axes.scatter(bands['stated'], bands['happened'], s=sizes, color=_ACCENT)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
-    return _data_uri(axes)
+    return _data_uri(_in_percent(axes))
+
+
+def gains(curve: pd.DataFrame) -> str:
+    axes = _axes('Rows taken, likeliest first', 'Positives found')
+    axes.plot([0, 1], [0, 1], color=_MUTED, linewidth=1, linestyle='--')
+    axes.plot(curve['taken'], curve['found'], color=_ACCENT, linewidth=1.6)
+    return _data_uri(_in_percent(axes))
 
 
 def error_by_degree(bands: pd.DataFrame, is_class: bool) -> str:
@@ -70,6 +75,10 @@ def backtest(
     for column, (title, colour) in lines.items():
         if column in periods and periods[column].notna().any():
             axes.plot(periods[column], 'o-', color=colour, label=title)
+    places, errors = range(len(names)), periods['score_error']
+    axes.vlines(
+        places, periods['score'] - errors, periods['score'] + errors, _ACCENT
+    )
     step = len(names) // _MAX_TICKS + 1
     axes.set_xticks(range(0, len(names), step), names[::step])
     axes.margins(0.12)
@@ -86,6 +95,12 @@ def _axes(x_label: str, y_label: str) -> Axes:
     axes.spines[:].set_visible(False)
     axes.grid(color=_GRID)
     axes.set_axisbelow(True)
+    return axes
+
+
+def _in_percent(axes: Axes) -> Axes:
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
     return axes
 
 

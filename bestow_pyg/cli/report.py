@@ -3,13 +3,15 @@
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 
 from bestow_pyg.cli import diagnostics, importance, plots, schema_drawing
 from bestow_pyg.cli.backtesting import is_timed
-from bestow_pyg.cli.scores import Scores, figure, name_periods
+from bestow_pyg.cli.scores import Scores, figure, margin, name_periods
 from bestow_pyg.cli.sources import Input
 from bestow_pyg.stacking.ensemble import StackedEnsemble
+from bestow_pyg.stacking.inference.shift import describe
 from bestow_pyg.tables.notes import WARNING
 
 
@@ -20,6 +22,7 @@ def render_report(
     has_importance: bool,
     periods: pd.DataFrame | None,
     later_notes: list[str],
+    threshold: float | None = None,
 ) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader('bestow_pyg.cli', ''),
@@ -28,7 +31,7 @@ def render_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(figure=figure, thousands='{:,}'.format)
+    pages.filters.update(figure=figure, margin=margin, thousands='{:,}'.format)
     rows = read.rows
     hidden = int(rows.hidden_mask.sum()) if 'hidden_mask' in rows else 0
     notes = [*dict.fromkeys([*read.data.notes, *model.notes_, *later_notes])]
@@ -52,6 +55,7 @@ def render_report(
         preset=model.preset if isinstance(model.preset, str) else None,
         num_rows=rows.num_nodes - hidden,
         num_known=int(rows.train_mask.sum()),
+        findings=describe(model.check(read.data)),
         scores=scores,
         warnings=warnings,
         notes=[note for note in notes if not note.startswith(WARNING)],
@@ -62,7 +66,9 @@ def render_report(
         **_schema(read),
         **_backtest(periods, scores),
         # A dated or typed graph has no one count of a row's neighbours.
-        **_errors(model, has_degree=not (read.tables or is_timed(model))),
+        **_errors(
+            model, threshold, has_degree=not (read.tables or is_timed(model))
+        ),
     )
 
 
@@ -87,7 +93,9 @@ def _backtest(periods: pd.DataFrame | None, scores: Scores) -> dict[str, Any]:
     return {'periods': table.to_dict('records'), 'backtest_plot': plot}
 
 
-def _errors(model: StackedEnsemble, has_degree: bool) -> dict[str, Any]:
+def _errors(
+    model: StackedEnsemble, threshold: float | None, has_degree: bool
+) -> dict[str, Any]:
     """The plots of how the model did on rows that it was not tuned to."""
     held_out = model.held_out_
     y, prediction, degree = held_out.y, held_out.prediction, held_out.degree
@@ -100,6 +108,8 @@ def _errors(model: StackedEnsemble, has_degree: bool) -> dict[str, Any]:
         'num_held_out': len(held_out.y),
         'is_pooled': is_pooled,
         'degree_plot': None,
+        'gains_plot': None,
+        'threshold': None,
     }
     if has_degree:
         bands = diagnostics.error_by_degree(y, prediction, degree)
@@ -109,12 +119,32 @@ def _errors(model: StackedEnsemble, has_degree: bool) -> dict[str, Any]:
         names = ['no', 'yes'] if is_pooled else names
         stated = diagnostics.calibration(y, prediction)
         parts['calibration_plot'] = plots.calibration(stated)
-        parts['confusion'] = diagnostics.confusion(
-            y, prediction.argmax(1), names
-        )
+        chosen = prediction.argmax(1)
+        if model.task_ == 'binary':
+            yes = model.fitted_.target.positive
+            cut = model.threshold_ if threshold is None else threshold
+            chosen = np.where(prediction[:, yes] > cut, yes, 1 - yes)
+            parts |= {'threshold': cut, 'positive': names[yes]}
+            parts |= _gains(
+                y == yes, prediction[:, yes], held_out.sample_weight
+            )
+        parts['confusion'] = diagnostics.confusion(y, chosen, names)
     else:
         parts['scatter_plot'] = plots.predicted_against_actual(y, prediction)
     return parts
+
+
+def _gains(
+    is_yes: np.ndarray, probability: np.ndarray, weights: np.ndarray | None
+) -> dict[str, Any]:
+    if not is_yes.any():
+        return {}
+    curve = diagnostics.gains(is_yes, probability, weights)
+    return {
+        'gains_plot': plots.gains(curve),
+        'found_in_a_tenth': np.interp(0.1, curve['taken'], curve['found']),
+        'is_weighted': weights is not None,
+    }
 
 
 def _describe(read: Input) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """The work behind ``bestow fit`` and ``bestow predict``."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,14 +17,16 @@ from bestow_pyg.cli.sources import Input, read_like
 from bestow_pyg.extras import import_extra
 from bestow_pyg.learners import Transformer
 from bestow_pyg.stacking.ensemble import StackedEnsemble
+from bestow_pyg.stacking.inference.shift import ShiftWarning, describe
 from bestow_pyg.stacking.presets import Preset
 from bestow_pyg.tables.database.sources import refuse_credentials
 from bestow_pyg.tables.headers import match_column
+from bestow_pyg.tables.notes import WARNING
 
 
 @dataclass(frozen=True)
 class Extras:
-    """The parts of a report that cost more than drawing.
+    """What a command does beside the fit.
 
     Attributes:
         backtest: Its periods; by default a few, if there is time for them.
@@ -31,6 +34,8 @@ class Extras:
 
     importance: bool = True
     backtest: int | None = None
+    refit: bool = False
+    threshold: float | None = None
 
 
 def run_fit(
@@ -42,6 +47,7 @@ def run_fit(
     extras: Extras,
 ) -> None:
     terminal.show_input(read, model_options['verbose'])
+    _check_threshold(extras.threshold, read.rows.task)
     model = StackedEnsemble(**model_options)
     if read.question and read.rows.task == 'binary':
         # The answer asked for is the positive one, even if it is common.
@@ -50,11 +56,33 @@ def run_fit(
         _add_text_model(model, read, text_model)
     with _cluster(scheduler):
         model.fit(read.data)
-        save_run(model, read, out)
+        if extras.refit:
+            _refit(model, read)
+        save_run(model, read, out, extras.threshold)
         scores = Scores.of(model, read)
         terminal.show_scores(scores)
         save_report(model, read, scores, out, extras)
     show_files(out)
+
+
+def _check_threshold(threshold: float | None, task: str) -> None:
+    if threshold is not None and task not in ('binary', 'multilabel'):
+        raise ValueError(
+            f'--threshold is for yes/no targets, but the task is {task}. '
+            f'Leave it out.'
+        )
+
+
+def _refit(model: StackedEnsemble, read: Input) -> None:
+    """If it does not finish, the first fit is worth keeping."""
+    if model.verbose:
+        terminal.note('Fitting again, on the held-out rows too.')
+    try:
+        model.refit(read.data)
+        note = 'After it was scored, the model learnt from those rows too.'
+    except RuntimeError as error:
+        terminal.note(note := f'{WARNING}{error}')
+    read.data.notes.append(note)
 
 
 def _add_text_model(model: StackedEnsemble, read: Input, name: str) -> None:
@@ -89,8 +117,13 @@ def name_rows(predictions: pd.DataFrame, read: Input) -> pd.DataFrame:
     return read.ids.rename(columns=clashes).join(answers)
 
 
-def save_run(model: StackedEnsemble, read: Input, out: Path) -> None:
-    predictions = name_rows(model.predict_table(), read)
+def save_run(
+    model: StackedEnsemble,
+    read: Input,
+    out: Path,
+    threshold: float | None = None,
+) -> None:
+    predictions = name_rows(model.predict_table(threshold=threshold), read)
     out.mkdir(parents=True, exist_ok=True)
     model.save(out / outputs.MODEL)
     # An earlier run's report must not be taken for this model's.
@@ -114,7 +147,13 @@ def save_report(
     if periods is not None:
         terminal.show_backtest(periods, scores)
     page = render_report(
-        model, read, scores, extras.importance, periods, notes
+        model,
+        read,
+        scores,
+        extras.importance,
+        periods,
+        notes,
+        extras.threshold,
     )
     outputs.write_file(out / outputs.REPORT, page.encode())
 
@@ -126,7 +165,11 @@ def show_files(out: Path) -> None:
 
 @terminal.plain_warnings()
 def run_predict(
-    run: Path, table_options: dict[str, Any], out: Path, verbose: bool
+    run: Path,
+    table_options: dict[str, Any],
+    out: Path,
+    verbose: bool,
+    threshold: float | None = None,
 ) -> None:
     refuse_credentials(run, 'The run')
     model = StackedEnsemble.load(run)
@@ -136,13 +179,20 @@ def run_predict(
             f'them. Use StackedEnsemble.load and predict in Python.'
         )
     model.verbose = verbose
+    _check_threshold(threshold, model.task_)
     read = read_like(table_options, model.table_options_)
     _check_not_a_table(out, table_options['nodes'], read)
     terminal.show_input(read, verbose)
+    # The warning is left out on the fitted graph, where the fit gave it.
+    warnings.simplefilter('ignore', ShiftWarning)
+    if model.fitted_.profile is not None:
+        terminal.show_findings(describe(model.check(read.data)))
     # Said outright, so that labels filled in since the fit are used too.
     rows = read.rows
     known = rows.train_mask if 'y' in rows and rows.train_mask.any() else None
-    predictions = model.predict_table(read.data, known_mask=known)
+    predictions = model.predict_table(
+        read.data, known_mask=known, threshold=threshold
+    )
     predictions = name_rows(predictions, read)
     outputs.write_predictions(predictions, out)
     terminal.results.print(

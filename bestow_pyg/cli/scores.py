@@ -1,5 +1,6 @@
 """A fitted model's scores, as the terminal and the report word them."""
 
+import math
 from dataclasses import dataclass
 
 import pandas as pd
@@ -28,6 +29,7 @@ class Scores:
     test: float | None = None
     num_test: int = 0
     is_database: bool = False
+    error: float | None = None
 
     @classmethod
     def of(cls, model: StackedEnsemble, read: Input) -> 'Scores':
@@ -35,6 +37,7 @@ class Scores:
         if 'test_mask' in rows:
             test = model.evaluate(read.data, rows.test_mask)[model.metric_]
             num_test = int(rows.test_mask.sum())
+        error = model.score_error_
         return cls(
             model.metric_,
             model.score_,
@@ -43,6 +46,7 @@ class Scores:
             test,
             num_test,
             bool(read.tables),
+            None if math.isnan(error) else error,
         )
 
     @property
@@ -62,6 +66,13 @@ class Scores:
         return f'{"lower" if self.metric in _ERRORS else "higher"} is better'
 
     @property
+    def is_gain_unclear(self) -> bool:
+        """Whether the graph moved the score by less than its error."""
+        if self.without_graph is None or self.error is None:
+            return False
+        return abs(self.score - self.without_graph) < self.error
+
+    @property
     def gain(self) -> str | None:
         """What the graph changed, such as ``'31% less error'``."""
         if self.without_graph is None:
@@ -79,6 +90,11 @@ class Scores:
 def figure(value: float) -> str:
     """Four significant digits, with no exponent for everyday sizes."""
     return f'{value:,.0f}' if 999.5 <= abs(value) < 1e15 else f'{value:#.4g}'
+
+
+def margin(error: float) -> str:
+    """A standard error, to two significant digits."""
+    return f'{error:,.0f}' if 9.95 <= error < 1e15 else f'{error:#.2g}'
 
 
 def name_periods(starts: pd.Series) -> list[str]:

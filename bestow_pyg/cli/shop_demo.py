@@ -7,11 +7,11 @@ import pandas as pd
 from rich.table import Table
 
 from bestow_pyg.cli import outputs, runs, terminal
-from bestow_pyg.cli.events import Question
 from bestow_pyg.cli.scores import Scores
 from bestow_pyg.cli.sources import read_for_fit
 from bestow_pyg.datasets import generate_shop
 from bestow_pyg.stacking.ensemble import StackedEnsemble
+from bestow_pyg.tables.database.events import Question
 
 _TABLES = 'tables'
 _DAYS = 30

@@ -9,28 +9,32 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet
 from torch_geometric.data import Data, HeteroData
 
-from bestow_pyg.cli.events import Question, survey_with_labels
 from bestow_pyg.tables import Table, read_tables
+from bestow_pyg.tables.database.events import Question, survey_with_labels
 from bestow_pyg.tables.database.graph import build_graph
 from bestow_pyg.tables.database.layout import Layout
 from bestow_pyg.tables.database.opened import OpenTable
 from bestow_pyg.tables.database.saved import Saved
 from bestow_pyg.tables.database.schema import read_schema
 from bestow_pyg.tables.database.sources import (
-    _is_database,
+    holds_tables,
     refuse_credentials,
 )
 from bestow_pyg.tables.database.survey import Request, announce, survey
-from bestow_pyg.tables.files import _parquet_parts
 from bestow_pyg.tables.headers import match_column
 from bestow_pyg.tables.notes import WARNING, Notes
 from bestow_pyg.tables.options import Options
 
-_READER_FLAGS = 'unlabelled', 'decimal', 'date_order', 'separator', 'encoding'
+_READER_FLAGS = (
+    'unlabelled',
+    'decimal',
+    'date_order',
+    'separator',
+    'encoding',
+    'sample_weight',
+)
 # Flags that say of one table what a schema would, and their fields there.
 _TABLE_FLAGS = {
     'id_column': 'key',
@@ -102,7 +106,7 @@ def read_for_fit(
 ) -> Input:
     """Reads a node table with the flags of ``read_tables``, or a database."""
     source = options['nodes']
-    if table or schema or question or _holds_tables(source):
+    if table or schema or question or holds_tables(source):
         return _read_database(options, table, schema, question, None)
     read = Input(_read_tables(options))
     if not read.has_links:
@@ -128,18 +132,6 @@ def _read_tables(options: dict[str, Any]) -> Data:
     for name in 'nodes', 'edges', 'splits':
         refuse_credentials(options.get(name), f'The file of {name}')
     return read_tables(**options)
-
-
-def _holds_tables(source: str) -> bool:
-    """Whether it is SQL, or a folder that is not one table in parts."""
-    if not (folder := Path(source).expanduser()).is_dir():
-        return _is_database(source)
-    try:
-        schemas = map(pyarrow.parquet.read_schema, _parquet_parts(folder))
-        return len({frozenset(schema.names) for schema in schemas}) != 1
-    except pa.ArrowException:
-        # The reader of single tables names the damage.
-        return False
 
 
 def _read_database(

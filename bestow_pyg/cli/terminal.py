@@ -1,7 +1,7 @@
 """What commands print: results to standard output, the rest to error."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import pandas as pd
@@ -9,8 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bestow_pyg.cli.scores import Scores, figure, name_periods
+from bestow_pyg.cli.scores import Scores, figure, margin, name_periods
 from bestow_pyg.cli.sources import Input
+from bestow_pyg.stacking.inference.shift import ShiftWarning
 from bestow_pyg.tables import TableWarning
 from bestow_pyg.tables.notes import WARNING, listing
 
@@ -27,8 +28,25 @@ def plain_warnings(has_notes: bool = True) -> Iterator[None]:
         warnings.simplefilter(
             'ignore' if has_notes else 'always', TableWarning
         )
-        warnings.showwarning = lambda text, *_, **__: note(f'{WARNING}{text}')
+        warnings.showwarning = lambda given, *_, **__: _show_warning(given)
         yield
+
+
+def _show_warning(warning: Warning | str) -> None:
+    if isinstance(warning, ShiftWarning):
+        show_findings(warning.findings)
+    else:
+        note(f'{WARNING}{warning}')
+
+
+def show_findings(findings: Sequence[str]) -> None:
+    lines = [
+        f'{WARNING}The rows to predict differ from those that gave the score, '
+        f'so the score and the intervals do not hold for them.',
+        *findings,
+    ]
+    if findings:
+        note('\n  '.join(lines))
 
 
 def note(text: str) -> None:
@@ -57,11 +75,17 @@ def show_scores(scores: Scores) -> None:
     table.add_column(justify='right', style='bold', no_wrap=True)
     table.add_column()
     table.add_row(scores.label, figure(scores.score), scores.source)
+    if scores.error is not None:
+        table.add_row('standard error', margin(scores.error), 'of that score')
     if scores.without_graph is not None:
         table.add_row(
             f'without {scores.graph}',
             figure(scores.without_graph),
-            Text(f'with {scores.pronoun}: {scores.gain}'),
+            Text(
+                f'with {scores.pronoun}: {scores.gain}'
+                + ', which is within the standard error'
+                * scores.is_gain_unclear
+            ),
         )
     if scores.test is not None:
         table.add_row(
@@ -77,11 +101,13 @@ def show_scores(scores: Scores) -> None:
 def show_backtest(periods: pd.DataFrame, scores: Scores) -> None:
     table = Table(box=None, header_style='dim', padding=(0, 1))
     table.add_column('backtest, from')
-    for title in 'rows', scores.label:
+    for title in 'rows', scores.label, 'standard error':
         table.add_column(title, justify='right')
     for name, row in zip(
         name_periods(periods['period']), periods.itertuples(), strict=True
     ):
-        table.add_row(name, f'{row.rows:,}', figure(row.score))
+        table.add_row(
+            name, f'{row.rows:,}', figure(row.score), margin(row.score_error)
+        )
     results.print(table)
     results.print()

@@ -37,6 +37,7 @@ class Dataset:
         table_options: How a reader made the graph, if one did.
         typed: The node types, edge features and times, if there are any.
         unused: The edge features that are there, but were not to be read.
+        sample_weight: Unchecked, like the masks.
     """
 
     features: Features
@@ -49,6 +50,7 @@ class Dataset:
     table_options: dict[str, Any] | None
     typed: TypedGraph | None = None
     unused: tuple[str, ...] = ()
+    sample_weight: Any = None
 
     @classmethod
     def of(
@@ -108,6 +110,7 @@ class Dataset:
             getattr(data, 'table_options', None),
             typed,
             tuple(unused),
+            get('sample_weight'),
         )
 
     @property

@@ -20,7 +20,8 @@ def warn_of_unused(data: object) -> None:
     }
     if 'edge_index' in data and 'edge_weight' not in data:
         for key in lengths:
-            if 'weight' in key.lower() and lengths[key] == data.num_edges:
+            is_weight = 'weight' in key.lower() and key != 'sample_weight'
+            if is_weight and lengths[key] == data.num_edges:
                 warnings.warn(
                     f'data.{key} is not used. To weight the edges, set '
                     f'data.edge_weight = data.{key}.',
@@ -34,7 +35,7 @@ def warn_of_unused(data: object) -> None:
         if length == lengths['y']
         and key not in _READ
         and not key.endswith(('_mask', '_names'))
-        and not key.startswith(('edge_', 'adj', 'weight'))
+        and not key.startswith(('edge_', 'adj', 'weight', 'sample_weight'))
     ]:
         warnings.warn(
             f'The nodes have no features, as {", ".join(columns)} is not '

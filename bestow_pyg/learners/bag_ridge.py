@@ -10,6 +10,7 @@ from torch import Tensor
 
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.problem import Rows, Shape
+from bestow_pyg.data.sample_weight import weights_at
 from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.learners.linear import SparseLinear
@@ -71,6 +72,9 @@ class BagRidge(Learner):
     def label(self) -> str:
         return f'ridge on {self.subject or "all bags"}'
 
+    def takes_weights(self) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'BagRidgeModel':
         inputs = BagInputs.fit(lesson.rows, self.block)
         block = Block(SparseLinear.block, 'sparse', inputs(lesson.rows))
@@ -100,10 +104,14 @@ class ExactBagRidge(BagRidge):
         )
         kept = spectrum >= 1e-4 * spectrum[-1].clamp(min=0)
         root, basis = spectrum[kept].clamp(min=1e-12).sqrt(), basis[:, kept]
+        weights = None if lesson.weights is None else lesson.weights.cpu()
         copies = []
         for train in ~lesson.held_out.cpu().T:
             copy = fit_labels(
-                (basis * root)[train], labels[train], lesson.link
+                (basis * root)[train],
+                labels[train],
+                lesson.link,
+                weights=weights_at(weights, train),
             )
             weight = x.T @ ((basis / root) @ copy.weight).numpy()
             copies.append(replace(copy, weight=torch.from_numpy(weight)))

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 import torch
@@ -29,6 +29,7 @@ class TrainingSet:
             hold out none.
         num_classes: 0 for regression.
         report: Takes the share of the work that is done, for a progress bar.
+        weights: ``[n]``, how much each row counts, if the fit was told.
     """
 
     rows: Rows
@@ -39,6 +40,7 @@ class TrainingSet:
     threads: int = 1
     timer: Timer = field(default_factory=Timer)
     report: Callable[[float], None] = lambda done: None
+    weights: Tensor | None = None
 
     @property
     def link(self) -> Link:
@@ -63,6 +65,15 @@ class TrainingSet:
         return ~self.held_out[:, 0].cpu().numpy()
 
     taught = train_mask
+
+    def sample_weight(self, mask: np.ndarray) -> np.ndarray | None:
+        """The weights of some rows, as scikit-learn takes them."""
+        weights = self.weights
+        return None if weights is None else weights.cpu().numpy()[mask]
+
+    def weighted(self, losses: Tensor, rows: Any) -> Tensor:
+        """The ``losses`` of those ``rows``, each times its row's weight."""
+        return losses if self.weights is None else losses * self.weights[rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +139,10 @@ class Learner(ABC):
 
         If not, it is fitted once for each target, on the rows that have it.
         """
+        return False
+
+    def takes_weights(self) -> bool:
+        """Whether ``fit`` heeds ``lesson.weights``. If not, a note says so."""
         return False
 
     def check(self) -> None:  # noqa: B027

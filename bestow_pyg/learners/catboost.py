@@ -53,6 +53,9 @@ class CatBoost(Learner):
     def check(self) -> None:
         import_extra('catboost', 'catboost')
 
+    def takes_weights(self) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'CatBoostModel':
         catboost = import_extra('catboost', 'catboost')
         y, train = lesson.labels.numpy(), lesson.train_mask
@@ -81,11 +84,14 @@ class CatBoost(Learner):
         watch = SimpleNamespace(
             after_iteration=lambda _: not lesson.timer.expired()
         )
+
+        def pool(rows: np.ndarray) -> Any:
+            weight = lesson.sample_weight(rows)
+            return catboost.Pool(x[rows], y[rows], categories, weight=weight)
+
         model.fit(
-            x[train],
-            y[train],
-            cat_features=categories,
-            eval_set=(x[valid], y[valid]) if stops else None,
+            pool(train),
+            eval_set=pool(valid) if stops else None,
             early_stopping_rounds=patience if stops else None,
             callbacks=[watch],
             verbose=False if is_quiet else None,

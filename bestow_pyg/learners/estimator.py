@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor
 
 from bestow_pyg.data.problem import Rows, Shape
@@ -37,6 +39,9 @@ class Estimator(Learner):
             return 'a class to predict'
         return None
 
+    def takes_weights(self) -> bool:
+        return _weight_argument(self.estimator) is not None
+
     def fit(self, lesson: TrainingSet) -> 'EstimatorModel':
         estimator = clone(self.estimator, safe=False)
         if hasattr(estimator, 'get_params'):
@@ -49,7 +54,8 @@ class Estimator(Learner):
         encoder = Encoder.fit(lesson.rows, scaled=False)
         x = encoder(lesson.rows).numpy()[lesson.train_mask]
         y = lesson.labels.numpy()[lesson.train_mask]
-        seen = None
+        seen, name = None, _weight_argument(estimator)
+        weights = lesson.sample_weight(lesson.train_mask)
         if lesson.num_classes:
             # Some estimators refuse the gap that a rare class leaves.
             seen, y = np.unique(y, return_inverse=True)
@@ -58,7 +64,9 @@ class Estimator(Learner):
 
                 estimator = MultiOutputRegressor(estimator)
                 y = np.eye(len(seen))[y]
-        estimator.fit(x, y)
+        estimator.fit(
+            x, y, **{name: weights} if name and weights is not None else {}
+        )
         return EstimatorModel(encoder, estimator, seen, lesson.num_classes)
 
 
@@ -91,6 +99,15 @@ class EstimatorModel:
             return np.eye(width)[answers]
         answers = answers.clip(min=1e-6)
         return answers / answers.sum(1, keepdims=True)
+
+
+def _weight_argument(estimator: Any) -> str | None:
+    """What ``fit`` calls the weights. A pipeline's are for its last step."""
+    if steps := isinstance(estimator, Pipeline) and estimator.steps:
+        name = _weight_argument(steps[-1][1])
+        return name and f'{steps[-1][0]}__{name}'
+    takes = has_fit_parameter(estimator, 'sample_weight')
+    return 'sample_weight' if takes else None
 
 
 def _is(test: Callable[[Any], bool], estimator: Any) -> bool:

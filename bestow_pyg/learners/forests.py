@@ -40,12 +40,16 @@ class RandomForest(Learner):
     def shares_targets(self, has_gaps: bool) -> bool:
         return not has_gaps
 
+    def takes_weights(self) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'ForestModel':
         from sklearn import ensemble
 
         encoder = Encoder.fit(lesson.rows, scaled=False)
         x = encoder(lesson.rows).numpy()[lesson.train_mask]
         y = lesson.targets.numpy()[lesson.train_mask]
+        weights = lesson.sample_weight(lesson.train_mask)
         forest = getattr(ensemble, self.forest)(
             min_samples_leaf=self.min_leaf
             or int(np.clip(len(x) // 500, 1, 5)),
@@ -56,7 +60,7 @@ class RandomForest(Learner):
         )
         for start in range(0, self.num_trees, _TREES_A_ROUND):
             forest.n_estimators = min(start + _TREES_A_ROUND, self.num_trees)
-            forest.fit(x, y[:, 0] if y.shape[1] == 1 else y)
+            forest.fit(x, y[:, 0] if y.shape[1] == 1 else y, weights)
             if lesson.timer.expired():
                 break
         trees = [tree.tree_ for tree in forest.estimators_]

@@ -61,6 +61,9 @@ class Network(Learner):
         blocks = [b for b in rows.dense_blocks if b.name not in summaries]
         return replace(rows, blocks=blocks)
 
+    def takes_weights(self) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'GNNModel':
         rows, timer = lesson.rows, lesson.timer
         encoder = Encoder.fit(self.dense(rows))
@@ -86,6 +89,10 @@ class Network(Learner):
             self.bind(network, x, edge_index, lesson.rows.index[mask])
             for mask in (~held_out, held_out)
         )
+
+        def mean_loss(scores: Tensor, rows: Tensor) -> Tensor:
+            return lesson.weighted(link.loss(scores, y[rows]), rows).mean()
+
         _evaluate(network, train)  # Gives lazy layers their weights.
         optimizer = torch.optim.Adam(
             self.parameter_groups(network), self.learning_rate, fused=True
@@ -98,12 +105,10 @@ class Network(Learner):
             network.train()
             out, penalty = train()
             optimizer.zero_grad()
-            (link.loss(out, y[~held_out]).mean() + penalty).backward()
+            (mean_loss(out, ~held_out) + penalty).backward()
             optimizer.step()
             if patience is not None and epoch % _CHECK_EVERY == 0:
-                loss = float(
-                    link.loss(_evaluate(network, held), y[held_out]).mean()
-                )
+                loss = float(mean_loss(_evaluate(network, held), held_out))
                 if loss < best_loss:
                     best, best_loss, best_epoch = _state(network), loss, epoch
                 if epoch - best_epoch >= patience:

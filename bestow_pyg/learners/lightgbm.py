@@ -39,6 +39,9 @@ class LightGBM(Learner):
 
     name: ClassVar = 'lightgbm'
 
+    def takes_weights(self) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'LightGBMModel':
         import lightgbm
 
@@ -58,12 +61,18 @@ class LightGBM(Learner):
         dataset = lightgbm.Dataset(
             x[train],
             y[train],
+            weight=lesson.sample_weight(train),
             categorical_feature=lesson.rows.category_columns(),
             params=params,
         )
         booster = lightgbm.Booster(params, dataset)
         if patience is not None and not train.all():
-            valid = dataset.create_valid(x[~train], y[~train], params=params)
+            valid = dataset.create_valid(
+                x[~train],
+                y[~train],
+                lesson.sample_weight(~train),
+                params=params,
+            )
             booster.add_valid(valid, 'held out')
         stops = bool(booster.eval_valid())
         if num_rounds is None:

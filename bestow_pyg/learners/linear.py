@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 import scipy.sparse
 import torch
 from sklearn.linear_model import Ridge
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.problem import Rows, Shape
+from bestow_pyg.data.sample_weight import weights_at
 from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.learners.encoder import Encoder
 from bestow_pyg.learners.ridge import Affine, calibrated, fit_labels
@@ -35,13 +37,22 @@ class Linear(Learner):
     def shares_targets(self, has_gaps: bool) -> bool:
         return True
 
+    def takes_weights(self) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'LinearModel':
         encoder = Encoder.fit(lesson.rows)
         x, labels = encoder(lesson.rows), lesson.labels
         return LinearModel(
             encoder,
             [
-                fit_labels(x[train], labels[train], lesson.link, self.alpha)
+                fit_labels(
+                    x[train],
+                    labels[train],
+                    lesson.link,
+                    self.alpha,
+                    weights_at(lesson.weights, train),
+                )
                 for train in ~lesson.held_out.T
             ],
         )
@@ -79,25 +90,36 @@ class SparseLinear(Learner):
     def lacks(self, shape: Shape) -> str | None:
         return None if shape.has_sparse else 'a wide, sparse data.x'
 
+    def takes_weights(self) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'SparseLinearModel':
         x = _sparse_rows(lesson.rows, self.block)[lesson.train_mask]
         targets = lesson.targets[lesson.train_mask]
-        weight, bias = self._solve(x, targets)
+        counts = lesson.sample_weight(lesson.train_mask)
+        weight, bias = self._solve(x, targets, counts)
         if not lesson.num_classes:
             return SparseLinearModel(self.block, Affine(weight, bias))
         # Scores of rows that were fitted are too sure to calibrate on.
         rows = torch.arange(len(targets), device='cpu')
         spared = rows % _CALIBRATION_STRIDE == 0
-        trial = self._solve(x[~spared.numpy()], targets[~spared])
+        trial = self._solve(
+            x[~spared.numpy()],
+            targets[~spared],
+            weights_at(counts, ~spared.numpy()),
+        )
         scores = as_tensor(x[spared.numpy()] @ trial[0].numpy()) + trial[1]
         affine = calibrated(weight, bias, scores, targets[spared])
         return SparseLinearModel(self.block, affine)
 
     def _solve(
-        self, x: scipy.sparse.csr_array, targets: Tensor
+        self,
+        x: scipy.sparse.csr_array,
+        targets: Tensor,
+        sample_weight: np.ndarray | None,
     ) -> tuple[Tensor, Tensor]:
         ridge = Ridge(self.alpha, solver='sparse_cg', tol=1e-3)
-        ridge.fit(x, targets.numpy())
+        ridge.fit(x, targets.numpy(), sample_weight)
         weight = as_tensor(ridge.coef_).float().reshape(-1, x.shape[1]).T
         return weight.contiguous(), as_tensor(ridge.intercept_).float()
 

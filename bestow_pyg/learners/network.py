@@ -30,6 +30,9 @@ class BatchedNetwork(Learner):
     max_steps: int = 1500
     patience: int | None = 6
 
+    def takes_weights(self) -> bool:
+        return True
+
     def count_epochs(self, num_rows: int) -> int:
         steps = max(num_rows // _batch_size(num_rows), _MIN_STEPS_AN_EPOCH)
         return max(min(self.num_epochs, self.max_steps // steps), 1)
@@ -102,7 +105,8 @@ class Copies:
         """``[m, b]``, at each copy's own ``rows``."""
         scores = self.forward(weights, rows, masks)
         copies = torch.arange(len(rows), device=rows.device)[:, None]
-        return self.lesson.link.loss(scores, self.labels[copies, rows])
+        losses = self.lesson.link.loss(scores, self.labels[copies, rows])
+        return self.lesson.weighted(losses, rows)
 
     def _run_epoch(
         self,

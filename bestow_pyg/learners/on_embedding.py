@@ -40,6 +40,9 @@ class OnEmbedding(Learner):
     def shares_targets(self, has_gaps: bool) -> bool:
         return self.learner.shares_targets(has_gaps)
 
+    def takes_weights(self) -> bool:
+        return self.learner.takes_weights()
+
     def fit(self, lesson: TrainingSet) -> Model:
         if lesson.rows.whole.embedding is None:
             # The preset or the time limit left it out.

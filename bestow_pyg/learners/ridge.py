@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import log_softmax
 
 from bestow_pyg.data.link import Link, LinkKind
+from bestow_pyg.data.sample_weight import weights_at
 from bestow_pyg.learners.sigmoids import fit_sigmoids
 from bestow_pyg.storable import storable
 
@@ -36,16 +37,22 @@ class Affine:
 
 
 def fit_labels(
-    x: Tensor, labels: Tensor, link: Link, alpha: float | None = None
+    x: Tensor,
+    labels: Tensor,
+    link: Link,
+    alpha: float | None = None,
+    weights: Tensor | None = None,
 ) -> Affine:
     """:func:`fit_ridge` for any task. Each target gets its own ``alpha``."""
     if not link.has_several_targets:
-        return fit_ridge(x, link.targets(labels), alpha)
+        return fit_ridge(x, link.targets(labels), alpha, weights)
     weight = x.new_zeros(x.shape[1], link.width)
     bias = x.new_zeros(link.width)
     for rows, columns in link.groups(labels):
         if rows.any():
-            ridge = _Ridge(x[rows], labels[rows][:, columns])
+            ridge = _Ridge(
+                x[rows], labels[rows][:, columns], weights_at(weights, rows)
+            )
             weight[:, columns], bias[columns] = _solve_each(ridge, link, alpha)
     return Affine(weight.cpu(), bias.cpu(), link.kind)
 
@@ -114,7 +121,8 @@ class _Ridge:
         return self.sample - (self.sample - self.y_mean - fitted) / kept
 
     def errors(self, alpha: float) -> Tensor:
-        return (self.left_out(alpha) - self.sample).square()
+        errors = self.left_out(alpha) - self.sample
+        return errors.square() * self.sample_weights
 
 
 def _solve_each(
@@ -122,7 +130,8 @@ def _solve_each(
 ) -> tuple[Tensor, Tensor]:
     alphas = ridge.alphas if alpha is None else [alpha]
     trials = torch.stack([ridge.left_out(each) for each in alphas])
-    best = (trials - ridge.sample).square().sum(1).argmin(0)
+    errors = (trials - ridge.sample).square() * ridge.sample_weights
+    best = errors.sum(1).argmin(0)
     weight, bias = ridge.solve(trials.new_tensor(alphas)[best])
     if not link.gives_probabilities:
         return weight, bias
@@ -130,7 +139,9 @@ def _solve_each(
     # Left out, a lone positive scores lowest, so a slope below 0 is noise.
     spread = scores.std(0, correction=0).clamp(min=1e-3)
     prior = ((ridge.y_mean * ridge.total + 0.1) / (ridge.total + 0.2)).logit()
-    slope, shift = fit_sigmoids(scores / spread, ridge.sample, 0.0, prior)
+    slope, shift = fit_sigmoids(
+        scores / spread, ridge.sample, 0.0, prior, weights=ridge.sample_weights
+    )
     shift = torch.where(slope > 0, shift, prior).float()
     slope = (slope.clamp(min=0) / spread).float()
     return weight * slope, (bias - ridge.y_mean) * slope + shift

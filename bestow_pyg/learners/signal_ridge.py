@@ -31,6 +31,9 @@ class SignalRidge(Learner):
     def shares_targets(self, has_gaps: bool) -> bool:
         return True
 
+    def takes_weights(self) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'SignalRidgeModel':
         rows = self.inputs(lesson.rows)
         return SignalRidgeModel(self, Linear().fit(replace(lesson, rows=rows)))

@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 
 from bestow_pyg.data.blocks import GRAPH, Block
 from bestow_pyg.data.problem import Problem, Rows, Shape
+from bestow_pyg.data.sample_weight import weights_at
 from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.learners.ridge import Affine, fit_labels, fit_ridge
 from bestow_pyg.sparse import Operator
@@ -60,6 +61,9 @@ class SmoothedRidge(Learner):
     def shares_targets(self, has_gaps: bool) -> bool:
         return True
 
+    def takes_weights(self) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'SmoothedRidgeModel':
         problem, nodes = lesson.rows.whole, lesson.rows.index
         centres = [
@@ -74,10 +78,15 @@ class SmoothedRidge(Learner):
         link, copies = lesson.link, []
         for held_out in lesson.held_out.T:
             train, targets = nodes[~held_out], lesson.targets[~held_out]
-            copy = fit_labels(x[train], lesson.labels[~held_out], link)
+            weights = weights_at(lesson.weights, ~held_out)
+            copy = fit_labels(
+                x[train], lesson.labels[~held_out], link, weights=weights
+            )
             for _ in range(self.num_rounds if link.kind == 'softmax' else 0):
                 if not lesson.timer.expired():
-                    copy = _self_train(problem, x, copy(x), train, targets)
+                    copy = _self_train(
+                        problem, x, copy(x), train, targets, weights
+                    )
             if whitening is not None:
                 copy = replace(copy, weight=whitening.cpu() @ copy.weight)
             copies.append(copy)
@@ -136,7 +145,12 @@ def _inverse_root(kernel: Tensor) -> Tensor:
 
 
 def _self_train(
-    problem: Problem, x: Tensor, guess: Tensor, train: Tensor, targets: Tensor
+    problem: Problem,
+    x: Tensor,
+    guess: Tensor,
+    train: Tensor,
+    targets: Tensor,
+    given_weights: Tensor | None,
 ) -> Affine:
     step = Operator.energy(
         problem.graph.adjacency,
@@ -152,5 +166,5 @@ def _self_train(
     weights = sureness**2
     weights *= (targets.sum(0) / (weights @ guess).clamp(min=1e-6))[classes]
     weights *= _GUESSED_WEIGHT
-    weights[train] = 1
+    weights[train] = 1 if given_weights is None else given_weights
     return fit_ridge(x, guess, 1.0, weights)

@@ -45,6 +45,9 @@ class TermForest(Learner):
     def shares_targets(self, has_gaps: bool) -> bool:
         return not has_gaps
 
+    def takes_weights(self) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> 'TermForestModel':
         uses = [
             (b.values != 0).sum(0) for b in lesson.rows.blocks_of('sparse')

@@ -40,7 +40,9 @@ def _to_version_5(tree: Node) -> None:
 
 
 def _to_version_6(tree: Node) -> None:
-    added: dict[str, Body] = {}
+    added: dict[str, Body] = {
+        'held_out': {'sample_weight': None},
+    }
     _add_fields(tree, added)
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from bestow_pyg.data.blocks import storage_dtype
 from bestow_pyg.data.problem import Rows
+from bestow_pyg.data.sample_weight import weights_at
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.learners.base import Constant, Learner, Model, TrainingSet
 from bestow_pyg.learners.timer import Timer
@@ -134,6 +135,7 @@ def _of_target(lesson: TrainingSet, column: int) -> TrainingSet:
         rows=rows.at(present),
         labels=rows.whole.labels[rows.index[present]],
         held_out=lesson.held_out[present],
+        weights=weights_at(lesson.weights, present),
         timer=Timer(seconds, lesson.timer.cancelled),
         report=lambda done: lesson.report((column + done) / count),
     )
@@ -157,6 +159,7 @@ def _fit_copies(learner: Learner, lesson: TrainingSet, pool: Pool) -> Bag:
     waves = -(-num_copies // workers)
     timer = Timer(lesson.timer.remaining() / waves, lesson.timer.cancelled)
     rows, labels = lesson.rows.detached(), lesson.labels.cpu()
+    weights = None if lesson.weights is None else lesson.weights.cpu()
     jobs = [
         joblib.delayed(_fit_copy)(
             learner,
@@ -167,6 +170,7 @@ def _fit_copies(learner: Learner, lesson: TrainingSet, pool: Pool) -> Bag:
             num_classes=lesson.num_classes,
             seed=lesson.seed + copy,
             threads=max(lesson.threads // workers, 1),
+            weights=weights,
         )
         for copy, held_out in enumerate(lesson.held_out.cpu().split(1, dim=1))
     ]

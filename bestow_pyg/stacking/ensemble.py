@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, clone
@@ -15,7 +14,7 @@ from torch_geometric.data import Data, HeteroData
 
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.labels import Task
-from bestow_pyg.data.masks import no_nodes, nodes_of
+from bestow_pyg.data.masks import no_nodes
 from bestow_pyg.data.unused import warn_of_unused
 from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
 from bestow_pyg.stacking.fit import fit, refit
@@ -28,6 +27,7 @@ from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.outputs import intervals, tabulate
 from bestow_pyg.stacking.inference.reading import read_later_graph
+from bestow_pyg.stacking.inference.scoring import ScoredNodes
 from bestow_pyg.stacking.inference.shift import warn_of
 from bestow_pyg.stacking.inference.stack import Prediction
 from bestow_pyg.stacking.inputs import FitInputs
@@ -36,7 +36,6 @@ from bestow_pyg.stacking.presets import Preset, check_count, resolve_preset
 from bestow_pyg.stacking.runtime.deadline import Deadline
 from bestow_pyg.stacking.runtime.progress import Reporter
 from bestow_pyg.stacking.selection.metrics import Metric
-from bestow_pyg.stacking.selection.score_error import standard_error
 
 AnyData: TypeAlias = Data | HeteroData
 
@@ -141,6 +140,7 @@ class StackedEnsemble(BaseEstimator):
         fold_mask: Tensor | None = None,
         node_type: str | None = None,
         split: int | None = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Fits the stack. Each mask defaults to the one on ``data``.
 
@@ -150,24 +150,39 @@ class StackedEnsemble(BaseEstimator):
             node_type: Of a ``HeteroData``, the type to predict; by default the
                 one with ``y``. Masks and answers index that type.
             split: The column to use, of masks that have one for each split.
+            sample_weight: How much each node's label counts, in training and
+                in the scores; by default ``data.sample_weight``, if it is
+                there. A node of weight 0 is taken for unlabelled.
         """
         deadline = Deadline(self.time_limit)
         params = self.get_params(deep=False)
         masks = train_mask, val_mask, fold_mask
-        inputs = FitInputs.of(params, data, node_type, *masks, split)
+        inputs = FitInputs.of(
+            params, data, node_type, *masks, split, sample_weight
+        )
         warn_of_unused(data)
         with torch.inference_mode(False):
             self._set_fitted(fit(inputs, deadline, Reporter(self.verbose)))
         self._data: AnyData | None = data
+        self._sample_weight = sample_weight
         return self
 
-    def refit(self, data: AnyData, *, split: int | None = None) -> Self:
+    def refit(
+        self,
+        data: AnyData,
+        *,
+        split: int | None = None,
+        sample_weight: Any = None,
+    ) -> Self:
         """Trains the chosen members again, on the validation labels too.
 
         The blend's weights and ``score_`` stay. Like :meth:`fit`, it reads
         only the labels under the training and validation masks of ``data``.
+        On the fit's own ``data``, ``sample_weight`` defaults to the fit's.
         """
         deadline, fitted = Deadline(self.time_limit), self._fitted
+        if sample_weight is None and data is self._data:
+            sample_weight = self._sample_weight
         nodes = fitted.nodes
         inputs = FitInputs.again(
             self.get_params(deep=False) | {'directed': fitted.directed},
@@ -175,12 +190,19 @@ class StackedEnsemble(BaseEstimator):
             fitted.target,
             fitted.stack.plan,
             (nodes.num_folds, nodes.held_out.shape[1] // nodes.num_folds),
+            sample_weight,
         )
+        was_weighted = fitted.summary.held_out.sample_weight is not None
+        if was_weighted and inputs.weights is None:
+            raise ValueError(
+                'The fit was weighted, but this data has no weights. Pass '
+                'sample_weight, with ones if every row is to count the same.'
+            )
         with torch.inference_mode(False):
             self._set_fitted(
                 refit(fitted, inputs, deadline, Reporter(self.verbose))
             )
-        self._data = data
+        self._data, self._sample_weight = data, sample_weight
         return self
 
     def predict(
@@ -200,14 +222,10 @@ class StackedEnsemble(BaseEstimator):
                 With time it is all of ``data.y``, each from its ``known_at``.
             threshold: In place of ``threshold_``.
         """
-        target = self._fitted.target
-        weights = (
-            None if threshold is None else target.class_weights_for(threshold)
+        prediction = self._predict(self._read(data), known_mask, threshold)
+        return self._fitted.target.decide(
+            prediction.values, prediction.blend.class_weights
         )
-        prediction = self._predict(self._read(data), known_mask)
-        if weights is None:
-            weights = prediction.blend.class_weights
-        return target.decide(prediction.values, weights)
 
     def predict_proba(
         self, data: AnyData | None = None, *, known_mask: Tensor | None = None
@@ -243,26 +261,32 @@ class StackedEnsemble(BaseEstimator):
         return intervals(prediction, self._fitted.target, coverage)
 
     def predict_table(
-        self, data: AnyData | None = None, *, known_mask: Tensor | None = None
+        self,
+        data: AnyData | None = None,
+        *,
+        known_mask: Tensor | None = None,
+        threshold: Any = None,
     ) -> pd.DataFrame:
         """Ids and predictions, with probabilities or a 90% interval."""
         dataset = self._read(data)
-        prediction = self._predict(dataset, known_mask)
+        prediction = self._predict(dataset, known_mask, threshold)
         nodes = dataset or self._fitted.nodes
         return tabulate(
             prediction, self._fitted.target, nodes.ids, nodes.hidden
         )
 
-    def evaluate(self, data: AnyData, mask: Tensor) -> dict[str, float]:
+    def evaluate(
+        self, data: AnyData, mask: Tensor, *, sample_weight: Any = None
+    ) -> dict[str, float]:
         """Scores the nodes of ``mask``, whose labels it hides meanwhile.
 
         With time it replays: each label reaches the rows after it is known.
+        ``sample_weight`` defaults to ``data.sample_weight``.
         """
-        matched, nodes, y = self._match_for_scoring(data, mask)
-        prediction = matched.predict()
-        values = prediction.values[nodes].numpy()
+        scored = self._scored(data, mask, sample_weight)
+        prediction = scored.matched.predict()
         return {
-            metric.name: metric(y, values, prediction.blend.class_weights)
+            metric.name: scored.score(metric, prediction)
             for metric in self._metric().companions()
         }
 
@@ -278,7 +302,7 @@ class StackedEnsemble(BaseEstimator):
         check_count('num_repeats', num_repeats, 1)
         seed = pick_seed(self.random_state)
         return permutation_importance(
-            *self._match_for_scoring(data, mask),
+            self._scored(data, mask),
             self._metric(),
             columns,
             num_repeats,
@@ -310,8 +334,9 @@ class StackedEnsemble(BaseEstimator):
         It uses every label in ``data``, and leaves this model as it is.
 
         Returns:
-            Each period's start, its labelled rows, the score with and without
-            the graph and, for values, the share inside their 90% interval.
+            Each period's start, its labelled rows, the score and its
+            standard error, the score without the graph and, for values, the
+            share inside their 90% interval.
         """
         check_count('periods', periods, 1)
         dataset = Dataset.of(data, node_type, use_time=True)
@@ -337,21 +362,13 @@ class StackedEnsemble(BaseEstimator):
                 val_mask=no_nodes(len(known)),
                 node_type=node_type,
             )
-            matched = model._match_for_scoring(data, scored)[0]
-            rows.append(
-                {
-                    'period': start,
-                    **score_period(matched, scored, model._metric()),
-                }
-            )
+            scores = score_period(model._scored(data, scored), model._metric())
+            rows.append({'period': start, **scores})
         return pd.DataFrame(rows)
 
     @property
     def score_error_(self) -> float:
-        fitted = self._fitted
-        held_out, blend = fitted.summary.held_out, fitted.stack.blends[0]
-        scored = fitted.target.from_given(held_out.y, held_out.prediction)
-        return standard_error(self._metric(), *scored, blend.class_weights)
+        return self._fitted.score_error(self._metric())
 
     def leaderboard(self) -> pd.DataFrame:
         """The ensemble and each candidate: score, weight and seconds."""
@@ -382,11 +399,15 @@ class StackedEnsemble(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         # The caller's data, with its test labels, is not part of the model.
-        return {**super().__getstate__(), '_data': None}
+        return {
+            **super().__getstate__(),
+            '_data': None,
+            '_sample_weight': None,
+        }
 
     def _set_fitted(self, fitted: FittedModel) -> None:
         self.fitted_ = fitted
-        self._data = None
+        self._data = self._sample_weight = None
         self.task_ = fitted.target.task
         self.classes_ = fitted.target.classes
         self.class_names_ = fitted.target.given_names or fitted.target.names
@@ -418,11 +439,16 @@ class StackedEnsemble(BaseEstimator):
         return None if data is None else read_later_graph(self._fitted, data)
 
     def _predict(
-        self, dataset: Dataset | None, known_mask: Tensor | None
+        self,
+        dataset: Dataset | None,
+        known_mask: Tensor | None,
+        threshold: Any = None,
     ) -> Prediction:
-        fitted = self._fitted
+        fitted, weights = self._fitted, None
+        if threshold is not None:
+            weights = fitted.target.class_weights_for(threshold)
         if dataset is None and known_mask is None:
-            return fitted.prediction
+            return fitted.prediction.decided_by(weights)
         if (dataset := dataset or self._read(self._data)) is None:
             raise ValueError(
                 'known_mask needs the graph and its labels, which a loaded '
@@ -432,17 +458,11 @@ class StackedEnsemble(BaseEstimator):
         matched = MatchedGraph.of(fitted, dataset, resources, known_mask)
         if not matched.is_fitted_graph:
             warn_of(matched.check())
-        return matched.predict()
+        return matched.predict().decided_by(weights)
 
-    def _match_for_scoring(
-        self, data: AnyData, mask: Tensor
-    ) -> tuple[MatchedGraph, Tensor, np.ndarray]:
-        """The graph with ``mask`` hidden, and those nodes and their labels."""
+    def _scored(
+        self, data: AnyData, mask: Tensor, sample_weight: Any = None
+    ) -> ScoredNodes:
         fitted, dataset = self._fitted, read_later_graph(self._fitted, data)
-        scored = dataset.mask('mask', mask)
-        if scored is None or not scored.any():
-            raise ValueError('mask selects no node. Pass the nodes to score.')
-        y = fitted.target.encode(dataset.labels, scored)[scored].numpy()
         resources = pick_resources(self.device, self.checkpoint_dir)
-        matched = MatchedGraph.of(fitted, dataset, resources, scored=scored)
-        return matched, nodes_of(scored), y
+        return ScoredNodes.of(fitted, dataset, resources, mask, sample_weight)

@@ -33,7 +33,7 @@ def fit(
 ) -> FittedModel:
     """Algorithm 1 of the paper."""
     trainer = BagTrainer(inputs, deadline, reporter)
-    for note in inputs.describe(), *inputs.notes:
+    for note in inputs.describe(), *inputs.notes, *inputs.describe_weights():
         reporter.note(note)
 
     # Encode the features and the graph, and choose the paths to read.
@@ -185,6 +185,11 @@ def _announce(
             f'they lack a class, so squared error chose the blend.',
             stacklevel=4,
         )
-    reporter.say(f'{summary.metric} {score:.4g} on {summary.source}.')
+    if reporter.verbose:
+        error = model.score_error(inputs.metric)
+        reporter.say(
+            f'{summary.metric} {score:.4g} on {summary.source}'
+            + ('.' if math.isnan(error) else f' (standard error {error:.2g}).')
+        )
     unlabelled = ~(model.nodes.known | model.was_scored())
-    warn_of(model.check(inputs.whole, problem, unlabelled))
+    warn_of(model.check(inputs.whole, problem, unlabelled), stacklevel=5)

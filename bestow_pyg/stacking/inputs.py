@@ -22,6 +22,7 @@ from bestow_pyg.data.periods import (
     LATEST_PERIOD,
 )
 from bestow_pyg.data.problem import Problem, Shape
+from bestow_pyg.data.sample_weight import read_sample_weight, weights_at
 from bestow_pyg.data.several_targets import infer_target
 from bestow_pyg.data.split import Split, read_masks
 from bestow_pyg.data.steps import EncodedGraph
@@ -63,6 +64,7 @@ class FitInputs:
         dataset: What the fit may read. With time, that is only what was known
             when its last label was.
         labels: Of the training and the choosing nodes, and 0 elsewhere.
+        weights: Of the same nodes, if they are weighted.
     """
 
     dataset: Dataset
@@ -79,6 +81,7 @@ class FitInputs:
     seed: int
     threads: int
     notes: list[str]
+    weights: Tensor | None
 
     @classmethod
     def of(
@@ -90,6 +93,7 @@ class FitInputs:
         val_mask: Any,
         fold_mask: Any,
         column: int | None = None,
+        sample_weight: Any = None,
     ) -> 'FitInputs':
         """Checks the trainer's ``params``, and the arguments of ``fit``."""
         overrides = {name: params[name] for name in _OVERRIDES}
@@ -114,6 +118,7 @@ class FitInputs:
             mask_column(x, column) for x in (train_mask, val_mask)
         )
         train, val = read_masks(dataset, train_mask, val_mask, task)
+        train, val, weights = _weigh(dataset, train, val, sample_weight)
         target = infer_target(
             dataset.labels, train | val, task, params['pos_label']
         )
@@ -149,6 +154,7 @@ class FitInputs:
                 past.split,
                 labels[past.rows],
             )
+            weights = weights_at(weights, past.rows)
             notes = past.notes + [_FOLDS_UNUSED] * (fold_mask is not None)
             warn_of_giveaways(
                 dataset, target.link.targets(labels), split.fitting
@@ -195,6 +201,7 @@ class FitInputs:
             seed,
             count_threads(params['n_jobs']),
             notes,
+            weights,
         )
 
     @classmethod
@@ -205,6 +212,7 @@ class FitInputs:
         target: Target,
         plan: Plan,
         folds: tuple[int, int],
+        sample_weight: Any = None,
     ) -> 'FitInputs':
         """For a fitted plan, on the training and the validation labels alike.
 
@@ -213,6 +221,7 @@ class FitInputs:
         """
         seed, directed = pick_seed(params['random_state']), params['directed']
         train, val = read_masks(dataset, None, None, target.task)
+        train, val, weights = _weigh(dataset, train, val, sample_weight)
         known = train | val
         labels = target.encode(dataset.labels, known)
         if (unseen := target.is_unseen(labels)).any():
@@ -228,6 +237,7 @@ class FitInputs:
                 past.split,
                 labels[past.rows],
             )
+            weights = weights_at(weights, past.rows)
         else:
             split = Split.of_all(known, target.strata(labels), *folds, seed)
         return cls(
@@ -245,6 +255,7 @@ class FitInputs:
             seed,
             count_threads(params['n_jobs']),
             [],
+            weights,
         )
 
     @property
@@ -295,3 +306,37 @@ class FitInputs:
             f'{int(split.train.sum()):,} of {self.shape.num_nodes:,} nodes '
             f'train, in {split.num_folds} folds.'
         )
+
+    def describe_weights(self) -> list[str]:
+        """A note of what is left unweighted, if the rows have weights."""
+        if self.weights is None:
+            return []
+        unweighted = [
+            member.learner.label()
+            for member in self.plan.members
+            if not member.learner.takes_weights()
+        ]
+        unweighted += self.metric.unweighted_parts()
+        if not self.target.num_classes:
+            unweighted.append('the intervals')
+        unweighted.append('what a node receives from its neighbours')
+        return [
+            f'The rows are weighted by sample_weight. Unweighted: '
+            f'{", ".join(dict.fromkeys(unweighted))}.'
+        ]
+
+
+def _weigh(
+    dataset: Dataset, train: Tensor, val: Tensor, given: Any
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The masks without the nodes of weight 0, and the weights."""
+    weights = read_sample_weight(dataset, given, train | val)
+    if weights is None:
+        return train, val, None
+    train, val = train & (weights > 0), val & (weights > 0)
+    if train.sum() < 2:
+        raise ValueError(
+            f'sample_weight is above 0 at {train.sum()} training nodes, but '
+            f'at least 2 are needed. Give more of them a weight.'
+        )
+    return train, val, weights

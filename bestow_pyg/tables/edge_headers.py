@@ -129,16 +129,22 @@ def _counts_columns(
     # A program that writes 3.0 for a node would have written 0.0 too.
     if len(below) > 1 and all('.' in cell for cell in below):
         return True
-    # Lists with spaces seldom come from pandas, and often start with 0 1.
-    if sheet.separator != ' ':
-        line = (sheet.separator or ',').join(row)
-        notes.warn(
-            f'{sheet.name} starts with {quote(line)}, which is read as an '
-            f'edge, but is also what pandas writes above unnamed columns. '
-            f'Say which with --edge-header or --no-edge-header (edge_header= '
-            f'in Python).'
-        )
+    # Sorted lists with spaces seldom come from pandas, and often start so.
+    is_usual = sheet.separator == ' ' and _ascends(sheet)
+    line = (sheet.separator or ',').join(row)
+    (notes.append if is_usual else notes.warn)(
+        f'{sheet.name} starts with {quote(line)}, which is read as an edge, '
+        f'but is also what pandas writes above unnamed columns. Say which '
+        f'with --edge-header or --no-edge-header (edge_header= in Python).'
+    )
     return False
+
+
+def _ascends(sheet: Sheet) -> bool:
+    """Whether the first rows are in order of their source, with no repeat."""
+    rows = [tuple(row[:2]) for row in first_rows(sheet).values()]
+    sources = pd.to_numeric(pd.Series([row[0] for row in rows]), 'coerce')
+    return sources.is_monotonic_increasing and rows[0] not in rows[1:]
 
 
 def _counts_edges(

@@ -84,8 +84,8 @@ def open_source(
         return _from_object(source, role, notes)
     workbook = _WORKBOOK.fullmatch(os.fspath(source))
     path = Path(workbook[1] if workbook else source).expanduser()
-    if path.is_dir() and (parts := _parquet_parts(path)):
-        return _from_parquet_parts(parts, path)
+    if path.is_dir() and (parts := parquet_parts(path)):
+        return _fromparquet_parts(parts, path)
     content, name = _read_bytes(path), path.name
     if workbook:
         return _from_workbook(content, name, workbook[2], role, notes)
@@ -194,7 +194,7 @@ def _from_parquet(content: bytes, name: str) -> Sheet:
     return _from_frame(frame, name)
 
 
-def _parquet_parts(folder: Path) -> list[str]:
+def parquet_parts(folder: Path) -> list[str]:
     """The files of a Parquet data set, with part 2 before part 10."""
     parts = [
         str(path)
@@ -211,7 +211,7 @@ def _parquet_parts(folder: Path) -> list[str]:
     )
 
 
-def _from_parquet_parts(parts: list[str], folder: Path) -> Sheet:
+def _fromparquet_parts(parts: list[str], folder: Path) -> Sheet:
     options = {'partitioning': 'hive', 'partition_base_dir': str(folder)}
     try:
         dataset = pyarrow.dataset.dataset(parts, **options)

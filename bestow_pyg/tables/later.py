@@ -46,6 +46,8 @@ def inherit(
         options = replace(
             options, id_column=saved.id_column, row_ids=saved.row_ids
         )
+    if not given.sample_weight and saved.sample_weight in sheet.cells:
+        options = replace(options, sample_weight=saved.sample_weight)
     absent = [name for name in saved.targets if name not in sheet.cells]
     if given.target or absent == saved.targets:
         absent = []

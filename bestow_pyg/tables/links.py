@@ -189,7 +189,7 @@ def _add_hidden_nodes(
     data: Data, hidden_ids: list[str], hidden_types: Sequence[int]
 ) -> None:
     num_rows, size = data.num_nodes, len(hidden_ids)
-    for key in ('x', 'train_mask', 'val_mask', 'test_mask'):
+    for key in ('x', 'train_mask', 'val_mask', 'test_mask', 'sample_weight'):
         if key in data:
             data[key] = _padded(data[key], size, 0)
     if 'y' in data:

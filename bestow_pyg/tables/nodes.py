@@ -72,6 +72,8 @@ def resolve(sheet: Sheet, options: Options) -> Options:
         id_column=options.id_column
         and find_column(sheet, options.id_column, 'for the ids'),
         time=options.time and find_column(sheet, options.time, 'for the time'),
+        sample_weight=options.sample_weight
+        and find_column(sheet, options.sample_weight, 'for the weights'),
         known_at=known_at or options.known_at,
         known_later=[n for n in options.known_later if n in expanded]
         + find(
@@ -126,6 +128,7 @@ def align(sheet: Sheet, saved: Options, given: Options, notes: Notes) -> Sheet:
     sheet = with_vectors(sheet, saved.column_types)
     needed = [*saved.column_types, *saved.link_columns, *as_names(saved.time)]
     optional = [*saved.targets, *as_names(saved.id_column)]
+    optional += as_names(saved.sample_weight)
     optional += [saved.known_at] if isinstance(saved.known_at, str) else []
     names, present = {}, set(sheet.cells)
     spare = present - {*needed, *optional}

@@ -57,6 +57,7 @@ class Options:
     time_is_date: bool | None = None
     known_at: str | float | None = None
     known_later: list[str] = field(default_factory=list)
+    sample_weight: str | None = None
 
     @property
     def targets(self) -> list[str]:

@@ -6,9 +6,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import torch
 from torch_geometric.data import Data
 
 from bestow_pyg.data.columns import ColumnType
@@ -24,10 +22,8 @@ from bestow_pyg.tables.files import (
 from bestow_pyg.tables.headers import find_column, match_column, with_header
 from bestow_pyg.tables.ids import without_totals
 from bestow_pyg.tables.labels import (
-    Target,
     read_split_column,
     read_split_table,
-    read_targets,
 )
 from bestow_pyg.tables.later import inherit
 from bestow_pyg.tables.links import add_links
@@ -45,8 +41,9 @@ from bestow_pyg.tables.options import (
 from bestow_pyg.tables.parsing import Conventions, Parser
 from bestow_pyg.tables.row_ids import INDEX, choose_ids, read_row_ids
 from bestow_pyg.tables.sheets import Sheet
-from bestow_pyg.tables.suspects import warn_of_spellings, warn_of_suspects
+from bestow_pyg.tables.suspects import warn_of_suspects
 from bestow_pyg.tables.table_data import TableData
+from bestow_pyg.tables.targets import add_target
 from bestow_pyg.tables.timing import add_node_times, settle_time_kind
 
 
@@ -79,6 +76,7 @@ def read_tables(
     edge_time: str | int | None = None,
     known_at: str | float | datetime.timedelta | None = None,
     known_later: Iterable[str] = (),
+    sample_weight: str | None = None,
 ) -> Data:
     """Reads a table of nodes, and perhaps one of edges, as a graph.
 
@@ -127,6 +125,8 @@ def read_tables(
         known_at: When a row's label became known: a column, or a delay after
             ``time`` such as ``'30D'``.
         known_later: Columns that are known only when the label is.
+        sample_weight: The column of how much each row counts. It becomes
+            ``data.sample_weight``, and no feature.
 
     Returns:
         A ``Data`` with ``table``, ``column_types``, ``node_id``,
@@ -162,6 +162,7 @@ def read_tables(
         edge_time=as_name(edge_time),
         known_at=as_delay(known_at),
         known_later=as_names(known_later),
+        sample_weight=as_name(sample_weight),
     )
     saved = None if like is None else Options.from_dict(dict(like))
     return _read(nodes, edges, splits, split, given, saved)
@@ -205,12 +206,12 @@ def _read(
 
     parser = _parser(sheet, given, saved, notes)
     jobs = {options.id_column, options.time, options.known_at}
-    jobs.update(options.targets, options.drop)
+    jobs.update(options.targets, options.drop, [options.sample_weight])
     columns = saved.column_types if saved else sheet.cells
     names = [name for name in columns if name not in jobs]
     features = read_features(parser, names, options, keep_empty=bool(saved))
     data.table, data.column_types = features.table, features.types
-    labels = _add_target(data, parser, options, ids, parts, required=not saved)
+    labels = add_target(data, parser, options, ids, parts, required=not saved)
     times = add_node_times(data, parser, options)
     if not saved:
         early = features.table.drop(columns=data.get('known_later', []))
@@ -344,50 +345,3 @@ def _parser(
         usual = Conventions(earlier.decimal, earlier.date_order)
     told = Conventions(given.decimal, given.date_order)
     return Parser(sheet, notes, told, usual)
-
-
-def _add_target(
-    data: Data,
-    parser: Parser,
-    options: Options,
-    ids: pd.Index,
-    parts: dict[str, np.ndarray] | None,
-    required: bool,
-) -> Target | None:
-    names, notes = options.targets, parser.notes
-    if not names:
-        for part, mask in (parts or {}).items():
-            data[f'{part}_mask'] = torch.tensor(mask)
-        return None
-    target = read_targets(
-        parser,
-        names,
-        options.task,
-        options.column_types,
-        options.class_names,
-        options.unlabelled,
-        ids,
-    )
-    labelled = target.is_labelled
-    if required and not labelled.any():
-        raise ValueError(
-            f'{parser.sheet.name}: the target {listing(names)} is empty in '
-            f'every row. Fill it in for the rows to learn from.'
-        )
-    target.store(data, options.keep_types)
-    if target.class_names is not None:
-        warn_of_spellings(names[0], target.class_names, notes)
-    notes.append(target.describe())
-    masks = {p: m & labelled for p, m in (parts or {}).items()}
-    for part, mask in (masks or {'train': labelled}).items():
-        if part == 'train' or mask.any():
-            data[f'{part}_mask'] = torch.from_numpy(mask)
-    if masks and required and not masks['train'].any():
-        raise ValueError(
-            f'The split marks no row with a known {listing(names)} as train. '
-            f'Mark the rows to learn from.'
-        )
-    if masks:
-        sizes = ', '.join(f'{m.sum():,} {part}' for part, m in masks.items())
-        notes.append(f'The split of the known rows is {sizes}.')
-    return target

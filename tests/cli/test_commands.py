@@ -94,10 +94,10 @@ def test_markup_stays_text_in_a_browser(orders, tmp_path):
     for text in (COLUMN, CLASSES[0]):
         assert f'>{html.escape(text, quote=False)}</t' in dom
     assert re.findall(r'<section[^>]* id="(\w+)"', dom) == [
-        *('score', 'gain', 'confusion', 'calibration', 'degree'),
+        *('score', 'gain', 'confusion', 'gains', 'calibration', 'degree'),
         *('importance', 'columns', 'leaderboard', 'choices'),
     ]
-    assert re.findall('<img src="(.{10})', dom) == ['data:image'] * 2
+    assert re.findall('<img src="(.{10})', dom) == ['data:image'] * 3
 
 
 @pytest.mark.parametrize(

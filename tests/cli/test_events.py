@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from bestow_pyg import StackedEnsemble
-from bestow_pyg.cli.events import Question
 from bestow_pyg.cli.sources import read_for_fit, read_like
 from bestow_pyg.datasets import generate_shop
+from bestow_pyg.tables.database.events import Question
 from tests.cli.running import BARE, QUICK, bestow, succeed
 
 CHURN = '--events orders --by customer_id --horizon 60D --how none'

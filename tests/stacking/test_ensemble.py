@@ -185,7 +185,7 @@ def test_a_bad_argument_is_named(options, message):
 
 def test_other_shapes_of_input_are_refused_with_the_way_round():
     data = graph()
-    with pytest.raises(TypeError, match='to_homogeneous'):
+    with pytest.raises(ValueError, match='Set y, or pass node_type'):
         trainer().fit(HeteroData())
     with pytest.raises(TypeError, match='Batch'):
         trainer().fit([data, data])

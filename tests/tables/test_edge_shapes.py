@@ -1,6 +1,7 @@
 """One graph of 30 nodes and 90 edges, saved in every shape."""
 
 import io
+import warnings
 
 import networkx as nx
 import numpy as np
@@ -182,6 +183,15 @@ def test_lists_of_one_length(write):
         assert read_tables(nodes(), path).num_edges == 30
     assert '--edge-format lists' in str(caught[0].message)
     assert read_tables(nodes(), path, edge_format='lists').num_edges == 60
+
+
+def test_pandas_column_numbers_with_spaces_are_quoted(write):
+    with pytest.warns(TableWarning, match="'0 1'.*edge_header"):
+        read_tables(nodes(), write('0 1\n7 2\n3 4\n'))
+    # A sorted list often starts so.
+    with warnings.catch_warnings(action='error'):
+        data = read_tables(nodes(), write('0 1\n0 2\n3 4\n'))
+    assert any("starts with '0 1'" in note for note in data.notes)
 
 
 def test_pandas_column_numbers_are_quoted(write):

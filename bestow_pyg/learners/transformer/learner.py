@@ -126,6 +126,9 @@ class Transformer(Learner):
         values = normalize(total, out=total).to(shop.device)
         return [Block(self._block, 'vector', values)]
 
+    def takes_weights(self) -> bool:
+        return True
+
     def fit(self, lesson: TrainingSet) -> Model:
         if self.epochs:
             return fine_tune(self, lesson)

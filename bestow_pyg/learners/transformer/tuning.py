@@ -151,6 +151,9 @@ def _train(
     head.to(encoder.device)
     descend = _descent(encoder, head, settings.learning_rate)
 
+    def mean_loss(vectors: Tensor, rows: np.ndarray) -> Tensor:
+        return lesson.weighted(link.loss(head(vectors), y[rows]), rows).mean()
+
     def snapshot() -> TunedCopy:
         weights = {
             name: value.to('cpu', _stored_as(value), copy=True)
@@ -169,9 +172,7 @@ def _train(
             seen += len(batch)
             done = (seen - len(batch) / 2) / len(train) / settings.epochs
             # Where time is short, the rate's rise and fall keep pace with it.
-            descend(
-                link.loss(head(vectors), y[batch]).mean(), max(done, time_used)
-            )
+            descend(mean_loss(vectors, batch), max(done, time_used))
             lesson.report(done)
             spent = time.monotonic() - start
             reading = spent / seen / STEP_COST * num_to_read
@@ -182,7 +183,7 @@ def _train(
         if settings.patience is None or not len(held) or settings.epochs == 1:
             continue
         vectors = encoder.embed(texts[held].tolist()).to(encoder.device)
-        loss = link.loss(head(vectors), y[held]).mean().item()
+        loss = mean_loss(vectors, held).item()
         if loss < best_loss:
             best, best_loss, best_epoch = snapshot(), loss, epoch
         elif epoch - best_epoch >= settings.patience:

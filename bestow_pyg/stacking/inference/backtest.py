@@ -7,11 +7,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.typed import TypedGraph
-from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 from bestow_pyg.stacking.inference.outputs import TABLE_COVERAGE, intervals
-from bestow_pyg.stacking.inference.stack import Prediction
+from bestow_pyg.stacking.inference.scoring import ScoredNodes
 from bestow_pyg.stacking.selection.metrics import Metric
 
 
@@ -45,32 +43,23 @@ def rolling_periods(
         yield name, torch.from_numpy(known), torch.from_numpy(inside)
 
 
-def score_period(
-    matched: MatchedGraph, scored: Tensor, metric: Metric
-) -> dict[str, float]:
-    """The scores on the ``scored`` rows, and their intervals' coverage."""
-    model, nodes = matched.model, nodes_of(scored)
-    target = model.target
-    y = target.encode(matched.dataset.labels, scored)[scored]
-
-    def score(prediction: Prediction) -> float:
-        values = prediction.values[nodes].numpy()
-        return metric(y.numpy(), values, prediction.blend.class_weights)
-
+def score_period(scored: ScoredNodes, metric: Metric) -> dict[str, float]:
+    """The scores on a period's rows, and their intervals' coverage."""
+    matched, model = scored.matched, scored.matched.model
     prediction, plain = matched.predict(), model.stack.blend_for(frozenset())
     coverage = np.nan
     if prediction.blend.conformal:
-        low, high = intervals(prediction, target, TABLE_COVERAGE)[
-            nodes
-        ].unbind(-1)
-        truth = target.decode(y)
+        bounds = intervals(prediction, model.target, TABLE_COVERAGE)
+        low, high = bounds[scored.nodes].unbind(-1)
+        truth = model.target.decode(torch.from_numpy(scored.y))
         coverage = float(
             ((low <= truth) & (truth <= high))[~truth.isnan()].float().mean()
         )
     return {
-        'rows': len(nodes),
-        'score': score(prediction),
-        'score_without_graph': score(matched.predict(plain))
+        'rows': len(scored.nodes),
+        'score': scored.score(metric, prediction),
+        'score_error': scored.score_error(metric, prediction),
+        'score_without_graph': scored.score(metric, matched.predict(plain))
         if plain
         else np.nan,
         'coverage': coverage,

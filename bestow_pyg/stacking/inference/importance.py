@@ -13,6 +13,7 @@ from bestow_pyg.data.graph import EdgeList, Graph
 from bestow_pyg.data.steps import TableKey
 from bestow_pyg.data.typed import TypedGraph
 from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
+from bestow_pyg.stacking.inference.scoring import ScoredNodes
 from bestow_pyg.stacking.selection.metrics import Metric
 
 GRAPH_ROW = '(graph)'
@@ -21,16 +22,14 @@ Shuffle = Callable[[torch.Generator], MatchedGraph]
 
 
 def permutation_importance(
-    matched: MatchedGraph,
-    nodes: Tensor,
-    y: np.ndarray,
+    scored: ScoredNodes,
     metric: Metric,
     columns: Sequence[str] | None,
     num_repeats: int,
     seed: int,
 ) -> pd.DataFrame:
     """Reruns the whole stack, so a column counts through neighbours too."""
-    shuffles = _list_shuffles(matched)
+    shuffles = list_shuffles(scored.matched)
     names = list(shuffles)
     if unknown := [name for name in columns or () if name not in names]:
         raise ValueError(f'Expected columns among {names}, but got {unknown}.')
@@ -39,11 +38,9 @@ def permutation_importance(
     generator = torch.Generator('cpu').manual_seed(seed)
 
     def merit(graph: MatchedGraph) -> float:
-        prediction = graph.predict()
-        values = prediction.values[nodes].numpy()
-        return metric.sign * metric(y, values, prediction.blend.class_weights)
+        return metric.sign * scored.score(metric, graph.predict())
 
-    whole, rows = merit(matched), []
+    whole, rows = merit(scored.matched), []
     for name in names:
         losses = [
             whole - merit(shuffles[name](generator))
@@ -54,7 +51,7 @@ def permutation_importance(
     return table.sort_values('importance', ascending=False, ignore_index=True)
 
 
-def _list_shuffles(matched: MatchedGraph) -> dict[str, Shuffle]:
+def list_shuffles(matched: MatchedGraph) -> dict[str, Shuffle]:
     """The rows' own columns, then other tables' columns and relations."""
     typed, paths = matched.dataset.typed, matched.model.stack.plan.paths
     shuffles: dict[str, Shuffle] = {

@@ -17,6 +17,8 @@ from bestow_pyg.stacking.inference.node_index import NodeIndex
 from bestow_pyg.stacking.inference.shift import Profile, compare
 from bestow_pyg.stacking.inference.stack import Prediction, Stack
 from bestow_pyg.stacking.inference.summary import FitSummary
+from bestow_pyg.stacking.selection.metrics import Metric
+from bestow_pyg.stacking.selection.score_error import standard_error
 from bestow_pyg.storable import storable
 
 
@@ -42,6 +44,14 @@ class FittedModel:
     table_options: dict[str, Any] | None
     time_folds: TimeFolds | None
     profile: Profile | None
+
+    def score_error(self, metric: Metric) -> float:
+        """The standard error of the fit's score, which ``metric`` gave."""
+        held_out, blend = self.summary.held_out, self.stack.blends[0]
+        scored = self.target.from_given(held_out.y, held_out.prediction)
+        return standard_error(
+            metric, *scored, blend.class_weights, held_out.sample_weight
+        )
 
     def was_scored(self) -> Tensor:
         """Which fitted nodes gave the score."""

@@ -27,7 +27,13 @@ Finding = tuple[str, str, float]
 
 
 class ShiftWarning(UserWarning):
-    """The rows to predict differ from the rows that gave ``score_``."""
+    """The rows to predict differ from the rows that gave ``score_``.
+
+    Attributes:
+        findings: Each one, as a sentence that starts with its subject.
+    """
+
+    findings: tuple[str, ...] = ()
 
 
 @storable('profile')
@@ -124,16 +130,20 @@ def compare(
     return table.sort_values('size', ascending=False, ignore_index=True)
 
 
-def warn_of(findings: pd.DataFrame) -> None:
+def describe(findings: pd.DataFrame) -> list[str]:
+    return [f'{row.subject}: {row.finding}' for row in findings.itertuples()]
+
+
+def warn_of(findings: pd.DataFrame, stacklevel: int = 4) -> None:
     if not findings.empty:
-        lines = findings['subject'] + ': ' + findings['finding']
-        warnings.warn(
+        lines = describe(findings)
+        warning = ShiftWarning(
             f'The rows to predict differ from those that gave the score, so '
             f'score_ and the intervals do not hold for them. '
-            f'{"; ".join(lines[:5])}. See model.check(data).',
-            ShiftWarning,
-            stacklevel=4,
+            f'{"; ".join(lines[:5])}. See model.check(data).'
         )
+        warning.findings = tuple(lines)
+        warnings.warn(warning, stacklevel=stacklevel)
 
 
 def _plain_columns(

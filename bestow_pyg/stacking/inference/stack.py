@@ -1,6 +1,6 @@
 """The fitted layers and their weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -30,6 +30,13 @@ class Prediction:
     values: Tensor
     blend: Blend
     error_features: np.ndarray | None
+
+    def decided_by(self, class_weights: np.ndarray | None) -> 'Prediction':
+        """The same values under another threshold, if one is given."""
+        if class_weights is None:
+            return self
+        blend = replace(self.blend, class_weights=class_weights)
+        return replace(self, blend=blend)
 
     def at(self, rows: slice) -> 'Prediction':
         features = self.error_features

@@ -60,7 +60,7 @@ class Checkpoints:
 
     def _key(self, learner: Learner, lesson: TrainingSet) -> str | None:
         rows = lesson.rows
-        parts: list = [lesson.labels, lesson.held_out]
+        parts: list = [lesson.labels, lesson.held_out, lesson.weights]
         if learner.scope == 'graph':
             for edges in rows.whole.graph.directions.values():
                 parts += [edges.rowptr, edges.col, edges.weight]

@@ -10,6 +10,7 @@ class Reporter:
     def __init__(self, verbose: bool) -> None:
         from rich.console import Console
 
+        self.verbose = verbose
         self.notes: list[str] = []
         self._console = Console(
             stderr=True, quiet=not verbose, markup=False, highlight=False

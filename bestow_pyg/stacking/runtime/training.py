@@ -150,6 +150,7 @@ class BagTrainer:
     ) -> tuple[AnyBag, Tensor]:
         inputs, problem, learner = self.inputs, rows.whole, member.learner
         nodes = nodes_of(inputs.split.fitting).to(problem.graph.device)
+        weights = inputs.weights
         needed = learner.bytes(self.plan.input_shape(member, inputs.shape))
         pool = Pool(
             min(inputs.threads, 1 + self._spare_bytes // max(needed, 1))
@@ -164,6 +165,7 @@ class BagTrainer:
                 inputs.threads,
                 timer,
                 report,
+                None if weights is None else weights.to(nodes.device)[nodes],
             )
 
             def work() -> tuple[AnyBag, Tensor, float]:

@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from torch import Tensor
 
+from bestow_pyg.data.sample_weight import effective_weights, weights_at
 from bestow_pyg.learners.sigmoids import fit_sigmoids
 from bestow_pyg.storable import storable
 
@@ -38,7 +39,10 @@ class Calibration:
 
     @classmethod
     def fit(
-        cls, y: np.ndarray, probabilities: np.ndarray
+        cls,
+        y: np.ndarray,
+        probabilities: np.ndarray,
+        weights: np.ndarray | None = None,
     ) -> 'Calibration | None':
         """``None`` unless it gains more log-likelihood than chance would."""
         width = probabilities.shape[1]
@@ -49,6 +53,7 @@ class Calibration:
             y[rows, None] == np.arange(width),
             probabilities[rows],
         )
+        counts = effective_weights(weights_at(weights, rows), len(rows))
         logs = _centred_logs(torch.from_numpy(probabilities)).double().numpy()
         mixed = logs[:, : width if 2 < width <= _MAX_MIXED_CLASSES else 0]
         inputs = np.c_[np.ones(len(logs)), mixed]
@@ -57,13 +62,13 @@ class Calibration:
         def loss(numbers: np.ndarray) -> tuple[float, np.ndarray]:
             sharper, table = numbers[0], numbers[1:].reshape(-1, width)
             logits = log_softmax((1 + sharper) * logs + inputs @ table, axis=1)
-            errors = np.exp(logits) - truth
+            errors = (np.exp(logits) - truth) * counts[:, None]
             size = sharper**2 + (penalty * table**2).sum()
             slopes = (
                 (errors * logs).sum() + sharper,
                 (inputs.T @ errors + penalty * table).ravel(),
             )
-            return size / 2 - logits[truth].sum(), np.r_[slopes]
+            return size / 2 - (logits[truth] * counts).sum(), np.r_[slopes]
 
         unchanged = np.zeros(1 + len(penalty) * width)
         # A class that these nodes lack may yet be common among the others.
@@ -76,7 +81,7 @@ class Calibration:
             bounds=[(_LEAST_SHARPNESS - 1, None), *bounds],
             tol=1e-6,
         )
-        before = -np.log(probabilities[truth].clip(1e-6)).sum()
+        before = -(np.log(probabilities[truth].clip(1e-6)) * counts).sum()
         if min(before, loss(unchanged)[0]) - best.fun <= 2 * width:
             return None
         table = torch.from_numpy(best.x[1:]).float().view(-1, width)
@@ -105,14 +110,28 @@ class TargetCalibration:
 
     @classmethod
     def fit(
-        cls, y: np.ndarray, probabilities: np.ndarray
+        cls,
+        y: np.ndarray,
+        probabilities: np.ndarray,
+        weights: np.ndarray | None = None,
     ) -> 'TargetCalibration':
         """Each target is held near the slope and shift that suit them all."""
         rows = slice(None, None, y.size // _MAX_CELLS + 1)
         labels = torch.from_numpy(y[rows])
         odds = torch.from_numpy(probabilities[rows]).logit(_LEAST_PROBABILITY)
-        pooled = fit_sigmoids(odds.reshape(-1, 1), labels.reshape(-1, 1), 1, 0)
-        slopes, shifts = fit_sigmoids(odds, labels, *pooled, _TARGET_PENALTY)
+        counts = torch.from_numpy(
+            effective_weights(weights_at(weights, rows), len(labels))
+        )[:, None].expand_as(labels)
+        pooled = fit_sigmoids(
+            odds.reshape(-1, 1),
+            labels.reshape(-1, 1),
+            1,
+            0,
+            weights=counts.reshape(-1, 1),
+        )
+        slopes, shifts = fit_sigmoids(
+            odds, labels, *pooled, _TARGET_PENALTY, counts
+        )
         return cls(slopes.clamp(min=_LEAST_SHARPNESS).float(), shifts.float())
 
     def apply_(self, probabilities: Tensor) -> Tensor:
@@ -124,8 +143,11 @@ class TargetCalibration:
 AnyCalibration = Calibration | TargetCalibration
 
 
-def calibrate(y: np.ndarray, blend: np.ndarray) -> AnyCalibration | None:
-    return (TargetCalibration if y.ndim == 2 else Calibration).fit(y, blend)
+def calibrate(
+    y: np.ndarray, blend: np.ndarray, weights: np.ndarray | None = None
+) -> AnyCalibration | None:
+    kind = TargetCalibration if y.ndim == 2 else Calibration
+    return kind.fit(y, blend, weights)
 
 
 def _centred_logs(probabilities: Tensor) -> Tensor:

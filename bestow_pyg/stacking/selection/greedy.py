@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from sklearn.model_selection import KFold
 
+from bestow_pyg.data.sample_weight import effective_weights, weights_at
 from bestow_pyg.stacking.selection.calibration import AnyCalibration, calibrate
-from bestow_pyg.stacking.selection.metrics import Metric
+from bestow_pyg.stacking.selection.metrics import Metric, Weights
 
 _NUM_PARTS = 5
 _NUM_ROUNDS = 6
@@ -48,6 +49,7 @@ def select(
     out_of_time: Callable[[], bool] = lambda: False,
     calibrates: bool = False,
     num_scored: int | None = None,
+    sample_weight: Weights = None,
 ) -> Selection:
     """Blends ``[J, n, C]`` answers for the best score against ``y``.
 
@@ -57,15 +59,17 @@ def select(
     """
     all_answers, all_y = answers, y
     answers, y = answers[:, :num_scored], y[:num_scored]
+    counts = weights_at(sample_weight, slice(num_scored))
 
     def finish(
         weights: np.ndarray, seen: np.ndarray | slice, calibrated: bool
     ) -> tuple[np.ndarray, AnyCalibration | None, np.ndarray]:
         blend = _blend(weights, answers)
-        found = calibrate(y[seen], blend[seen]) if calibrated else None
+        own = weights_at(counts, seen)
+        found = calibrate(y[seen], blend[seen], own) if calibrated else None
         if found:
             found.apply_(torch.from_numpy(blend))
-        return blend, found, metric.class_weights(y[seen], blend[seen])
+        return blend, found, metric.class_weights(y[seen], blend[seen], own)
 
     calibrates = (
         calibrates and metric.target.num_classes > 0 and not out_of_time()
@@ -79,23 +83,33 @@ def select(
     for choosing, scoring in parts.split(y):
         rows = np.r_[choosing, len(y) : len(all_y)]
         chosen.append(
-            _weigh(all_answers[:, rows], all_y[rows], metric, out_of_time)
+            _weigh(
+                all_answers[:, rows],
+                all_y[rows],
+                weights_at(sample_weight, rows),
+                metric,
+                out_of_time,
+            )
         )
         blend, _, row_weights[scoring] = finish(chosen[-1], choosing, in_parts)
         held_out[scoring] = blend[scoring]
     weights = np.mean(chosen, axis=0)
     _, calibration, class_weights = finish(weights, slice(None), calibrates)
-    score = metric(y, held_out, row_weights)
+    score = metric(y, held_out, row_weights, counts)
     return Selection(weights, class_weights, held_out, score, calibration)
 
 
 def fixed_blend(
-    answers: np.ndarray, y: np.ndarray, metric: Metric
+    answers: np.ndarray,
+    y: np.ndarray,
+    metric: Metric,
+    sample_weight: Weights = None,
 ) -> Selection:
     """Equal weights, for when no labels can be spared to choose."""
     blend = answers.mean(0)
     weights = np.full(len(answers), 1 / len(answers))
-    return Selection(weights, np.ones(blend.shape[1]), blend, metric(y, blend))
+    score = metric(y, blend, weights=sample_weight)
+    return Selection(weights, np.ones(blend.shape[1]), blend, score)
 
 
 def _blend(weights: np.ndarray, answers: np.ndarray) -> np.ndarray:
@@ -107,11 +121,12 @@ def _blend(weights: np.ndarray, answers: np.ndarray) -> np.ndarray:
 def _weigh(
     answers: np.ndarray,
     y: np.ndarray,
+    sample_weight: Weights,
     metric: Metric,
     out_of_time: Callable[[], bool],
 ) -> np.ndarray:
     """Several values each get their own weights, shrunk towards the joint."""
-    joint = _Search(answers, y, metric, out_of_time).run()
+    joint = _Search(answers, y, sample_weight, metric, out_of_time).run()
     if y.ndim == 1 or metric.target.num_classes:
         return joint
     weights = np.tile(joint[:, None], y.shape[1])
@@ -120,6 +135,7 @@ def _weigh(
             own = _Search(
                 answers[:, present, column, None],
                 y[present, column],
+                weights_at(sample_weight, present),
                 metric.of_target(column),
                 out_of_time,
             ).run()
@@ -141,6 +157,7 @@ class _Search:
         self,
         answers: np.ndarray,
         y: np.ndarray,
+        sample_weight: Weights,
         metric: Metric,
         out_of_time: Callable[[], bool],
     ) -> None:
@@ -148,11 +165,14 @@ class _Search:
         targets = y.reshape(len(y), -1)
         if targets.shape[1] < width:
             targets = targets == np.arange(width)
-        errors = (answers - targets).reshape(len(answers), -1)
+        counts = effective_weights(sample_weight, len(y))
+        errors = answers - targets
+        errors *= np.sqrt(counts)[:, None]
+        errors = errors.reshape(len(answers), -1)
         errors[:, np.isnan(targets).ravel()] = 0
         errors /= max(np.abs(errors).max(), 1e-30)
         self.gram = (errors @ errors.T).astype(np.float64)
-        self.tolerance = 1 + _CLOSE / len(y) ** 0.5
+        self.tolerance = 1 + _CLOSE / float(counts.sum(dtype=float)) ** 0.5
         stride = len(y) // _MAX_SCORED_ROWS + 1
         self.answers = np.ascontiguousarray(answers[:, ::stride])
         self.y, self.metric, self.out_of_time = (
@@ -160,6 +180,7 @@ class _Search:
             metric,
             out_of_time,
         )
+        self.sample_weight = weights_at(sample_weight, slice(0, None, stride))
         self.exhaustive = bool(metric.function) or metric.name == 'mae'
 
     def run(self) -> np.ndarray:
@@ -188,5 +209,7 @@ class _Search:
         if self.metric.is_squared_error or self.out_of_time():
             return -np.inf
         blend = np.tensordot(weights.astype(np.float32), self.answers, 1)
-        score = self.metric.sign * self.metric.tuned(self.y, blend)
+        score = self.metric.sign * self.metric.tuned(
+            self.y, blend, self.sample_weight
+        )
         return -np.inf if np.isnan(score) else score

@@ -1,17 +1,22 @@
 """Scores, by scikit-learn, on the stack's own arrays."""
 
+import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 from sklearn import config_context, metrics
 
+from bestow_pyg.data.sample_weight import weights_at
 from bestow_pyg.data.several_targets import SeveralTargets
 from bestow_pyg.data.target import Target
 from bestow_pyg.stacking.selection import thresholds
 from bestow_pyg.stacking.selection.top_k import is_top_k, top_k_score
+
+Weights = np.ndarray | None
 
 _FOR_VALUES = ('rmse', 'mae', 'r2')
 _FOR_CLASSES = (
@@ -36,6 +41,8 @@ _DEFAULTS = {
 class Metric:
     """Scores ``[n, C]`` predictions against values or class columns.
 
+    ``weights``, wherever a method takes them, are the rows'.
+
     Attributes:
         sign: 1 where higher is better, and -1 where lower is.
     """
@@ -43,7 +50,7 @@ class Metric:
     target: Target
     name: str
     sign: int = 1
-    function: Callable[[np.ndarray, np.ndarray], float] | None = None
+    function: Callable[..., float] | None = None
 
     @classmethod
     def of(
@@ -94,6 +101,11 @@ class Metric:
         )
         return ranks and self.target.num_classes == 2 and not self.function
 
+    def unweighted_parts(self) -> list[str]:
+        """What takes no notice of the rows' weights, in words."""
+        is_deaf = self.function and not _takes_weights(self.function)
+        return [f'the metric {self.name}'] if is_deaf else []
+
     def of_target(self, column: int) -> 'Metric':
         """The metric of one target alone."""
         return self
@@ -107,7 +119,7 @@ class Metric:
         return [self, *(Metric.of(name, self.target) for name in others)]
 
     def class_weights(
-        self, y: np.ndarray, prediction: np.ndarray
+        self, y: np.ndarray, prediction: np.ndarray, weights: Weights = None
     ) -> np.ndarray:
         """Class weights under which the likeliest class scores best."""
         class_weights, positive = (
@@ -117,17 +129,19 @@ class Metric:
         if self.function or self.name not in ('f1', 'balanced_accuracy'):
             return class_weights
         if self.target.num_classes > 2:
-            return 1 / (prediction.mean(0) + 1e-6)
+            return 1 / (np.average(prediction, 0, weights) + 1e-6)
         truth, probability = y == positive, prediction[:, positive]
         if truth.all() or not truth.any():
             return class_weights
         if self.name == 'f1':
             precision, recall, cuts = metrics.precision_recall_curve(
-                truth, probability
+                truth, probability, sample_weight=weights
             )
             gain = (precision * recall / (precision + recall + 1e-12))[:-1]
         else:
-            false, true, cuts = metrics.roc_curve(truth, probability)
+            false, true, cuts = metrics.roc_curve(
+                truth, probability, sample_weight=weights
+            )
             gain, cuts = (true - false)[1:], cuts[1:]
         cut = float(cuts[gain.argmax()])
         threshold = (cut + probability[probability < cut].max(initial=0)) / 2
@@ -135,59 +149,88 @@ class Metric:
         class_weights[positive] = (1 - threshold) / threshold
         return class_weights
 
-    def tuned(self, y: np.ndarray, prediction: np.ndarray) -> float:
+    def tuned(
+        self, y: np.ndarray, prediction: np.ndarray, weights: Weights = None
+    ) -> float:
         """The score under the best threshold for these same labels."""
         # The selection asks thousands of times, and for the default metrics
         # scikit-learn's checks of its input cost ten times the score.
         name = None if self.function else self.name
         if name == 'accuracy':
-            return float(np.mean(prediction.argmax(1) == y))
+            return float(
+                np.average(prediction.argmax(1) == y, weights=weights)
+            )
         if name == 'roc_auc' and self.target.num_classes == 2:
-            return _share_ranked_right(*self._as_given(y, prediction))
-        return self(y, prediction, self.class_weights(y, prediction))
+            return _share_ranked_right(*self._as_given(y, prediction), weights)
+        class_weights = self.class_weights(y, prediction, weights)
+        return self(y, prediction, class_weights, weights)
 
     def __call__(
-        self, y: np.ndarray, prediction: np.ndarray, class_weights: Any = 1.0
+        self,
+        y: np.ndarray,
+        prediction: np.ndarray,
+        class_weights: Any = 1.0,
+        weights: Weights = None,
     ) -> float:
-        if self.function:
-            return float(self.function(*self._as_given(y, prediction)))
+        if function := self.function:
+            if weights is not None and _takes_weights(function):
+                function = partial(function, sample_weight=weights)
+            return float(function(*self._as_given(y, prediction)))
         with (
             warnings.catch_warnings(action='ignore'),
             config_context(assume_finite=True, skip_parameter_validation=True),
         ):
             if self.target.num_classes:
-                return float(self._of_classes(y, prediction, class_weights))
-            function = {
+                return float(
+                    self._of_classes(y, prediction, class_weights, weights)
+                )
+            score = {
                 'rmse': metrics.root_mean_squared_error,
                 'mae': metrics.mean_absolute_error,
                 'r2': metrics.r2_score,
             }[self.name]
-            return float(function(y, prediction[:, 0].astype(np.float64)))
+            return float(
+                score(
+                    y,
+                    prediction[:, 0].astype(np.float64),
+                    sample_weight=weights,
+                )
+            )
 
     def _of_classes(
-        self, y: np.ndarray, probabilities: np.ndarray, class_weights: Any
+        self,
+        y: np.ndarray,
+        probabilities: np.ndarray,
+        class_weights: Any,
+        weights: Weights,
     ) -> float:
+        def score(name: str, *given: np.ndarray, **options: Any) -> float:
+            function = getattr(metrics, name)
+            return function(*given, sample_weight=weights, **options)
+
         positive, width = self.target.positive, self.target.num_classes
         if self.name in ('roc_auc', 'average_precision'):
             # Classes that are absent here have no curve to average.
-            score = getattr(metrics, f'{self.name}_score')
             columns = [positive] if width == 2 else np.unique(y[y < width])
-            scores = [score(y == c, probabilities[:, c]) for c in columns]
-            return np.mean(scores) if scores else np.nan
+            scores = [
+                score(f'{self.name}_score', y == c, probabilities[:, c])
+                for c in columns
+            ]
+            return float(np.mean(scores)) if scores else np.nan
         if is_top_k(self.name):
             return top_k_score(
-                self.name, y == positive, probabilities[:, positive]
+                self.name, y == positive, probabilities[:, positive], weights
             )
         if self.name == 'log_loss':
             # The extra column is for classes that the fit never saw.
             padded = np.pad(probabilities, ((0, 0), (0, 1))).clip(0, 1)
-            return metrics.log_loss(y, padded, labels=np.arange(width + 1))
+            return score('log_loss', y, padded, labels=np.arange(width + 1))
         decided = (probabilities * class_weights).argmax(1)
         if self.name == 'f1':
-            return metrics.f1_score(y == positive, decided == positive)
+            return score('f1_score', y == positive, decided == positive)
         if self.name == 'f1_macro':
-            return metrics.f1_score(y, decided, average='macro')
-        return getattr(metrics, f'{self.name}_score')(y, decided)
+            return score('f1_score', y, decided, average='macro')
+        return score(f'{self.name}_score', y, decided)
 
     def _as_given(
         self, y: np.ndarray, prediction: np.ndarray
@@ -236,12 +279,17 @@ class MeanMetric(Metric):
         if function is None or target.num_classes:
             return Metric(target.single, self.name, self.sign, function)
         scale, centre = target.scales[column], target.centres[column]
-        return Metric(
-            target.single,
-            self.name,
-            self.sign,
-            lambda y, p: function(y * scale + centre, p * scale + centre),
-        )
+
+        # It keeps the signature, which says whether it takes weights.
+        @wraps(function)
+        def in_own_units(y: Any, p: Any, **options: Any) -> float:
+            return function(y * scale + centre, p * scale + centre, **options)
+
+        return Metric(target.single, self.name, self.sign, in_own_units)
+
+    def unweighted_parts(self) -> list[str]:
+        has_thresholds = self.target.num_classes > 0
+        return super().unweighted_parts() + ['the thresholds'] * has_thresholds
 
     def companions(self) -> list[Metric]:
         names = [metric.name for metric in super().companions()]
@@ -251,7 +299,7 @@ class MeanMetric(Metric):
         return [self, *(Metric.of(name, self.target) for name in others)]
 
     def class_weights(
-        self, y: np.ndarray, prediction: np.ndarray
+        self, y: np.ndarray, prediction: np.ndarray, weights: Weights = None
     ) -> np.ndarray:
         """The weight of each target's odds, which sets its threshold.
 
@@ -269,40 +317,52 @@ class MeanMetric(Metric):
         cuts = cuts.clip(1e-3, 1 - 1e-3)
         return (1 - cuts) / cuts
 
-    def tuned(self, y: np.ndarray, prediction: np.ndarray) -> float:
+    def tuned(
+        self, y: np.ndarray, prediction: np.ndarray, weights: Weights = None
+    ) -> float:
         decides = self.name.startswith(('f1', 'balanced'))
-        weights = self.class_weights(y, prediction) if decides else 1.0
-        return self(y, prediction, weights)
+        odds = self.class_weights(y, prediction) if decides else 1.0
+        return self(y, prediction, odds, weights)
 
     def __call__(
-        self, y: np.ndarray, prediction: np.ndarray, class_weights: Any = 1.0
+        self,
+        y: np.ndarray,
+        prediction: np.ndarray,
+        class_weights: Any = 1.0,
+        weights: Weights = None,
     ) -> float:
         name = None if self.function else self.name
         if name in ('f1', 'f1_macro', 'f1_micro'):
             decided = self.target.says_yes(prediction, class_weights)
-            return thresholds.f1(y, decided, joined=name == 'f1_micro')
+            return thresholds.f1(y, decided, name == 'f1_micro', weights)
         if name in ('accuracy', 'balanced_accuracy'):
             prediction = self.target.says_yes(prediction, class_weights) * 1.0
         y, prediction = self.target.as_given(y, prediction)
         scores = [
-            self._of_one(y[rows, column], prediction[rows, column])
+            self._of_one(
+                y[rows, column],
+                prediction[rows, column],
+                weights_at(weights, rows),
+            )
             for column, rows in enumerate(~np.isnan(y.T))
             if rows.any()
         ]
         scores = [score for score in scores if not np.isnan(score)]
         return float(np.mean(scores)) if scores else np.nan
 
-    def _of_one(self, y: np.ndarray, prediction: np.ndarray) -> float:
+    def _of_one(
+        self, y: np.ndarray, prediction: np.ndarray, weights: Weights
+    ) -> float:
         single = Metric(self.target.single, self.name, function=self.function)
         needs_spread = self.name in ('r2', 'roc_auc', 'average_precision')
         if needs_spread and (y == y[0]).all():
             return np.nan
         if not self.target.num_classes:
-            return single(y, prediction[:, None])
+            return single(y, prediction[:, None], weights=weights)
         if self.name == 'roc_auc' and not self.function:
-            return _share_ranked_right(y, prediction)
+            return _share_ranked_right(y, prediction, weights)
         both = np.column_stack([1 - prediction, prediction])
-        return single(y.astype(np.int64), both)
+        return single(y.astype(np.int64), both, weights=weights)
 
 
 def _top_k_names(metric: Any) -> tuple[str, ...]:
@@ -310,8 +370,22 @@ def _top_k_names(metric: Any) -> tuple[str, ...]:
     return (metric,) if is_top_k(metric) else ('precision@100', 'recall@1%')
 
 
-def _share_ranked_right(truth: np.ndarray, probability: np.ndarray) -> float:
+def _takes_weights(function: Callable[..., float]) -> bool:
+    try:
+        return 'sample_weight' in inspect.signature(function).parameters
+    except ValueError:  # A compiled function may have no signature.
+        return False
+
+
+def _share_ranked_right(
+    truth: np.ndarray, probability: np.ndarray, weights: Weights
+) -> float:
     """ROC AUC, as a share of the positive-negative pairs. A tie is half."""
+    if weights is not None:
+        ranks = np.unique(probability, return_inverse=True)[1]
+        yes, no = (np.bincount(ranks, weights * (truth == x)) for x in (1, 0))
+        mass = yes.sum() * no.sum()
+        return float(yes @ (no.cumsum() - no / 2) / mass) if mass else np.nan
     positives, negatives = (
         np.sort(probability[truth == side]) for side in (1, 0)
     )

@@ -11,6 +11,7 @@ from torch import Tensor
 from bestow_pyg.data.blocks import GRAPH, LABELS, Needs, storage_dtype
 from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Problem
+from bestow_pyg.data.sample_weight import weights_at
 from bestow_pyg.stacking.inputs import FitInputs
 from bestow_pyg.stacking.plan import Candidate
 from bestow_pyg.stacking.selection.calibration import AnyCalibration
@@ -56,12 +57,14 @@ class HeldOut:
         y: Their values, or the columns of their classes.
         prediction: ``[n]`` values, ``[n, C]`` probabilities, or ``[n, T]`` of
             either, each from weights that the node did not help to choose.
+        sample_weight: How much each counted, if the fit was weighted.
     """
 
     nodes: np.ndarray
     y: np.ndarray
     prediction: np.ndarray
     degree: np.ndarray
+    sample_weight: np.ndarray | None = None
 
 
 class EnsembleSelector:
@@ -98,6 +101,10 @@ class EnsembleSelector:
             kept = torch.cat([kept, sizing])
         self._kept = kept.to(problem.graph.device)
         self._labels = inputs.labels[kept].numpy()
+        self._weights = (
+            None if inputs.weights is None else inputs.weights[kept].numpy()
+        )
+        self._scored_weights = weights_at(self._weights, slice(self._size))
         # Labels that are set aside now would change the answers later.
         self._keeps_all = (
             inputs.plan.large
@@ -125,7 +132,9 @@ class EnsembleSelector:
         """Each candidate's score, from the best down."""
         metric, y = self._inputs.metric, self._labels[: self._size]
         scores = {
-            candidate: metric.tuned(y, answer[: self._size])
+            candidate: metric.tuned(
+                y, answer[: self._size], self._scored_weights
+            )
             for candidate, answer in self.answers.items()
         }
         return dict(sorted(scores.items(), key=lambda x: -metric.sign * x[1]))
@@ -146,6 +155,7 @@ class EnsembleSelector:
             answers = np.stack([self.answers[c] for c in eligible])
             rows = slice(None if self._pools else self._size)
             given = answers[:, rows], self._labels[rows]
+            sample_weight = weights_at(self._weights, rows)
             selection = (
                 select(
                     *given,
@@ -154,9 +164,10 @@ class EnsembleSelector:
                     out_of_time,
                     preset.calibration,
                     self._size,
+                    sample_weight,
                 )
                 if self._chooses
-                else fixed_blend(*given, inputs.metric)
+                else fixed_blend(*given, inputs.metric, sample_weight)
             )
             return selection, self._size_intervals(answers, selection)
 
@@ -220,5 +231,9 @@ class EnsembleSelector:
         if past := self._inputs.past:
             nodes = past.rows[nodes.cpu()]
         return HeldOut(
-            nodes.cpu().numpy(), y, prediction, degree.cpu().numpy()
+            nodes.cpu().numpy(),
+            y,
+            prediction,
+            degree.cpu().numpy(),
+            self._scored_weights,
         )

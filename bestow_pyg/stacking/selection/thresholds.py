@@ -11,13 +11,21 @@ _TRUSTED_POSITIVES = 100
 _POOLED_POSITIVES = 20
 
 
-def f1(y: np.ndarray, decided: np.ndarray, joined: bool) -> float:
+def f1(
+    y: np.ndarray,
+    decided: np.ndarray,
+    joined: bool,
+    weights: np.ndarray | None = None,
+) -> float:
     """The mean F1 of the targets that have labels, or the F1 of all cells."""
     present = ~np.isnan(y)
     if not present.any():
         return np.nan
     axis = None if joined else 0
-    return float(np.mean(_f1_along(axis, y, decided), where=present.any(axis)))
+    scores = _f1_along(
+        axis, y, decided, 1 if weights is None else weights[:, None]
+    )
+    return float(np.mean(scores, where=present.any(axis)))
 
 
 def for_each_f1(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -84,8 +92,13 @@ def _best_f1(
 
 
 def _f1_along(
-    axis: int | None, y: np.ndarray, decided: np.ndarray
+    axis: int | None,
+    y: np.ndarray,
+    decided: np.ndarray,
+    weights: np.ndarray | int = 1,
 ) -> np.ndarray:
-    hits = (decided & (y == 1)).sum(axis)
-    sizes = (decided & ~np.isnan(y)).sum(axis) + (y == 1).sum(axis)
-    return 2 * hits / sizes.clip(1)
+    hits, taken, positives = (
+        (cells * weights).sum(axis)
+        for cells in (decided & (y == 1), decided & ~np.isnan(y), y == 1)
+    )
+    return 2 * hits / np.maximum(taken + positives, 1e-30)

@@ -16,9 +16,15 @@ def is_top_k(name: object) -> bool:
 
 
 def top_k_score(
-    name: str, truth: np.ndarray, probability: np.ndarray
+    name: str,
+    truth: np.ndarray,
+    probability: np.ndarray,
+    weights: np.ndarray | None = None,
 ) -> float:
-    """Rows that tie for the last place share it."""
+    """Rows that tie for the last place share it.
+
+    ``k`` counts rows, whatever their ``weights``.
+    """
     found = _NAME.fullmatch(name)
     assert found is not None
     kind, count, percent = found.groups()
@@ -31,9 +37,12 @@ def top_k_score(
     k = min(k, size)
     last = np.partition(probability, size - k)[size - k]
     above = probability > last
-    hits = (
-        truth[above].sum()
-        + (k - above.sum()) * truth[probability == last].mean()
-    )
-    total = k if kind == 'precision' else truth.sum()
+
+    def at_top(values: np.ndarray) -> float:
+        tied = values[probability == last].mean()
+        return values[above].sum() + (k - above.sum()) * tied
+
+    weights = np.ones(size) if weights is None else weights.astype(float)
+    hits = at_top(truth * weights)
+    total = at_top(weights) if kind == 'precision' else truth @ weights
     return float(hits / total) if total else math.nan

@@ -19,7 +19,7 @@ from bestow_pyg.tables.database.opened import PROPOSED, OpenTable
 from bestow_pyg.tables.database.relations import follow, warn_of_unreached
 from bestow_pyg.tables.database.saved import Saved, SavedTable
 from bestow_pyg.tables.database.survey import Request, Survey
-from bestow_pyg.tables.database.targets import add_target
+from bestow_pyg.tables.database.targets import add_labels
 from bestow_pyg.tables.notes import Notes, quote
 from bestow_pyg.tables.options import Options
 from bestow_pyg.tables.times import Times, check_alike
@@ -77,7 +77,7 @@ def build_graph(found: Survey, request: Request, notes: Notes) -> HeteroData:
     if found.predicted is not None:
         store = data[_node_type(found.predicted)]
         own = contents[found.predicted]
-        saved = add_target(store, found, own, request, saved)
+        saved = add_labels(store, found, own, request, saved)
     if any(item.time for item in contents.values()):
         data.time_is_date = is_date
     data.table_options, data.notes = saved.as_dict(), list(notes)
@@ -120,7 +120,7 @@ def _other_jobs(
     if is_relation:
         jobs += table.layout.link_columns
     if table.name == found.predicted:
-        jobs += [*found.targets, *filter(None, [found.split])]
+        jobs += found.label_columns
     return jobs
 
 

@@ -142,7 +142,9 @@ def make_labels(
         {
             **{name: owner.table.own_ids(own)[rows] for name, own in pairs},
             dated.time: _like_source(when, dated),
-            'label': labels,
+            'label': pd.Series(
+                labels, dtype='Int64' if how == 'any' else None
+            ),
             'known_at': _like_source(end, dated),
         }
     )

@@ -24,6 +24,7 @@ def read_database(
     target: str | Iterable[str] | None = None,
     task: str | None = None,
     split: str | None = None,
+    sample_weight: str | None = None,
     schema: Schema | None = None,
     like: Mapping[str, Any] | None = None,
     unlabelled: Iterable[object] | None = None,
@@ -47,6 +48,7 @@ def read_database(
         task: ``'regression'``, ``'binary'``, ``'multiclass'`` or
             ``'multilabel'``. By default it follows from the target's values.
         split: Its column that holds ``train``, ``val`` or ``test``.
+        sample_weight: Its column of how much each row counts.
         schema: Overrides keys, links, times and types: a dict of
             :class:`Table` objects with no source, or the path of a TOML file.
             ``None`` in place of a ``Table`` leaves that table out.
@@ -70,6 +72,7 @@ def read_database(
     options = Options(
         target=as_names(target),
         task=task,
+        sample_weight=as_name(sample_weight),
         unlabelled=None if unlabelled is None else as_names(unlabelled),
         decimal=decimal,
         date_order=date_order,

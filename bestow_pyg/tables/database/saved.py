@@ -86,6 +86,7 @@ class Saved:
     class_values: list[object] = field(default_factory=list)
     unlabelled: list[str] | None = None
     time_kind: TimeKind | None = None
+    sample_weight: str | None = None
 
     def as_dict(self) -> dict[str, Any]:
         values: list[object] = [

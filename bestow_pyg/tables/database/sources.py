@@ -8,10 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet
+
 from bestow_pyg.extras import import_extra
 from bestow_pyg.tables.database import sql
 from bestow_pyg.tables.database.layout import Layout
 from bestow_pyg.tables.database.table import Table
+from bestow_pyg.tables.files import parquet_parts
 from bestow_pyg.tables.notes import Notes, listing, quote
 
 _WORKBOOK = re.compile(r'\.(xls[xmb]?|ods)$', re.I)
@@ -72,6 +76,22 @@ def refuse_credentials(source: object, subject: str) -> None:
             f'database as the first argument of read_database, as a string '
             f'such as postgresql://USER:PASSWORD@HOST/NAME.'
         )
+
+
+def holds_tables(source: str) -> bool:
+    """Whether it is SQL, or a folder that is not one table in parts."""
+    if not (folder := Path(source).expanduser()).is_dir():
+        return _is_database(source)
+    try:
+        schemas = map(pyarrow.parquet.read_schema, parquet_parts(folder))
+        return len({frozenset(schema.names) for schema in schemas}) != 1
+    except pa.ArrowException:
+        # The reader of single tables names the damage.
+        return False
+
+
+def is_table_file(source: str) -> bool:
+    return bool(_TABLE.search(source)) and Path(source).is_file()
 
 
 def _is_database(source: Any) -> bool:

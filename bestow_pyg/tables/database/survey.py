@@ -55,6 +55,12 @@ class Survey:
     predicted: str | None
     targets: list[str]
     split: str | None
+    sample_weight: str | None = None
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The targets, and the columns that say how to use them."""
+        return [*self.targets, *filter(None, [self.split, self.sample_weight])]
 
 
 def survey(source: Any, request: Request, notes: Notes) -> Survey:
@@ -207,7 +213,11 @@ def _find_targets(tables: dict[str, OpenTable], request: Request) -> Survey:
     split = request.split and find_column(
         sheet, request.split, 'for the split'
     )
-    return Survey(tables, name, targets, split)
+    if weight := request.options.sample_weight:
+        weight = find_column(sheet, weight, 'for the weights')
+    elif like and like.sample_weight:
+        weight = match_column(sheet.cells, like.sample_weight)
+    return Survey(tables, name, targets, split, weight)
 
 
 def _reserved(table: OpenTable, found: Survey) -> set[str]:
@@ -216,5 +226,5 @@ def _reserved(table: OpenTable, found: Survey) -> set[str]:
     taken = {*layout.drop, *layout.known_later, str(layout.known_at)}
     taken.update(table.nested_columns)
     if table.name == found.predicted:
-        taken.update(found.targets, filter(None, [found.split]))
+        taken.update(found.label_columns)
     return taken

@@ -12,11 +12,11 @@ from bestow_pyg.tables.database.saved import Saved
 from bestow_pyg.tables.database.survey import Request, Survey
 from bestow_pyg.tables.labels import Target, read_split_column
 from bestow_pyg.tables.notes import listing, quote
-from bestow_pyg.tables.reader import _add_target
 from bestow_pyg.tables.suspects import warn_of_suspects
+from bestow_pyg.tables.targets import add_target
 
 
-def add_target(
+def add_labels(
     store: NodeStorage,
     found: Survey,
     contents: Contents,
@@ -40,6 +40,7 @@ def add_target(
         class_names=saved.class_names,
         column_types=layout.column_types,
         keep_types=True,
+        sample_weight=found.sample_weight,
         unlabelled=saved.unlabelled
         if given.unlabelled is None
         else given.unlabelled,
@@ -48,7 +49,7 @@ def add_target(
         read_split_column(table.sheet, found.split) if found.split else None
     )
     ids = store.node_id if layout.key else pd.RangeIndex(1, len(table) + 1)
-    target = _add_target(store, table.parser, options, ids, parts, is_first)
+    target = add_target(store, table.parser, options, ids, parts, is_first)
     if target is None:
         return saved
     if target.class_values is not None:
@@ -63,6 +64,7 @@ def add_target(
         class_names=target.class_names or [],
         class_values=getattr(store, 'class_names', []),
         unlabelled=options.unlabelled,
+        sample_weight=found.sample_weight or saved.sample_weight,
     )
 
 

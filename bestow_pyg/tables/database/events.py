@@ -1,15 +1,13 @@
-"""``--events``: a table of labels, made from one of the source's own."""
+"""A table of labels, made from the events in one of a source's own."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from bestow_pyg.data.columns import ColumnType
-from bestow_pyg.tables import make_labels
-from bestow_pyg.tables.database.horizons import How
+from bestow_pyg.tables.database.horizons import How, make_labels
 from bestow_pyg.tables.database.keys import combine
 from bestow_pyg.tables.database.layout import (
     Layout,
@@ -23,7 +21,7 @@ from bestow_pyg.tables.database.opened import (
     make_parser,
     open_sheet,
 )
-from bestow_pyg.tables.database.sources import _TABLE
+from bestow_pyg.tables.database.sources import is_table_file
 from bestow_pyg.tables.database.survey import Request, Survey, survey
 from bestow_pyg.tables.headers import find_column
 from bestow_pyg.tables.notes import Notes, listing, quote
@@ -66,7 +64,7 @@ def survey_with_labels(
 ) -> tuple[Survey, Question]:
     """The source's tables and the labels; and the question in their names."""
     own = _of_the_source(request, question)
-    if own.like and len(own.like.tables) == 1 and _is_one_table(source):
+    if own.like and len(own.like.tables) == 1 and is_table_file(source):
         # A later file of events is rarely named as the first was.
         source = {question.events: source}
     tables = survey(source, own, notes).tables
@@ -109,10 +107,6 @@ def survey_with_labels(
     )
     found = Survey(tables, name, [target], None)
     return found, replace(question, labels=name)
-
-
-def _is_one_table(source: str) -> bool:
-    return bool(_TABLE.search(source)) and Path(source).is_file()
 
 
 def _of_the_source(request: Request, question: Question) -> Request:
@@ -183,8 +177,8 @@ def _make_labels(events: OpenTable, question: Question) -> pd.DataFrame:
         how=cast(How, 'any' if question.is_yes_or_no else question.how),
     )
     label, known_at = made['label'], made['known_at']
-    if question.is_yes_or_no:
-        label = (label if question.how == 'any' else 1 - label).astype('Int64')
+    if question.how == 'none':
+        label = 1 - label
     if value in layout.known_later and layout.known_at is not None:
         # A label is known only once the last of its values is.
         known = read_known_at(parser, layout.known_at, times).seconds

@@ -1,0 +1,60 @@
+"""Nodes to score, on a graph in which their labels are hidden."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from bestow_pyg.data.dataset import Dataset
+from bestow_pyg.data.masks import nodes_of
+from bestow_pyg.data.sample_weight import read_sample_weight
+from bestow_pyg.learners.base import Resources
+from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
+from bestow_pyg.stacking.inference.model import FittedModel
+from bestow_pyg.stacking.inference.stack import Prediction
+from bestow_pyg.stacking.selection.metrics import Metric, Weights
+from bestow_pyg.stacking.selection.score_error import standard_error
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredNodes:
+    """``y`` and ``weights`` are those of ``nodes``."""
+
+    matched: MatchedGraph
+    nodes: Tensor
+    y: np.ndarray
+    weights: Weights
+
+    @classmethod
+    def of(
+        cls,
+        model: FittedModel,
+        dataset: Dataset,
+        resources: Resources,
+        mask: Any,
+        sample_weight: Any = None,
+    ) -> 'ScoredNodes':
+        scored = dataset.mask('mask', mask)
+        if scored is None or not scored.any():
+            raise ValueError('mask selects no node. Pass the nodes to score.')
+        y = model.target.encode(dataset.labels, scored)[scored].numpy()
+        weights = read_sample_weight(dataset, sample_weight, scored)
+        return cls(
+            MatchedGraph.of(model, dataset, resources, scored=scored),
+            nodes_of(scored),
+            y,
+            None if weights is None else weights[scored].numpy(),
+        )
+
+    def score(self, metric: Metric, prediction: Prediction) -> float:
+        return metric(*self._arguments(prediction))
+
+    def score_error(self, metric: Metric, prediction: Prediction) -> float:
+        return standard_error(metric, *self._arguments(prediction))
+
+    def _arguments(
+        self, prediction: Prediction
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Weights]:
+        values = prediction.values[self.nodes].numpy()
+        return self.y, values, prediction.blend.class_weights, self.weights
