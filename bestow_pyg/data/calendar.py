@@ -14,6 +14,8 @@ from bestow_pyg.data.typed import TypedGraph
 _DAY = 86_400.0
 # A part of the calendar is a feature once the labels span it a few times.
 _LEAST_DAYS = {'hour': 3, 'day_of_week': 21, 'month': 730}
+# Local dates differ from those in UTC for some hours of each day.
+_AGREEMENT = 0.7
 
 
 def is_date(origin: Origin) -> bool:
@@ -81,7 +83,7 @@ def without_date_numbers(
             for name, kind in store.features.column_types().items()
             if kind == 'number'
             and any(
-                table[name].iloc[rows].eq(part.to_numpy()).mean() > 0.7
+                _repeats(table[name].iloc[rows], part)
                 for part in (dates.month, dates.day, dates.day_of_year)
             )
         ]
@@ -91,3 +93,13 @@ def without_date_numbers(
             f'{key}.{name}' if graph.is_hetero else name for name in names
         ]
     return graph, dropped
+
+
+def _repeats(column: pd.Series, part: pd.Index) -> bool:
+    """A flag can equal a part's commonest value, so the others must agree."""
+    numbers = pd.to_numeric(column, errors='coerce')
+    same = numbers.to_numpy(float, na_value=np.nan) == part.to_numpy()
+    others = part.notna() & ~part.isin(part.value_counts().index[:1])
+    return bool(
+        others.any() and min(same.mean(), same[others].mean()) > _AGREEMENT
+    )

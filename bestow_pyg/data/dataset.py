@@ -13,6 +13,7 @@ from bestow_pyg.data.graph import EdgeList
 from bestow_pyg.data.labels import Labels, Task
 from bestow_pyg.data.masks import as_tensor, mask_column, no_nodes, read_mask
 from bestow_pyg.data.stores import (
+    EDGE_FEATURES,
     find_predicted_type,
     read_hetero,
     read_homogeneous,
@@ -22,7 +23,6 @@ from bestow_pyg.data.typed import TypedGraph
 Ids = list[Any]
 
 _MASKS = 'train_mask', 'val_mask', 'test_mask', 'fold_mask'
-_EDGE_FEATURES = 'edge_attr', 'edge_type', 'edge_table'
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,7 @@ class Dataset:
         node_type: str | None = None,
         use_edge_features: bool = False,
         use_time: bool = False,
+        always_typed: bool = False,
     ) -> 'Dataset':
         """The rows are of ``node_type``, or else of the type with ``y``."""
         typed, store = None, data
@@ -77,11 +78,12 @@ class Dataset:
                     f'The node type to predict is {node_type!r}, so expected '
                     f'a HeteroData, but got a Data.'
                 )
-            on_edges = [name for name in _EDGE_FEATURES if name in data]
+            on_edges = [name for name in EDGE_FEATURES if name in data]
             if not use_edge_features or 'edge_index' not in data:
                 unused, on_edges = on_edges, []
             if (
-                on_edges
+                always_typed
+                or on_edges
                 or 'known_later' in data
                 or (use_time and _has_time(data))
             ):

@@ -76,10 +76,11 @@ class Labels:
         labels = self._series.dropna()
         return (task or self.task or infer_task(labels)) != 'regression'
 
-    def present(self, is_class: bool) -> Tensor:
-        """The nodes that have a label, where -1 is no class."""
+    def present(self, minus_one_is_label: bool) -> Tensor:
+        """The nodes that have a label."""
         present = pd.notna(self._array).reshape(len(self._array), -1).any(1)
-        if is_class and not self.has_several_targets:
+        is_gap = self.class_names is not None or not minus_one_is_label
+        if is_gap and not self.has_several_targets:
             present &= (self._series != -1).to_numpy()
         return as_tensor(present)
 

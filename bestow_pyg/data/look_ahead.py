@@ -26,7 +26,7 @@ def describe_unused(dataset: Dataset) -> list[str]:
         )
     if (typed := dataset.typed) is None:
         return []
-    stores = map(typed.store, (*typed.nodes, *typed.relations))
+    stores = typed.stores().values()
     later = [
         name for store in stores if store.later for name in store.later.table
     ]

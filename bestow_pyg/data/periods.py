@@ -30,7 +30,8 @@ class TimeFolds:
         starts: For each repeat, when each period but the first begins. With
             too few distinct times it is empty, and a row's hash decides.
         end: The last training row's time. Later rows are in no fold.
-        by_place: Whether rows are so alike that only their place differs.
+        by_place: Whether those rules left a fold empty, so that the rows take
+            turns, in the order of their times and hashes.
     """
 
     starts: list[np.ndarray]
@@ -62,7 +63,8 @@ class TimeFolds:
         for repeat, starts in enumerate(self.starts):
             turn = np.searchsorted(starts, times, side='right')
             if self.by_place:
-                turn = np.argsort(np.argsort(times, kind='stable'))
+                keys = graph.row_keys(graph.predicted)
+                turn = np.argsort(np.lexsort([keys, times]))
             elif not len(starts):
                 keys = graph.row_keys(graph.predicted)
                 turn = (keys >> np.uint64(8 + repeat)).astype(np.int64)

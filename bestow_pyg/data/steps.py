@@ -35,7 +35,7 @@ class Step:
     Attributes:
         direction: Along the relation's edges, against them, or both ways.
         joins: Whether a node has at most one such link, as by a foreign key.
-        dated: Whether the links, or the nodes that they reach, have times.
+        dated: Whether the links have times, or lead to dated children.
         part: If set, only those edges.
         pair: If set, the hop leads to the rows that have the same parents by
             ``relation`` and ``pair`` or, ``'against'``, have them swapped.

@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from bestow_pyg.data.features import Features
+from bestow_pyg.data.implied_times import with_mirrors_dated
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.times import TimeReader
 from bestow_pyg.data.typed import Relation, Store, TypedGraph
 from bestow_pyg.sparse.edges import check_values, read_edges
 
 NODES, EDGES = 'nodes', 'edges'
+EDGE_FEATURES = 'edge_attr', 'edge_type', 'edge_table'
 
 
 def find_predicted_type(data: HeteroData, node_type: str | None) -> str:
@@ -84,12 +87,19 @@ def read_homogeneous(data: Data, size: int, use_time: bool) -> TypedGraph:
         edge_store.setdefault('edge_time', store.pop('time'))
     times = TimeReader(store.get('time_is_date', False), use_time)
     nodes = _read_nodes(store, size, 'data', times)
+    options = store.get('table_options') or {}
+    if 'id_column' in options and not (
+        options['id_column'] or options.get('row_ids')
+    ):
+        # The reader numbered the rows, so these ids are only their order.
+        nodes = replace(nodes, ids=None)
+    edge_store = _readable(edge_store, ends.shape[1])
     edges = _read_edge_store(edge_store, ends.shape[1], 'data', times)
     relation = Relation(NODES, EDGES, NODES, ends, edges, weight)
     relations = [relation]
     if nodes.time is not None and 'hidden_type' in store:
         hidden_type = as_tensor(store['hidden_type']).numpy()
-        keys = store.get('table_options', {}).get('link_by', [])
+        keys = options.get('link_by', [])
         nodes, relations = _split_links(nodes, relation, hidden_type, keys)
     by_key = {each.key: each for each in relations}
     graph = TypedGraph({NODES: nodes}, by_key, NODES, False, times.dates)
@@ -120,16 +130,16 @@ def _read_edge_store(
     store: Any, size: int, subject: str, times: TimeReader
 ) -> Store:
     parts = {}
-    for name in ('edge_attr', 'edge_table', 'edge_type'):
+    for name in EDGE_FEATURES:
         if (part := store.get(name)) is None:
             continue
-        if _length(part) == size and np.ndim(part) <= 2:
+        shape = list(np.shape(part))
+        if shape[:1] == [size] and len(shape) <= 2:
             parts[name] = part
         else:
             warnings.warn(
-                f'{subject}.{name} is not used: it has shape '
-                f'{list(np.shape(part))}, and there are {size} edges. Give '
-                f'it one row an edge.',
+                f'{subject}.{name} is not used: it has shape {shape}, and '
+                f'there are {size} edges. Give it one row an edge.',
                 stacklevel=2,
             )
     table, types = parts.get('edge_table'), store.get('edge_column_types')
@@ -138,12 +148,37 @@ def _read_edge_store(
             size, parts.get('edge_attr'), table, None, types
         )
     if 'edge_type' in parts:
-        codes = pd.Categorical(as_tensor(parts['edge_type']).flatten().numpy())
+        codes = _read_edge_type(parts['edge_type'], subject)
         features = replace(
             features, table=features.table.assign(edge_type=codes)
         )
     name = 'edge_time' if 'edge_time' in store else 'time'
     return _dated(Store(features), store, name, subject, times)
+
+
+def _read_edge_type(given: Any, subject: str) -> pd.Categorical:
+    if isinstance(given, Tensor):
+        given = given.detach().cpu().numpy()
+    table = pd.DataFrame(given)
+    if table.shape[1] > 1:
+        raise ValueError(
+            f'{subject}.edge_type has {table.shape[1]} columns, but must hold '
+            f'one number or name an edge. Put wider features in edge_attr.'
+        )
+    return pd.Categorical(table.to_numpy().ravel())
+
+
+def _readable(store: dict[str, Any], size: int) -> dict[str, Any]:
+    """A ``Data`` may hold anything under these names, so none stops a fit."""
+    kept, untimed = dict(store), TimeReader(False, False)
+    for name in filter(store.__contains__, EDGE_FEATURES):
+        try:
+            with warnings.catch_warnings(action='ignore'):
+                _read_edge_store({name: store[name]}, size, 'data', untimed)
+        except (TypeError, ValueError) as error:
+            del kept[name]
+            warnings.warn(f'data.{name} is not used: {error}', stacklevel=2)
+    return kept
 
 
 def _dated(
@@ -196,21 +231,21 @@ def _split_links(
 ) -> tuple[Store, list[Relation]]:
     """Gives each ``link_by`` column its own relation, from row to hub.
 
-    A hub begins with its second row, whether or not the reader made hubs for
-    single rows. Otherwise the first row would learn that another will come.
+    A hub begins with its second row, and so that of a single row never does.
+    Otherwise the first row would learn whether another will come.
     """
     source_type, target_type = hidden_type[edges.ends]
     relations = [
         edges.take(np.flatnonzero((source_type < 0) & (target_type < 0)))
     ]
-    time = nodes.times.copy()
+    time = np.where(hidden_type < 0, nodes.times, np.inf)
     for number, key in enumerate(keys):
         ends = edges.ends[:, target_type == number]
+        ends = ends[:, pd.Index(ends[1]).duplicated(keep=False)]
         dates = pd.Series(time[ends[0]], ends[1])
         first_two = dates.sort_values().groupby(level=0).head(2)
         begins = first_two.groupby(level=0).max()
         time[begins.index] = begins.to_numpy()
-        ends = ends[:, dates.index.duplicated(keep=False)]
         bare = Store(Features.read(ends.shape[1], None, None, None, None))
         name = key if isinstance(key, str) else ','.join(key)
         relations.append(Relation(NODES, name, NODES, ends, bare))
@@ -219,19 +254,31 @@ def _split_links(
 
 def _with_times_settled(graph: TypedGraph) -> TypedGraph:
     """Where the predicted rows have no time, other times become columns."""
-    keys = *graph.nodes, *graph.relations
-    dated = any(graph.store(key).time is not None for key in keys)
+    stores = graph.stores()
+    dated = any(store.time is not None for store in stores.values())
     graph = replace(graph, has_times=dated)
     if graph.is_timed:
-        return graph
-    for key in keys:
-        if (store := graph.store(key)).time is not None:
+        return _with_weights_as_columns(with_mirrors_dated(graph))
+    for key, store in stores.items():
+        if store.time is not None:
             time = np.where(np.isfinite(store.time), store.time, np.nan)
-            table = store.features.table.assign(**{'(time)': time})
-            features = replace(store.features, table=table)
-            store = replace(store, features=features, time=None)
+            store = _with_column(store, '(time)', time)
+            graph = graph.with_store(key, replace(store, time=None))
+    return graph
+
+
+def _with_weights_as_columns(graph: TypedGraph) -> TypedGraph:
+    """A history weighs its rows by their age alone."""
+    for key, relation in graph.relations.items():
+        if relation.weight is not None:
+            store = _with_column(relation.store, '(weight)', relation.weight)
             graph = graph.with_store(key, store)
     return graph
+
+
+def _with_column(store: Store, name: str, values: np.ndarray) -> Store:
+    table = store.features.table.assign(**{name: values})
+    return replace(store, features=replace(store.features, table=table))
 
 
 @contextmanager

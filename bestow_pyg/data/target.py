@@ -102,6 +102,11 @@ class Target:
             return f'{self.task} (the positive class is {positive})'
         return self.task
 
+    @property
+    def allows_minus_one(self) -> bool:
+        """Whether -1 is a value or a class, and not a missing label."""
+        return not self.num_classes or -1 in self.classes.tolist()
+
     def strata(self, labels: Tensor) -> Tensor | None:
         """What the folds should hold in equal shares, if anything."""
         return labels if self.num_classes else None

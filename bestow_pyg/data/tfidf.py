@@ -97,6 +97,8 @@ class Tokenizer:
 
     def count(self, texts: np.ndarray) -> scipy.sparse.csr_array:
         """The counts, damped by a logarithm."""
+        if not len(texts):
+            return scipy.sparse.csr_array((0, self.num_buckets), dtype='f')
         hasher = HashingVectorizer(
             preprocessor=self._fold,
             analyzer='word' if self.words else 'char_wb',
@@ -135,4 +137,5 @@ def _word_pattern() -> re.Pattern[str]:
 def _weigh(
     counts: scipy.sparse.csr_array, terms: np.ndarray, weights: np.ndarray
 ) -> scipy.sparse.csr_array:
-    return normalize(counts[:, terms] @ scipy.sparse.diags_array(weights))
+    rows = counts[:, terms] @ scipy.sparse.diags_array(weights)
+    return normalize(rows) if rows.shape[0] else rows

@@ -1,6 +1,6 @@
 """Times on a graph, as float64 on one scale."""
 
-import datetime
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from pandas.api.types import infer_dtype
 from torch import Tensor
 
 _ADVICE = 'To fit without time, pass use_time=False.'
+_ZONE = r'\d[T ]\d.*(?:Z|[-+]\d\d(?::?\d\d)?)\s*$'
 
 
 @dataclass
@@ -38,10 +39,8 @@ class TimeReader:
                 f'while after its row, so give the rows a time. {_ADVICE}'
             )
         time = self._seconds(time, size, f'{subject}.{name}')
-        if isinstance(known_at, str | datetime.timedelta | np.timedelta64):
-            known_at = time + pd.Timedelta(known_at).total_seconds()
-        elif known_at is not None and not np.ndim(known_at):
-            known_at = time + float(known_at)
+        if known_at is not None and not np.ndim(known_at):
+            known_at = time + self._delay(known_at, f'{subject}.known_at')
         elif known_at is not None:
             known_at = self._seconds(known_at, size, f'{subject}.known_at')
         if known_at is not None and (early := known_at < time).any():
@@ -51,6 +50,27 @@ class TimeReader:
                 f'known_at to be at or after {name}: correct one of them.'
             )
         return np.where(np.isnan(time), -np.inf, time), known_at
+
+    def _delay(self, given: Any, subject: str) -> float:
+        """In the units of the times."""
+        length = np.nan
+        with suppress(TypeError, ValueError):
+            if not isinstance(given, np.timedelta64):
+                length = float(given)
+        if length == 0 or (length == length and not self.dates):
+            return length
+        if np.isnan(length) and self.dates:
+            with suppress(TypeError, ValueError):
+                return pd.Timedelta(given).total_seconds()
+        expected = (
+            "dates, so expected a delay with a unit, such as '30D'"
+            if self.dates
+            else 'numbers, so expected a delay as a number in their unit'
+        )
+        raise ValueError(
+            f'{subject} is {given!r}, but the times are {expected}, or one '
+            f'time for each row.'
+        )
 
     def _seconds(self, given: Any, size: int, subject: str) -> np.ndarray:
         if isinstance(given, Tensor):
@@ -71,16 +91,16 @@ class TimeReader:
                 self._check_kind('numbers', subject)
             return column.to_numpy(np.float64, na_value=np.nan)
         try:
-            dates = pd.to_datetime(column, format='ISO8601')
-            zone = dates.dt.tz
-        except (ValueError, AttributeError) as error:
+            dates = pd.to_datetime(column, format='ISO8601', utc=True)
+            zoned = _are_zoned(column)
+        except ValueError as error:
             raise ValueError(
                 f'{subject} must hold numbers, or dates that are all zoned or '
                 f'all naive, but: {error}. {_ADVICE}'
             ) from error
-        self._check_kind('zoned times' if zone else 'naive times', subject)
+        self._check_kind('zoned times' if zoned else 'naive times', subject)
         self.dates = True
-        since = dates - pd.Timestamp(0, tz=zone and 'UTC')
+        since = dates - pd.Timestamp(0, tz='UTC')
         return (since / pd.Timedelta(seconds=1)).to_numpy(
             np.float64, na_value=np.nan
         )
@@ -93,3 +113,13 @@ class TimeReader:
                 f'{self._first[0]}, so the two cannot be put in order. Give '
                 f'all times in one form, such as UTC.'
             )
+
+
+def _are_zoned(dates: pd.Series) -> bool:
+    """The offsets may differ, as they do between summer and winter."""
+    if dates.dtype.kind == 'M':
+        return dates.dt.tz is not None
+    zoned = dates.dropna().astype(str).str.contains(_ZONE)
+    if zoned.any() and not zoned.all():
+        raise ValueError(f'{zoned.sum()} of {len(zoned)} have a zone')
+    return bool(zoned.any())

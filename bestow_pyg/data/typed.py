@@ -122,6 +122,9 @@ class TypedGraph:
             return self.relations[key].store
         return self.nodes[key]
 
+    def stores(self) -> dict[str, Store]:
+        return {key: self.store(key) for key in (*self.nodes, *self.relations)}
+
     def label(self, key: str) -> str:
         """What the user calls a node type or a relation."""
         return self.relations[key].name if key in self.relations else key

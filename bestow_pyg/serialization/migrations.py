@@ -42,6 +42,11 @@ def _to_version_5(tree: Node) -> None:
 def _to_version_6(tree: Node) -> None:
     added: dict[str, Body] = {
         'held_out': {'sample_weight': None},
+        'path_plan': {
+            'dates': None,
+            'dated_stores': as_node(()),
+            'dated_parents': as_node(()),
+        },
     }
     _add_fields(tree, added)
 

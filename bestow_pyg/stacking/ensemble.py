@@ -19,6 +19,7 @@ from bestow_pyg.data.unused import warn_of_unused
 from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
 from bestow_pyg.stacking.fit import fit, refit
 from bestow_pyg.stacking.inference.backtest import (
+    labelled_rows,
     rolling_periods,
     score_period,
 )
@@ -351,8 +352,8 @@ class StackedEnsemble(BaseEstimator):
                 'backtest needs a time on the rows to predict, and a model '
                 'that uses it. Set data.time, or pass time= to the reader.'
             )
-        is_class = dataset.labels.are_classes(self.task)
-        labelled, rows = dataset.labels.present(is_class), []
+        fitted = getattr(self, 'fitted_', None)
+        labelled, rows = labelled_rows(dataset, self.task, fitted), []
         for start, known, scored in rolling_periods(
             dataset.typed, labelled, periods
         ):

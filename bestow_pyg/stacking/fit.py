@@ -70,7 +70,8 @@ def fit(
         trainer.inputs = inputs = inputs.on_all_labels()
         deadline.postpone(0)
         problem = inputs.problem(problem.features, problem.graph, None, False)
-        _train_again(trainer, problem, blends[:1])
+        plain = stack.blend_for(frozenset()) or blends[0]
+        _train_again(trainer, problem, [blends[0], plain])
         deadline.lap('refitting')
 
     # Answer for every node. Labels that were set aside are now inputs too.

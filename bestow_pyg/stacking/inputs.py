@@ -184,6 +184,8 @@ class FitInputs:
                 int(train.sum()), target.width
             )
             paths = survey_paths(encoded, preset, directed, with_bags)
+            if past:
+                paths = replace(paths, dated_parents=past.dated_parents)
         dataset = replace(dataset, edges=plain_edges(dataset, encoded, paths))
         shape = measure(dataset, target, split, directed, paths)
         return cls(
@@ -231,7 +233,7 @@ class FitInputs:
             )
         past = None
         if dataset.is_timed:
-            past = Past.of(dataset, known, None, *folds)
+            past = Past.again(dataset, known, *folds)
             dataset, split, labels = (
                 past.dataset,
                 past.split,

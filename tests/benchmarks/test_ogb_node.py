@@ -124,4 +124,5 @@ def test_tiny_run_writes_a_table_and_a_plot(tmp_path, device, monkeypatch):
 
 
 def test_nothing_is_fitted_to_the_validation_labels():
-    assert not ogb_node.make_preset('default', 'arxiv').calibration
+    for graph in ('arxiv', 'products', 'mag'):
+        assert not ogb_node.make_preset('default', graph).calibration

@@ -55,14 +55,25 @@ def shop(seed, size=150, first=0, start=0):
     follows = pd.DataFrame(
         {'a': users(), 'b': users(), 'at': times(), 'w': rng.random(size)}
     )
-    return {'rows': rows, 'events': events, 'follows': follows[: size // 4]}
+    # The reader gets the lines without their event's time.
+    lines = events[['id', 'at']].assign(
+        event=rng.permutation(ids) // 2 * 2, owner=users(), w=rng.random(size)
+    )
+    lines['at'] = lines['event'].map(events.set_index('id')['at'])
+    return {
+        'rows': rows,
+        'events': events,
+        'follows': follows[: size // 4],
+        'lines': lines,
+    }
 
 
 def read(tables, until=DAYS, **options):
     static = np.random.default_rng(0)
     rows = tables['rows']
     types = {'kind': 'category', 'user': 'category', 'peer': 'category'}
-    return read_database(
+    lines = tables['lines'].drop(columns='at')
+    data = read_database(
         {
             'rows': Table(
                 rows.assign(
@@ -81,6 +92,11 @@ def read(tables, until=DAYS, **options):
                 time='at',
                 links={'user': 'users', 'item': 'items'},
             ),
+            'lines': Table(
+                lines[lines['event'].isin(tables['events']['id'])],
+                key='id',
+                links={'event': 'events', 'owner': 'users'},
+            ),
             'follows': Table(
                 tables['follows'],
                 key=(),
@@ -92,8 +108,11 @@ def read(tables, until=DAYS, **options):
                 key='id',
             ),
             'items': Table(
-                pd.DataFrame({'id': range(12), 'price': static.random(12)}),
+                pd.DataFrame(
+                    {'id': range(12), 'price': static.random(12), 'at': -1.0}
+                ),
                 key='id',
+                time='at',
             ),
             'likes': Table(
                 pd.DataFrame(
@@ -109,6 +128,9 @@ def read(tables, until=DAYS, **options):
         split='split',
         **options,
     )
+    mirror = data['follows'].edge_index.flip(0)
+    data['users', 'is followed by', 'users'].edge_index = mirror
+    return data
 
 
 def with_another_future(tables, time, seed):
@@ -299,6 +321,12 @@ def test_a_link_by_value_says_nothing_of_the_rows_to_come():
         for end in (600, 200)
     )
     np.testing.assert_allclose(whole, early, atol=1e-5)
+    assert model.predict_proba().isfinite().all()
+    # A fit at any time has a node for each value that two rows have shared.
+    graph = Dataset.of(read_tables(table, **options), use_time=True).typed
+    for end in range(50, 600, 100):
+        shared = (table['user'][:end].value_counts() > 1).sum()
+        assert len(graph.until(graph.rows.times[end - 1])[1]) == end + shared
 
 
 def chain(size=400, **more):

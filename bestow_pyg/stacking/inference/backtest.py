@@ -7,10 +7,27 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from bestow_pyg.data.dataset import Dataset
+from bestow_pyg.data.labels import Task
 from bestow_pyg.data.typed import TypedGraph
+from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.outputs import TABLE_COVERAGE, intervals
 from bestow_pyg.stacking.inference.scoring import ScoredNodes
 from bestow_pyg.stacking.selection.metrics import Metric
+
+
+def labelled_rows(
+    dataset: Dataset, task: Task | None, model: FittedModel | None
+) -> Tensor:
+    """The class -1 counts if the model has it, or a fit would train on it."""
+    labels = dataset.labels
+    if not labels.are_classes(task) or (
+        model and model.target.allows_minus_one
+    ):
+        return labels.present(True)
+    minus_one = labels.present(True) & ~labels.present(False)
+    train = dataset.on_split(0).mask('train_mask')
+    return labels.present(train is not None and bool(minus_one[train].any()))
 
 
 def rolling_periods(

@@ -205,7 +205,7 @@ def _replayed_labels(
         fitted = model.nodes.labels
         return fitted.new_zeros(size, *fitted.shape[1:]), no_nodes(size)
     if known is None:
-        known = dataset.labels.present(target.link.gives_probabilities)
+        known = dataset.labels.present(target.allows_minus_one)
     labels = target.encode(dataset.labels, known)
     return labels, _without_unseen(known, target.is_unseen(labels))
 

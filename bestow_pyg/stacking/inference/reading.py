@@ -1,11 +1,16 @@
 """Reading a later graph as a model's own was read."""
 
+import warnings
 from dataclasses import replace
 
+import torch
 from torch_geometric.data import Data, HeteroData
 
 from bestow_pyg.data.dataset import Dataset
+from bestow_pyg.data.implied_times import with_parents_times
+from bestow_pyg.data.typed import TypedGraph
 from bestow_pyg.stacking.inference.model import FittedModel
+from bestow_pyg.stacking.plan.paths import PathPlan
 
 
 def read_later_graph(model: FittedModel, data: Data | HeteroData) -> Dataset:
@@ -17,7 +22,8 @@ def read_later_graph(model: FittedModel, data: Data | HeteroData) -> Dataset:
             'The model was fitted on a Data, but got a HeteroData. Pass a '
             'graph of the same kind.'
         )
-    how = node_type, paths is not None, bool(paths and paths.reads_times)
+    is_typed = paths is not None
+    how = node_type, is_typed, bool(paths and paths.reads_times), is_typed
     dataset = Dataset.of(data, *how)
     if options and node_type is None:
         from bestow_pyg.tables import apply_links
@@ -28,16 +34,60 @@ def read_later_graph(model: FittedModel, data: Data | HeteroData) -> Dataset:
                 masks=dataset.masks,
                 num_rows=dataset.num_rows,
             )
-    if paths and dataset.is_timed != paths.timed:
+    if paths and (typed := dataset.typed):
+        typed = _with_fitted_times(typed, paths)
+        dataset = dataset.with_typed(_with_fitted_edge_columns(typed, paths))
+    return dataset
+
+
+def _with_fitted_times(graph: TypedGraph, paths: PathPlan) -> TypedGraph:
+    if graph.is_timed != paths.timed:
         raise ValueError(
             f'The model was fitted on rows '
             f'{"with" if paths.timed else "without"} '
             f'a time, and these are not. Pass data of the same form, for '
             f'example by reading it with like=model.table_options_.'
         )
-    if paths and dataset.typed is None:
+    if graph.has_times and paths.dates not in (None, graph.dates):
+        then, now = ('dates', 'numbers')[:: 1 if paths.dates else -1]
         raise ValueError(
-            'The model was fitted with features or times on the edges, or '
-            'columns that are known later, and data has none. Pass them too.'
+            f"The model's times were {then}, but these are {now}. Give them "
+            f'as they were at the fit.'
         )
-    return dataset
+    steps = [x for x in paths.dated_parents if x.relation in graph.relations]
+    graph = with_parents_times(graph, steps)
+    for key, store in graph.stores().items():
+        if key in paths.dated_stores and len(store) and store.time is None:
+            raise ValueError(
+                f'{graph.label(key)} had times at the fit, and now has none, '
+                f'so rows would see its future. Give it its times.'
+            )
+    return graph
+
+
+def _with_fitted_edge_columns(
+    graph: TypedGraph, paths: PathPlan
+) -> TypedGraph:
+    """Edge features that the graph lacks become gaps, with a warning."""
+    for key, relation in graph.relations.items():
+        if (fitted := paths.schemas.get((key, False))) is None:
+            continue
+        schema, features = fitted.schema, relation.store.features
+        missing = [name for name in schema.types if name not in features.table]
+        table = features.table.assign(**dict.fromkeys(missing))
+        x, shape = features.x, (features.num_nodes, schema.x_width)
+        if schema.x_width and (x is None or x.shape != shape):
+            missing.append(f'edge_attr of width {schema.x_width}')
+            x = torch.full(shape, torch.nan, device='cpu')
+        if missing and len(table):
+            warnings.warn(
+                f'At the fit, the relation {relation.name!r} had '
+                f'{", ".join(missing)}, which data lacks. The answers do '
+                f'without, and may be worse than score_.',
+                stacklevel=5,
+            )
+        features = replace(features, x=x, table=table)
+        graph = graph.with_store(
+            key, replace(relation.store, features=features)
+        )
+    return graph

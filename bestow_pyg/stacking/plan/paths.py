@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from torch import Tensor
 
-from bestow_pyg.data.steps import Path, TableKey
+from bestow_pyg.data.steps import Path, Step, TableKey
 from bestow_pyg.data.table_schema import TableSchema
 from bestow_pyg.storable import storable
 
@@ -60,7 +60,8 @@ class PathBag:
 
     Attributes:
         block: The far type's sparse block, or ``None`` for its nodes' ids.
-        terms: The columns of that block, or hashes of those ids.
+        terms: The columns of that block, or those nodes' places, or hashes of
+            their ids.
         weights: Each term's inverse document frequency.
     """
 
@@ -68,6 +69,11 @@ class PathBag:
     block: str | None
     terms: np.ndarray
     weights: np.ndarray
+
+    @property
+    def by_place(self) -> bool:
+        """Whether the far nodes had no ids. Hashes fill all 64 bits."""
+        return not (self.terms.astype(np.int64) >> 32).any()
 
     @staticmethod
     def key(number: int) -> str:
@@ -94,6 +100,9 @@ class PathPlan:
         powers: How often a signal's path is walked.
         centre: The mean of the training labels.
         calendar: The parts of a row's own date that are its features.
+        dates: Whether the times were dates or numbers, if there were any.
+        dated_stores: The node types and relations that had times.
+        dated_parents: The joins by which undated types take their times.
     """
 
     node_type: str | None
@@ -109,6 +118,9 @@ class PathPlan:
     powers: tuple[int, ...] = (1, 2, 3)
     centre: Tensor | None = None
     calendar: tuple[str, ...] = ()
+    dates: bool | None = None
+    dated_stores: tuple[str, ...] = ()
+    dated_parents: tuple[Step, ...] = ()
 
     def relations(self) -> list[str]:
         """The keys of the relations that are read."""

@@ -58,10 +58,8 @@ def bag_blocks(graph: EncodedGraph, bags: Iterable[PathBag]) -> list[Block]:
     blocks = []
     for number, bag in enumerate(bags):
         counts, far = _counts(graph, bag.path, bag.block), bag.path[-1].far
-        places = bag.terms
-        if bag.block is None:
-            places = pd.Index(_identities(graph, far)).get_indexer(bag.terms)
-        found = np.flatnonzero(places >= 0)
+        places = _places(graph, bag)
+        found = np.flatnonzero((places >= 0) & (places < counts.shape[1]))
         weigh = scipy.sparse.csr_array(
             (bag.weights[found], (places[found], found)),
             (counts.shape[1], len(places)),
@@ -72,6 +70,19 @@ def bag_blocks(graph: EncodedGraph, bags: Iterable[PathBag]) -> list[Block]:
             Block(bag.key(number), 'sparse', values, GRAPH, origins=(origin,))
         )
     return blocks
+
+
+def _places(graph: EncodedGraph, bag: PathBag) -> np.ndarray:
+    """The column of each of the bag's terms, in this graph's counts."""
+    if bag.block or bag.by_place:
+        return bag.terms
+    far = bag.path[-1].far
+    if graph.typed.nodes[far].ids is None:
+        raise ValueError(
+            f'The model knows the nodes of {far} by their node_id, and these '
+            f'have none. Set data[{far!r}].node_id.'
+        )
+    return pd.Index(_identities(graph, far)).get_indexer(bag.terms)
 
 
 def _counts(

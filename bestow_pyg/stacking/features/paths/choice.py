@@ -36,10 +36,13 @@ def survey_paths(
     """The part of the plan that the structure decides, without a label."""
     typed = graph.typed
     node_type = typed.predicted if typed.is_hetero else None
-    paths = PathPlan(node_type, typed.is_timed, typed.has_times)
+    dates = typed.dates if typed.has_times else None
+    paths = PathPlan(node_type, typed.is_timed, typed.has_times, dates=dates)
     if typed.is_timed:
+        stores = typed.stores().items()
         return replace(
             paths,
+            dated_stores=tuple(k for k, x in stores if x.time is not None),
             calendar=recurring_parts(typed.rows.times) if typed.dates else (),
         )
     found = search.list_paths(

@@ -6,6 +6,7 @@ nothing whose time is after the asking row's. Rows of one time enter together,
 so their order does not matter.
 """
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -201,6 +202,13 @@ def _follow(
     since = np.full(len(nodes), -np.inf)
     for place, step in enumerate(joins, 1):
         links = graph.links(step)
+        if (several := np.count_nonzero(links.degree > 1)) > 0:
+            warnings.warn(
+                f'At the fit a row of {step.near} had at most one link by '
+                f'{step.name}, and now {several:,} have several. Only the '
+                f'first of each is followed. Fit again to use them all.',
+                stacklevel=1,
+            )
         taken = links.first[nodes]
         ends = links.edge if to_edge and place == len(joins) else links.far
         nodes = np.append(ends, -1)[taken]

@@ -134,22 +134,30 @@ def _may_follow(path: Path, step: Step) -> bool:
 def _measured(graph: EncodedGraph, step: Step) -> Step:
     links = graph.links(step)
     joins = bool(links.degree.max(initial=0) <= 1)
-    return replace(
-        step, joins=joins, dated=bool(np.isfinite(links.time).any())
+    # A child's link is as old as the child. A shared node's may be younger.
+    dated = np.isfinite(links.time).any() and (
+        graph.relation(step.relation).store.time is not None
+        or np.bincount(links.far).max() <= 1
     )
+    return replace(step, joins=joins, dated=bool(dated))
 
 
 def _distinct_relations(typed: TypedGraph) -> list[Relation]:
     kept: list[Relation] = []
     # Of two that mirror each other, the one with more columns stays.
     for relation in sorted(
-        typed.relations.values(), key=lambda r: -len(r.store.features.names())
+        typed.relations.values(), key=_count_columns, reverse=True
     ):
         if len(relation.store) and not any(
             _is_reverse(relation, r) for r in kept
         ):
             kept.append(relation)
     return [r for r in typed.relations.values() if r in kept]
+
+
+def _count_columns(relation: Relation) -> int:
+    parts = relation.store.features, relation.store.later
+    return sum(len(part.names()) for part in parts if part)
 
 
 def _is_reverse(first: Relation, second: Relation) -> bool:
