@@ -10,6 +10,7 @@ from bestow_pyg.stacking.presets import Preset
 _FOREST = ExtraTrees(num_trees=50, min_leaf=8)
 _BRISK_TREES = LightGBM(learning_rate=0.14, num_rounds=90, patience=10)
 _OWN_TREES = LightGBM(0.3, num_leaves=24, num_rounds=30, patience=5)
+_SMALL_MLP = MLP(hidden=(64, 64), max_steps=800)
 
 
 def for_time(preset: Preset) -> Preset:
@@ -32,6 +33,10 @@ def adapted(
 ) -> list[Learner]:
     """Many labels get quicker trees. Few get a forest, as histories drift."""
     if shape.num_train > SIZES.many_dated_labels:
+        if layer == 1:
+            learners = [
+                _SMALL_MLP if each == MLP() else each for each in learners
+            ]
         trees = _BRISK_TREES if layer > 1 else _OWN_TREES
         return [trees if each == LightGBM() else each for each in learners]
     has_forest = any(isinstance(each, ExtraTrees) for each in learners)

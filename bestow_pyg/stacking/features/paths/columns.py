@@ -20,7 +20,12 @@ from bestow_pyg.stacking.features.paths.history import (
 )
 from bestow_pyg.stacking.features.paths.search import count_fan_outs
 from bestow_pyg.stacking.features.paths.walks import PathWalk
-from bestow_pyg.stacking.plan.paths import COUNTS, LABEL_TABLE, PathColumns
+from bestow_pyg.stacking.plan.paths import (
+    COUNTS,
+    LABEL_TABLE,
+    HalfLives,
+    PathColumns,
+)
 
 Summaries = dict[tuple[str, int], Tensor]
 
@@ -125,32 +130,49 @@ def _histories(
     inputs: list[int],
 ) -> Summaries:
     assert plan.half_lives is not None
-    history = read_history(graph, plan.path, stream, queries, plan.half_lives)
-    num_means = len(plan.half_lives.rows)
-    found: Summaries = {}
+    rows, times = _lives_in_use(
+        plan.half_lives, {key for key, _ in plan.columns}
+    )
+    half_lives = replace(
+        plan.half_lives, rows=(*rows.values(),), times=(*times.values(),)
+    )
+    history = read_history(graph, plan.path, stream, queries, half_lives)
     # A second hop's last column is its count.
     inputs = inputs + [COUNTS] * (count_fan_outs(plan.path) > 1)
     of_labels = plan.table == LABEL_TABLE
-    means = torch.from_numpy(
-        history.means(of_labels * plan.half_lives.shrinkage)
-    )
-    for life in range(num_means):
-        found |= _by_column(f'mean {life}', means[:, life], inputs)
-    for life in range(len(plan.half_lives.times)):
+    means = torch.from_numpy(history.means(of_labels * half_lives.shrinkage))
+    found: Summaries = {}
+    for place, life in enumerate(rows):
+        found |= _by_column(f'mean {life}', means[:, place], inputs)
+    for place, life in enumerate(times, len(rows)):
         if of_labels:
-            found |= _by_column(
-                f'recent mean {life}', means[:, num_means + life], inputs
-            )
+            found |= _by_column(f'recent mean {life}', means[:, place], inputs)
         else:
-            sums = torch.from_numpy(history.sums[:, num_means + life])
+            sums = torch.from_numpy(history.sums[:, place])
             found |= _by_column(f'sum {life}', sums, inputs)
-        counts = torch.from_numpy(history.counts[:, num_means + life])
+        counts = torch.from_numpy(history.counts[:, place])
         found[f'count {life}', COUNTS] = counts.log1p()
     totals = torch.from_numpy(history.totals).log1p().T
     keys = 'count', 'time since the last', 'time since the first'
     return found | {
         (key, COUNTS): x for key, x in zip(keys, totals, strict=True)
     }
+
+
+def _lives_in_use(
+    half_lives: HalfLives, summaries: set[str]
+) -> tuple[dict[int, float], dict[int, float]]:
+    """The half-lives in rows and in time that are needed, by number."""
+    rows, times = enumerate(half_lives.rows), enumerate(half_lives.times)
+    return (
+        {life: x for life, x in rows if f'mean {life}' in summaries},
+        {
+            life: x
+            for life, x in times
+            if summaries
+            & {f'sum {life}', f'count {life}', f'recent mean {life}'}
+        },
+    )
 
 
 def _by_column(summary: str, values: Tensor, inputs: list[int]) -> Summaries:
