@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/pip install --quiet $(PIP_FLAGS) --constraint constraints.txt
 
 .PHONY: demo test lint gpu-check
 
@@ -9,7 +9,7 @@ demo: .venv/installed
 
 # One thread a worker: the workers already fill the cores.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 from contextlib import ExitStack
 
 import pytest
@@ -5,6 +6,17 @@ import torch
 
 from benchmarks import graphs
 from bestow_pyg.data.sizes import override_sizes
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imports' objects never die, so no collection need visit them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(params=['cpu', 'cuda'])
