@@ -11,6 +11,8 @@ from bestow_pyg.stacking.features.paths.search import count_fan_outs
 _MAX_PATHS = 8
 _ENTRIES_A_ROW = 60
 _MAX_ENTRIES = 20_000_000
+# In a later graph, a shared node may grow by this factor and still count.
+_GROWTH = 4
 
 
 def plan_untyped(
@@ -45,7 +47,8 @@ def plan_untyped(
         sizes, counts = np.unique(degrees[path], return_counts=True)
         fits = np.cumsum(counts * sizes * (sizes - 1)) <= entries / len(shared)
         if (most := int(sizes[fits].max(initial=0))) > 1:
-            plan.append((path, most))
+            too_many = sizes[~fits].min(initial=_GROWTH * most + 1)
+            plan.append((path, int(too_many) - 1))
     return tuple(plan)
 
 
