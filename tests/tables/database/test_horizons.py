@@ -177,3 +177,10 @@ def test_events_with_no_owner_are_counted():
     events = EVENTS.assign(user=['b', None, None, 'a'])
     with pytest.warns(TableWarning, match='skipped 2 events'):
         assert labels_of(events)['label'].tolist()[:2] == [0, 0]
+
+
+def test_any_is_read_as_the_classes_0_and_1():
+    events = pd.DataFrame({'user': list('abaaab'), 'timestamp': range(6)})
+    labels = make_labels(events, by='user', time='timestamp', horizon=2)
+    data = read_database({'labels': labels}, target='label')
+    assert [*map(str, data['labels'].class_names)] == ['0', '1']
