@@ -19,6 +19,11 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_unconfigure():
+    # Triton reports a leak of whatever is still frozen at exit.
+    gc.unfreeze()
+
+
 @pytest.fixture(params=['cpu', 'cuda'])
 def device(request):
     if request.param == 'cuda' and not torch.cuda.is_available():

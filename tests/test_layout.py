@@ -1,12 +1,14 @@
 """Imports point down the layout of docs/architecture.md, with no circles."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 import bestow_pyg
 
 ROOT = Path(bestow_pyg.__file__).parent
+_PRIVATE = r'bestow_pyg\b.*\._[^_]'
 FROM_THE_TOP = [
     '__main__',
     'cli',
@@ -57,6 +59,8 @@ def find_imports():
             if isinstance(node, ast.ImportFrom):
                 assert not node.level, f'{module} has a relative import'
                 names = [f'{node.module}.{each.name}' for each in node.names]
+                private = [x for x in names if re.match(_PRIVATE, x)]
+                assert not private, f'{module} imports {private}'
             elif isinstance(node, ast.Import):
                 names = [each.name for each in node.names]
             for name in names:

@@ -86,6 +86,20 @@ def test_smoothed_ridge_finds_the_weighted_mean():
     assert model.predict().mean() == pytest.approx(0.9, abs=0.06)
 
 
+@pytest.mark.parametrize('task', ['regression', 'multilabel'])
+def test_several_targets_with_gaps_take_weights(task):
+    data, weights = two_kinds()
+    data.y = data.y[:, None].repeat(1, 2)
+    data.y[:40, 0] = torch.nan
+    for learner in 'linear', toys.TREES:
+        model = toys.plain([learner], task=task, num_folds=2)
+        model.fit(data, sample_weight=weights)
+        answers = (
+            model.predict if task == 'regression' else model.predict_proba
+        )
+        assert answers().mean(0) == pytest.approx([0.9, 0.9], abs=0.06)
+
+
 def test_what_ignores_the_weights_is_named():
     def worst(y, prediction):
         return np.abs(y - prediction).max()
