@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from bestow_pyg import learners, nn, transforms
     from bestow_pyg.nn import EnergyPropagation
     from bestow_pyg.stacking.ensemble import StackedEnsemble
+    from bestow_pyg.stacking.inference.predictor import Predictor
     from bestow_pyg.stacking.inference.shift import ShiftWarning
     from bestow_pyg.stacking.presets import Preset
     from bestow_pyg.tables import (
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     'EnergyPropagation',
+    'Predictor',
     'Preset',
     'ShiftWarning',
     'StackedEnsemble',
@@ -33,6 +35,7 @@ __all__ = [
 # Names load on first use, so that `bestow --help` does not wait for torch.
 _HOMES = {
     'EnergyPropagation': 'nn',
+    'Predictor': 'stacking.inference.predictor',
     'Preset': 'stacking.presets',
     'ShiftWarning': 'stacking.inference.shift',
     'StackedEnsemble': 'stacking.ensemble',

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,6 +17,11 @@ app = typer.Typer(
     # Plain help appears in half the time.
     rich_markup_mode=None,
     context_settings={'help_option_names': ['--help', '-h']},
+)
+
+_READER_FLAGS = (
+    *('edges', 'id_column', 'splits', 'split', 'weight_column', 'edge_format'),
+    *('edge_header', 'decimal', 'date_order', 'encoding'),
 )
 
 
@@ -267,20 +272,65 @@ def predict(
 
     from bestow_pyg.cli.runs import run_predict
 
-    table_options = {
-        'nodes': unmask(context, nodes),
-        'edges': edges,
-        'id_column': id_column,
-        'splits': splits,
-        'split': split,
-        'edge_columns': flags.split(edge_columns),
-        'weight_column': weight_column,
-        'edge_format': edge_format,
-        'edge_header': edge_header,
-        'unlabelled': unlabelled,
-        'decimal': decimal,
-        'date_order': date_order,
-        'separator': flags.parse_separator(separator),
-        'encoding': encoding,
+    run_predict(run, _later_tables(context), out, not quiet, threshold)
+
+
+@app.command()
+def explain(
+    context: typer.Context,
+    run: Annotated[
+        Path, typer.Argument(help='The folder that bestow fit wrote.')
+    ],
+    nodes: flags.Nodes,
+    edges: flags.Edges = None,
+    ids: Annotated[
+        list[str] | None,
+        typer.Option(
+            '--id',
+            metavar='ID',
+            help='A row to explain. Repeatable. By default, those with the '
+            'highest, a middle and the lowest prediction.',
+        ),
+    ] = None,
+    top: Annotated[
+        int, typer.Option(min=1, help='How many causes to name for each.')
+    ] = 5,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar='FILE', help='Write a CSV, and print nothing.'),
+    ] = None,
+    overwrite: flags.Overwrite = False,
+    quiet: flags.Quiet = False,
+    id_column: flags.IdColumn = None,
+    splits: flags.Splits = None,
+    split: flags.Split = None,
+    edge_columns: flags.EdgeColumns = None,
+    weight_column: flags.WeightColumn = None,
+    edge_format: flags.EdgeFormat = None,
+    edge_header: flags.EdgeHeader = None,
+    unlabelled: flags.Unlabelled = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    separator: flags.Separator = None,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Show the columns and neighbours behind some rows' predictions."""
+    from bestow_pyg.cli.outputs import check_file
+
+    if out is not None:
+        check_file(out, overwrite, inputs=[nodes, edges, splits])
+
+    from bestow_pyg.cli.runs import run_explain
+
+    run_explain(run, _later_tables(context), ids or [], top, out, not quiet)
+
+
+def _later_tables(context: typer.Context) -> dict[str, Any]:
+    """The reader's arguments, of a command that reads as a run did."""
+    given = {name: context.params[name] for name in _READER_FLAGS}
+    return given | {
+        'nodes': unmask(context, context.params['nodes']),
+        'edge_columns': flags.split(context.params['edge_columns']),
+        'separator': flags.parse_separator(context.params['separator']),
+        'unlabelled': list(context.params['unlabelled'] or ()) or None,
     }
-    run_predict(run, table_options, out, not quiet, threshold)

@@ -6,13 +6,21 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from bestow_pyg.cli import diagnostics, importance, plots, schema_drawing
+from bestow_pyg.cli import (
+    diagnostics,
+    importance,
+    plots,
+    reasons,
+    schema_drawing,
+)
 from bestow_pyg.cli.backtesting import is_timed
 from bestow_pyg.cli.scores import Scores, figure, margin, name_periods
 from bestow_pyg.cli.sources import Input
 from bestow_pyg.stacking.ensemble import StackedEnsemble
 from bestow_pyg.stacking.inference.shift import describe
 from bestow_pyg.tables.notes import WARNING
+
+_MAX_REASONS = 6
 
 
 def render_report(
@@ -49,6 +57,13 @@ def render_report(
             ranking = table.to_dict('records')
         except (ValueError, MemoryError) as error:
             warnings.append(f'Importance could not be measured: {error}')
+    why = []
+    try:
+        if has_importance:
+            chosen = reasons.telling_rows(model, read, model.predict_table())
+            why = reasons.explain_rows(model, read, chosen)
+    except (ValueError, MemoryError) as error:
+        warnings.append(f'No row could be explained: {error}')
     return pages.get_template('report.html.jinja').render(
         target=', '.join(rows.target_names),
         task=model.task_,
@@ -62,6 +77,7 @@ def render_report(
         columns=_describe(read),
         leaderboard=model.leaderboard().to_dict('records'),
         importance=ranking,
+        reasons=why[:_MAX_REASONS],
         num_unmeasured=num_unmeasured,
         **_schema(read),
         **_backtest(periods, scores),

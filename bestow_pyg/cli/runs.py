@@ -1,4 +1,4 @@
-"""The work behind ``bestow fit`` and ``bestow predict``."""
+"""The work behind ``bestow fit``, ``predict`` and ``explain``."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from typing import Any
 import joblib
 import pandas as pd
 
-from bestow_pyg.cli import outputs, terminal
+from bestow_pyg.cli import outputs, reasons, terminal
 from bestow_pyg.cli.backtesting import run_backtest
 from bestow_pyg.cli.scores import Scores
 from bestow_pyg.cli.sources import Input, read_like
@@ -171,6 +171,55 @@ def run_predict(
     verbose: bool,
     threshold: float | None = None,
 ) -> None:
+    model = _load(run, verbose)
+    _check_threshold(threshold, model.task_)
+    read = read_like(table_options, model.table_options_ or {})
+    _check_not_a_table(out, table_options['nodes'], read)
+    terminal.show_input(read, verbose)
+    # The warning is left out on the fitted graph, where the fit gave it.
+    warnings.simplefilter('ignore', ShiftWarning)
+    if model.fitted_.profile is not None:
+        terminal.show_findings(describe(model.check(read.data)))
+    predictions = model.predict_table(
+        read.data, known_mask=_known(read), threshold=threshold
+    )
+    predictions = name_rows(predictions, read)
+    outputs.write_predictions(predictions, out)
+    terminal.results.print(
+        f'Wrote {len(predictions):,} predictions to {out}', soft_wrap=True
+    )
+
+
+@terminal.plain_warnings()
+def run_explain(
+    run: Path,
+    table_options: dict[str, Any],
+    ids: list[str],
+    top: int,
+    out: Path | None,
+    verbose: bool,
+) -> None:
+    model = _load(run, verbose)
+    read = read_like(table_options, model.table_options_ or {})
+    if out is not None:
+        _check_not_a_table(out, table_options['nodes'], read)
+    terminal.show_input(read, verbose)
+    if ids:
+        rows = reasons.find_rows(read, ids)
+    else:
+        answers = model.predict_table(read.data, known_mask=_known(read))
+        rows = reasons.telling_rows(model, read, answers)
+    found = reasons.explain_rows(
+        model, read, rows, top=top, known_mask=_known(read)
+    )
+    if out is None:
+        terminal.show_reasons(found)
+    else:
+        outputs.write_predictions(reasons.as_table(found), out)
+        terminal.results.print(f'Wrote {out}', soft_wrap=True)
+
+
+def _load(run: Path, verbose: bool) -> StackedEnsemble:
     refuse_credentials(run, 'The run')
     model = StackedEnsemble.load(run)
     if not model.table_options_:
@@ -179,25 +228,13 @@ def run_predict(
             f'them. Use StackedEnsemble.load and predict in Python.'
         )
     model.verbose = verbose
-    _check_threshold(threshold, model.task_)
-    read = read_like(table_options, model.table_options_)
-    _check_not_a_table(out, table_options['nodes'], read)
-    terminal.show_input(read, verbose)
-    # The warning is left out on the fitted graph, where the fit gave it.
-    warnings.simplefilter('ignore', ShiftWarning)
-    if model.fitted_.profile is not None:
-        terminal.show_findings(describe(model.check(read.data)))
-    # Said outright, so that labels filled in since the fit are used too.
+    return model
+
+
+def _known(read: Input) -> Any:
+    """Said outright, so that labels filled in since the fit are used too."""
     rows = read.rows
-    known = rows.train_mask if 'y' in rows and rows.train_mask.any() else None
-    predictions = model.predict_table(
-        read.data, known_mask=known, threshold=threshold
-    )
-    predictions = name_rows(predictions, read)
-    outputs.write_predictions(predictions, out)
-    terminal.results.print(
-        f'Wrote {len(predictions):,} predictions to {out}', soft_wrap=True
-    )
+    return rows.train_mask if 'y' in rows and rows.train_mask.any() else None
 
 
 def _check_not_a_table(out: Path, source: str, read: Input) -> None:

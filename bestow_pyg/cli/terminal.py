@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from bestow_pyg.cli.reasons import Reasons
 from bestow_pyg.cli.scores import Scores, figure, margin, name_periods
 from bestow_pyg.cli.sources import Input
 from bestow_pyg.stacking.inference.shift import ShiftWarning
@@ -111,3 +112,17 @@ def show_backtest(periods: pd.DataFrame, scores: Scores) -> None:
         )
     results.print(table)
     results.print()
+
+
+def show_reasons(found: list[Reasons]) -> None:
+    for reasons in found:
+        results.print()
+        total = f'{reasons.subject} {figure(reasons.total)}'
+        results.print(f'{reasons.row}: {total}', style='bold', soft_wrap=True)
+        table = Table.grid(padding=(0, 2))
+        table.add_column(justify='right', no_wrap=True)
+        for kind, cause, value, share in reasons.lines:
+            cause = f'neighbour {cause}' if kind == 'neighbour' else cause
+            sign = '+' * (kind != 'base' and share >= 0)
+            table.add_row(sign + figure(share), Text(cause), Text(value))
+        results.print(table)

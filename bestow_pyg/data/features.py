@@ -52,6 +52,11 @@ class Features:
             _read_types(types or {}),
         )
 
+    @classmethod
+    def empty(cls, size: int) -> 'Features':
+        """Of rows that have none."""
+        return cls(size, None, _no_columns(size), None, {})
+
     def take(self, rows: np.ndarray) -> 'Features':
         x = self.x
         if x is not None:
@@ -223,9 +228,13 @@ def _read_text(given: Iterable[object]) -> pd.Series:
     return text.map(lambda value: value.encode(errors='replace').decode())
 
 
+def _no_columns(size: int) -> pd.DataFrame:
+    return pd.DataFrame(np.empty((size, 0)))
+
+
 def _read_table(table: Any, num_nodes: int) -> pd.DataFrame:
     if table is None:
-        return pd.DataFrame(index=range(num_nodes))
+        return _no_columns(num_nodes)
     if not isinstance(table, pd.DataFrame):
         raise TypeError(
             f'data.table is a {type(table).__name__}, but must be a pandas '

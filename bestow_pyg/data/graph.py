@@ -113,7 +113,6 @@ def neighbour_mean(adjacency: Adjacency) -> Operator:
 
 def lazy_walk(adjacency: Adjacency) -> Operator:
     """The mean over neighbours and the node itself, as one typical edge."""
-    degree = adjacency.degree
-    loop = degree.sum() / adjacency.num_entries if adjacency.num_entries else 1
-    share = 1 / (degree + loop)
+    loop = adjacency.mean_weight
+    share = 1 / (adjacency.degree + loop)
     return Operator(adjacency, share, 1.0, share * loop, 0.0)

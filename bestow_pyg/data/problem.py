@@ -1,7 +1,8 @@
 """Checked input, as everything past the boundary sees it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from bestow_pyg.data.folds import Folds
 from bestow_pyg.data.graph import Graph
 from bestow_pyg.data.link import Link
 from bestow_pyg.data.target import Target
+
+T = TypeVar('T')
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Problem:
         labels: As :class:`Link` describes them, and 0 wherever not ``known``.
         known: The nodes whose labels may become inputs. Each is in a fold.
         embedding: The nodes' spectral embedding, if the model uses one.
+        outer: The whole graph, if this is a neighbourhood cut from it.
+        outer_nodes: Each node's number there, or -1 if it came later.
     """
 
     features: list[Block]
@@ -65,6 +70,8 @@ class Problem:
     known: Tensor
     folds: Folds
     embedding: Tensor | None = None
+    outer: 'Problem | None' = None
+    outer_nodes: Tensor | None = None
 
     @classmethod
     def of(
@@ -102,6 +109,22 @@ class Problem:
         present = self.link.present(self.labels)
         return self.visible(copies)[..., None] & present[:, None]
 
+    def overall(self, compute: Callable[..., T], *args: Hashable) -> T:
+        """``compute(problem, *args)`` on the whole graph.
+
+        Every mean, share or scale over all nodes is taken through this, so
+        that a neighbourhood gives the answers that the whole graph would.
+        """
+        if (outer := self.outer) is None:
+            return compute(self, *args)
+        return outer.graph.memo(
+            (compute, *args), lambda: compute(outer, *args)
+        )
+
+    def known_share(self, copies: slice, by_cell: bool = True) -> Tensor:
+        """The whole graph's mean of :meth:`visible_cells` or `visible`."""
+        return self.overall(_known_share, copies.start, copies.stop, by_cell)
+
     def of_target(self, column: int) -> 'Problem':
         """The problem of one of several targets."""
         labels = self.labels[:, column]
@@ -109,8 +132,23 @@ class Problem:
         if self.link.gives_probabilities:
             labels = labels.long()
         return replace(
-            self, target=self.target.single, labels=labels, known=known
+            self,
+            target=self.target.single,
+            labels=labels,
+            known=known,
+            outer=self.outer and self.overall(_of_target, column),
         )
+
+
+def _known_share(
+    problem: Problem, start: int, stop: int, by_cell: bool
+) -> Tensor:
+    visible = problem.visible_cells if by_cell else problem.visible
+    return visible(slice(start, stop)).float().mean(0)
+
+
+def _of_target(problem: Problem, column: int) -> Problem:
+    return replace(problem.of_target(column), graph=problem.graph.afresh())
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """How features become blocks: learned at the fit, repeated at prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -108,6 +108,19 @@ class Schema:
             blocks += self.text_tfidf.blocks('tf-idf', origin, counts, device)
         return blocks
 
+    def with_gaps(self, features: Features) -> Features:
+        """With every feature that is lacking there, and empty."""
+        size, x, text = features.num_nodes, features.x, features.text
+        lacking = [name for name in self.types if name not in features.table]
+        if x is None and self.x_tfidf:
+            x = scipy.sparse.csr_array((size, self.x_width), dtype=np.float32)
+        elif x is None and self.x_width:
+            x = torch.full((size, self.x_width), torch.nan, device='cpu')
+        if text is None and self.uses_text:
+            text = pd.Series([''] * size, dtype=object)
+        table = features.table.assign(**dict.fromkeys(lacking))
+        return replace(features, x=x, table=table, text=text)
+
     def _check(self, features: Features) -> None:
         missing = [name for name in self.types if name not in features.table]
         if missing:
@@ -184,7 +197,9 @@ class Schema:
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
-    parsed = pd.to_numeric(column, errors='coerce')
+    parsed = column
+    if column.dtype.kind not in 'iuf':
+        parsed = pd.to_numeric(column, errors='coerce')
     values = parsed.to_numpy(np.float64, na_value=np.nan)
     too_large = np.abs(values) > np.finfo(np.float32).max
     _refuse(column, np.isnan(values) | too_large, 'finite numbers')
@@ -208,7 +223,7 @@ def _date_parts(column: pd.Series) -> dict[str, np.ndarray]:
 
 
 def _refuse(column: pd.Series, unread: np.ndarray, expected: str) -> None:
-    if len(rows := np.flatnonzero(unread & column.notna().to_numpy())):
+    if len(rows := np.flatnonzero(unread & ~pd.isna(column.array))):
         raise ValueError(
             f'Column {column.name!r} must hold {expected}, but row {rows[0]} '
             f'holds {column.iloc[rows[0]]!r}. Correct it, or leave it empty.'

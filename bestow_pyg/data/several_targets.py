@@ -178,6 +178,12 @@ class SeveralTargets(Target):
             columns |= self._named('probability_', predictions)
         return columns
 
+    def explained_columns(
+        self, prediction: Tensor, class_weights: np.ndarray
+    ) -> dict[str | None, str]:
+        prefix = 'probability_' * bool(self.num_classes)
+        return {name: prefix + name for name in self.target_names}
+
     def decode_bounds(self, bounds: Tensor) -> Tensor:
         return self.decode(bounds.mT).mT.contiguous()
 

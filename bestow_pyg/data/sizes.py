@@ -22,6 +22,9 @@ class Sizes:
         probes: Start vectors with which kriging measures its walks.
         kernel_cells: Of the walks that kriging takes at once.
         embedding_cells: Of a spectral embedding widened for many targets.
+        local_edges: Around each row that a ``Predictor`` answers.
+        explained_edges: Around a row that is explained, in each of its copies.
+        events_a_checkpoint: Of one node's history, between two saved states.
 
     Each ``max_`` or ``min_`` bounds where a preset uses what it names.
     """
@@ -37,6 +40,9 @@ class Sizes:
     probes: int = 4096
     kernel_cells: int = 2**21
     embedding_cells: int = 2**23
+    local_edges: int = 4000
+    explained_edges: int = 1200
+    events_a_checkpoint: int = 32
     max_tree_targets: int = 16
     max_attended_targets: int = 8
     max_dated_forest_cells: int = 10_000

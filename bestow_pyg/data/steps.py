@@ -1,5 +1,7 @@
 """A typed graph with its columns encoded, and steps along its relations."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -8,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bestow_pyg.data.blocks import Block
+from bestow_pyg.data.event_log import EventLog
 from bestow_pyg.data.table_schema import Column, TableSchema
 from bestow_pyg.data.typed import Relation, TypedGraph, relation_name
 from bestow_pyg.storable import storable
@@ -122,15 +125,59 @@ class Links:
 
 
 @dataclass(eq=False)
+class GraphPart:
+    """Where a part of a typed graph lies in the whole.
+
+    Attributes:
+        whole: That graph, before any rows were added to it.
+        rows: By node type or relation, each row's number in the whole.
+        identities: By node type, a hash of each row's id.
+        stand_ins: By node type, the rows that stand for no node of the whole.
+        scales: By relation and direction, for how many links each near
+            node's links stand.
+        asking: The predicted rows whose histories are wanted.
+        copy: Of a part that comes several times, each predicted row's copy.
+        changed: By node type or relation, the rows that may bring an event.
+        logs: The whole's events, for each history in the order of reading.
+        keeps: Whether the logs take in the part's events.
+    """
+
+    whole: 'EncodedGraph'
+    rows: dict[str, np.ndarray]
+    identities: dict[str, np.ndarray]
+    stand_ins: dict[str, np.ndarray]
+    scales: Callable[[Step], np.ndarray]
+    asking: np.ndarray
+    copy: np.ndarray
+    changed: dict[str, np.ndarray]
+    logs: list[EventLog]
+    keeps: bool
+    undo: ExitStack
+    _num_read: int = 0
+
+    def holders(self, node_type: str) -> np.ndarray:
+        """Each node's number in the whole, or -1 for a stand-in."""
+        return np.where(self.stand_ins[node_type], -1, self.rows[node_type])
+
+    def next_log(self, width: int, state_size: int) -> EventLog:
+        if self._num_read == len(self.logs):
+            self.logs.append(EventLog(width, state_size))
+        self._num_read += 1
+        return self.logs[self._num_read - 1]
+
+
+@dataclass(eq=False)
 class EncodedGraph:
     """A typed graph whose tables are encoded when they are first read.
 
     Attributes:
         schemas: Those of a fitted model, or else empty, to be filled in.
+        part: If set, this graph was cut from a larger one.
     """
 
     typed: TypedGraph
     schemas: dict[TableKey, TableSchema] = field(default_factory=dict)
+    part: GraphPart | None = None
     _blocks: dict[TableKey, list[Block]] = field(default_factory=dict)
     _columns: dict[TableKey, list[Column]] = field(default_factory=dict)
     _links: dict[Step, Links] = field(default_factory=dict)

@@ -57,7 +57,7 @@ def read_hetero(
     """Times are features, and no more, unless the predicted rows have one."""
     times = TimeReader(getattr(data, 'time_is_date', False), use_time)
     nodes = {
-        name: _read_nodes(store, count_rows(store), f'data[{name!r}]', times)
+        name: read_nodes(store, count_rows(store), f'data[{name!r}]', times)
         for name, store in data.node_items()
     }
     relations = {}
@@ -69,12 +69,24 @@ def read_hetero(
                 f'type. Set its num_nodes or its x.'
             )
         sizes = len(nodes[source]), len(nodes[target])
-        ends, weight = _read_ends(store, sizes, subject)
-        edges = _read_edge_store(store, ends.shape[1], subject, times)
-        relation = Relation(source, name, target, ends, edges, weight)
+        edge_type = source, name, target
+        relation = read_relation(edge_type, store, sizes, subject, times)
         relations[relation.key] = relation
     graph = TypedGraph(nodes, relations, predicted, True, times.dates)
-    return _with_times_settled(graph)
+    return with_times_settled(graph, graph.is_timed)
+
+
+def read_relation(
+    edge_type: tuple[str, str, str],
+    store: Any,
+    sizes: tuple[int, int],
+    subject: str,
+    times: TimeReader,
+) -> Relation:
+    """``sizes`` are those of the node types at its two ends."""
+    ends, weight = _read_ends(store, sizes, subject)
+    edges = _read_edge_store(store, ends.shape[1], subject, times)
+    return Relation(*edge_type, ends, edges, weight)
 
 
 def read_homogeneous(data: Data, size: int, use_time: bool) -> TypedGraph:
@@ -86,7 +98,7 @@ def read_homogeneous(data: Data, size: int, use_time: bool) -> TypedGraph:
     if time is not None and np.shape(time)[:1] == (ends.shape[1],) != (size,):
         edge_store.setdefault('edge_time', store.pop('time'))
     times = TimeReader(store.get('time_is_date', False), use_time)
-    nodes = _read_nodes(store, size, 'data', times)
+    nodes = read_nodes(store, size, 'data', times)
     options = store.get('table_options') or {}
     if 'id_column' in options and not (
         options['id_column'] or options.get('row_ids')
@@ -103,10 +115,10 @@ def read_homogeneous(data: Data, size: int, use_time: bool) -> TypedGraph:
         nodes, relations = _split_links(nodes, relation, hidden_type, keys)
     by_key = {each.key: each for each in relations}
     graph = TypedGraph({NODES: nodes}, by_key, NODES, False, times.dates)
-    return _with_times_settled(graph)
+    return with_times_settled(graph, graph.is_timed)
 
 
-def _read_nodes(
+def read_nodes(
     store: Any, size: int, subject: str, times: TimeReader
 ) -> Store:
     parts = [store.get(name) for name in ('x', 'table', 'text', 'node_id')]
@@ -246,18 +258,22 @@ def _split_links(
         first_two = dates.sort_values().groupby(level=0).head(2)
         begins = first_two.groupby(level=0).max()
         time[begins.index] = begins.to_numpy()
-        bare = Store(Features.read(ends.shape[1], None, None, None, None))
-        name = key if isinstance(key, str) else ','.join(key)
-        relations.append(Relation(NODES, name, NODES, ends, bare))
+        bare = Store(Features.empty(ends.shape[1]))
+        relations.append(Relation(NODES, link_name(key), NODES, ends, bare))
     return replace(nodes, time=time), relations
 
 
-def _with_times_settled(graph: TypedGraph) -> TypedGraph:
+def link_name(key: str | list[str]) -> str:
+    """The name of a ``link_by`` key's relation."""
+    return key if isinstance(key, str) else ','.join(key)
+
+
+def with_times_settled(graph: TypedGraph, timed: bool) -> TypedGraph:
     """Where the predicted rows have no time, other times become columns."""
     stores = graph.stores()
     dated = any(store.time is not None for store in stores.values())
     graph = replace(graph, has_times=dated)
-    if graph.is_timed:
+    if timed:
         return _with_weights_as_columns(with_mirrors_dated(graph))
     for key, store in stores.items():
         if store.time is not None:

@@ -160,6 +160,28 @@ class Target:
             for name, column in zip(names, predictions.T, strict=True)
         }
 
+    def explained_columns(
+        self, prediction: Tensor, class_weights: np.ndarray
+    ) -> dict[str | None, str]:
+        """By target, which of :meth:`columns` a row's explanation is of.
+
+        Of two classes it is the positive one, and of more the predicted one.
+        """
+        names = list(self.columns(prediction[None], class_weights))
+        if self.num_classes > 2:
+            likeliest = _likeliest(prediction[None], class_weights)
+            return {None: names[1 + int(likeliest)]}
+        return {None: names[1 + self.positive if self.num_classes else 0]}
+
+    def as_cell(self, label: np.ndarray) -> Any:
+        """One node's label, as the user gave it."""
+        given, _ = self.as_given(label[None], np.zeros((1, self.width)))
+        if self.num_classes and self.num_targets == 1:
+            return (self.given_names or self.names or self.classes.tolist())[
+                label
+            ]
+        return given[0].tolist()
+
     def decode_bounds(self, bounds: Tensor) -> Tensor:
         """``[N, C, 2]`` intervals as the user gets them."""
         return self.decode(bounds[:, 0])

@@ -38,11 +38,11 @@ class TimeReader:
                 f'{subject} has known_at but no {name}. A label is known some '
                 f'while after its row, so give the rows a time. {_ADVICE}'
             )
-        time = self._seconds(time, size, f'{subject}.{name}')
+        time = self.seconds(time, size, f'{subject}.{name}')
         if known_at is not None and not np.ndim(known_at):
             known_at = time + self._delay(known_at, f'{subject}.known_at')
         elif known_at is not None:
-            known_at = self._seconds(known_at, size, f'{subject}.known_at')
+            known_at = self.seconds(known_at, size, f'{subject}.known_at')
         if known_at is not None and (early := known_at < time).any():
             raise ValueError(
                 f'In {subject}, {early.sum()} labels are known before their '
@@ -72,7 +72,7 @@ class TimeReader:
             f'time for each row.'
         )
 
-    def _seconds(self, given: Any, size: int, subject: str) -> np.ndarray:
+    def seconds(self, given: Any, size: int, subject: str) -> np.ndarray:
         if isinstance(given, Tensor):
             given = given.detach().cpu().double().numpy()
         if np.shape(given) not in ((size,), (size, 1)):

@@ -177,7 +177,7 @@ class TypedGraph:
         """
         store = self.nodes[name]
         if store.ids is not None:
-            return _hashed(store.ids)
+            return hash_ids(store.ids)
         keys = store.features.row_hashes()
         for relation in self.relations.values():
             parents = self.nodes[relation.target]
@@ -186,7 +186,7 @@ class TypedGraph:
                 dated = np.maximum(relation.store.times, parents.times[parent])
                 seen = dated <= store.times[child]
                 np.add.at(
-                    keys, child[seen], _hashed(parents.ids)[parent[seen]]
+                    keys, child[seen], hash_ids(parents.ids)[parent[seen]]
                 )
                 keys *= np.uint64(1_000_003)
         return keys
@@ -196,5 +196,5 @@ def relation_name(key: str) -> str:
     return key.partition('/')[2].rpartition('/')[0]
 
 
-def _hashed(ids: pd.Index) -> np.ndarray:
+def hash_ids(ids: pd.Index) -> np.ndarray:
     return pd.util.hash_pandas_object(ids, index=False).to_numpy()

@@ -193,7 +193,7 @@ def _traits(problem: Problem) -> tuple[Tensor, Tensor]:
     empty = problem.graph.adjacency.degree.new_empty(len(problem.known), 0)
     ranks = [
         to_tensor(column, empty.device)
-        for column in ranked_columns(problem.features, _MAX_COMPARED_COLUMNS)
+        for column in ranked_columns(problem, _MAX_COMPARED_COLUMNS)
     ]
     codes = [
         block.values[:, :_MAX_COMPARED_COLUMNS].nan_to_num(-1)

@@ -102,18 +102,35 @@ class KrigingModel:
     noise: float
 
     def predict(self, rows: Rows) -> Tensor:
-        problem, known = rows.whole, _sample(nodes_of(rows.whole.known))
-        if not len(known):
+        problem = rows.whole
+        if (solved := problem.overall(self._solve)) is None:
             shape = len(rows), problem.folds.num_copies, problem.link.width
-            return self.weights.new_zeros(shape, device=known.device)
+            return self.weights.new_zeros(shape, device=rows.index.device)
+        kernels, known, priors, pulls = solved
+        weights = self.weights.to(known.device)
+        total = priors.flatten().repeat(len(rows), 1)
+        if problem.outer is not None:
+            near = _Kernels(problem, self.encoder, kernels)
+            covariances = near.to_outer(rows.index, known, weights)
+            total += covariances @ pulls.flatten(1)
+        else:
+            for chunk, values in kernels.between(rows.index, known):
+                part = torch.tensordot(weights, values, 1)
+                total += part @ pulls[chunk].flatten(1)
+        return total.view(len(rows), *priors.shape)
+
+    def _solve(
+        self, problem: Problem
+    ) -> tuple['_Kernels', Tensor, Tensor, Tensor] | None:
+        """The kernels, the nodes that are read, the priors and the pulls."""
+        if not len(known := _sample(nodes_of(problem.known))):
+            return None
         kernels = _Kernels(problem, self.encoder)
         weights = self.weights.to(known.device)
-
-        def covariances(nodes: Tensor) -> Iterator[tuple[slice, Tensor]]:
-            for chunk, values in kernels.between(nodes, known):
-                yield chunk, torch.tensordot(weights, values, 1)
-
-        among = torch.cat([part for _, part in covariances(known)], dim=1)
+        chunks = kernels.between(known, known)
+        among = torch.cat(
+            [torch.tensordot(weights, values, 1) for _, values in chunks], 1
+        )
         link, labels = problem.link, problem.labels[known]
         held_out = problem.folds.held_out[known]
         priors = mean_label(link, labels, held_out)
@@ -126,10 +143,7 @@ class KrigingModel:
                 wanted = errors[train, copy][:, columns].double()
                 solved = wanted.cholesky_solve(factor).float()
                 pulls[:, copy][cells] = solved.flatten()
-        total = priors.flatten().repeat(len(rows), 1)
-        for chunk, part in covariances(rows.index):
-            total += part @ pulls[chunk].flatten(1)
-        return total.view(len(rows), *priors.shape)
+        return kernels, known, priors, pulls
 
 
 def _explained(
@@ -160,38 +174,91 @@ def _standard_scores(y: Tensor) -> Tensor:
 
 
 class _Kernels:
-    def __init__(self, problem: Problem, encoder: Encoder) -> None:
-        graph = problem.graph
+    """Of a whole graph, or of a neighbourhood beside its ``outer`` graph's."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        encoder: Encoder,
+        outer: '_Kernels | None' = None,
+    ) -> None:
+        self.problem, self.outer, graph = problem, outer or self, problem.graph
         x = problem.labels.new_zeros(graph.num_nodes, 1)
         if encoder.parts:
             x = encoder(Rows(problem.features, problem.nodes))
-        self.graph, self.x = graph, _standardised(x)
-        self.around = _standardised(lazy_walk(graph.adjacency).run(self.x, 1))
-        self.lengths = graph.memo('walk lengths', lambda: _walk_lengths(graph))
+        self.scales: dict[str, tuple[Tensor, Tensor]] = {}
+        self.x = self._standardised('x', x)
+        around = lazy_walk(graph.adjacency).run(self.x, 1)
+        self.around = self._standardised('around', around)
+
+    @property
+    def lengths(self) -> Tensor:
+        graph = self.problem.graph
+        return graph.memo('walk lengths', lambda: _walk_lengths(graph))
 
     def between(
         self, nodes: Tensor, others: Tensor
     ) -> Iterator[tuple[slice, Tensor]]:
         """``[kernels, nodes, c]``, for each chunk of ``others``."""
-        step, x, around = _symmetric_walk(self.graph), self.x, self.around
-        everyone = torch.arange(len(x), device=x.device)
-        for chunk in _chunks(len(others), len(x)):
+        lengths = self.lengths
+        for chunk in _chunks(len(others), len(self.x)):
             ends = others[chunk]
             # Two walks of t steps meet as often as one of 2t steps arrives.
-            arrivals = step.iterate(
-                (everyone[:, None] == ends).float(), [2 * t for t in _STEPS]
-            )
+            arrivals = self._walks(ends, [2 * t for t in _STEPS])
             walks = [
                 met[nodes] / length[nodes, None] / length[ends]
-                for met, length in zip(arrivals, self.lengths, strict=True)
+                for met, length in zip(arrivals, lengths, strict=True)
             ]
-            linear = x[nodes] @ x[ends].T
-            apart = torch.cdist(x[nodes], x[ends]).square()
-            broad, middle, narrow = ((-g * apart).exp() for g in (0.25, 1, 3))
-            setting = torch.cdist(around[nodes], around[ends]).square()
-            features = linear, broad, middle, narrow, (-setting / 2).exp()
-            both = walks[1] * middle, walks[3] * broad, walks[3] * linear
-            yield chunk, torch.stack([*walks, *features, *both])
+            yield chunk, self._joined(walks, nodes, ends)
+
+    def to_outer(
+        self, nodes: Tensor, known: Tensor, weights: Tensor
+    ) -> Tensor:
+        """``[n, k]`` covariances with the outer graph's ``known`` nodes.
+
+        Features are compared with all of them, and walks end at the border.
+        """
+        outer_nodes, parts = self.problem.outer_nodes, []
+        assert outer_nodes is not None
+        inside = torch.isin(outer_nodes, known) & self.problem.known
+        places = torch.searchsorted(known, outer_nodes[inside])
+        steps = sorted({*_STEPS, *(2 * t for t in _STEPS)})
+        for chunk in _chunks(len(nodes), len(self.x) + len(known)):
+            ends, walks = nodes[chunk], []
+            after = dict(zip(steps, self._walks(ends, steps), strict=True))
+            for t, length in zip(_STEPS, self.outer.lengths, strict=True):
+                met = self.x.new_zeros(len(known), len(ends))
+                met.index_add_(0, places, after[2 * t][inside])
+                own = after[t].norm(dim=0).clamp(min=1e-6)
+                walks.append(met / length[known, None] / own)
+            values = self._joined(walks, known, ends)
+            parts.append(torch.tensordot(weights, values, 1).T)
+        return torch.cat(parts)
+
+    def _walks(self, starts: Tensor, steps: list[int]) -> Iterator[Tensor]:
+        start = (self.problem.nodes[:, None] == starts).float()
+        return _symmetric_walk(self.problem.graph).iterate(start, steps)
+
+    def _joined(
+        self, walks: list[Tensor], nodes: Tensor, ends: Tensor
+    ) -> Tensor:
+        """All the kernels, between the outer ``nodes`` and these ``ends``."""
+        x, around = self.outer.x[nodes], self.outer.around[nodes]
+        linear = x @ self.x[ends].T
+        apart = torch.cdist(x, self.x[ends]).square()
+        broad, middle, narrow = ((-g * apart).exp() for g in (0.25, 1, 3))
+        setting = torch.cdist(around, self.around[ends]).square()
+        features = linear, broad, middle, narrow, (-setting / 2).exp()
+        both = walks[1] * middle, walks[3] * broad, walks[3] * linear
+        return torch.stack([*walks, *features, *both])
+
+    def _standardised(self, name: str, x: Tensor) -> Tensor:
+        if self.outer is self:
+            mean = x.mean(0)
+            spread = (x - mean).square().sum(1).mean().sqrt().clamp(min=1e-3)
+            self.scales[name] = mean, spread
+        mean, spread = self.outer.scales[name]
+        return (x - mean) / spread
 
 
 def _symmetric_walk(graph: Graph) -> Operator:
@@ -227,11 +294,6 @@ def _sample(nodes: Tensor) -> Tensor:
     count = min(len(nodes), SIZES.max_kriged_labels)
     places = torch.arange(count, device=nodes.device)
     return nodes[places * len(nodes) // count]
-
-
-def _standardised(x: Tensor) -> Tensor:
-    x = x - x.mean(0)
-    return x / x.square().sum(1).mean().sqrt().clamp(min=1e-3)
 
 
 def _factor(covariance: Tensor, noise: float) -> Tensor:

@@ -57,12 +57,11 @@ class LabelPropagationModel:
             problem.graph.adjacency, lam=settings.lam, normalization='rw'
         )
         targets = problem.link.targets(problem.labels)
-        present, answers = problem.link.present(problem.labels), []
-        for prior, visible in zip(
-            self.priors.to(targets.device), problem.visible().T, strict=True
-        ):
-            mass = (visible[:, None] & present).float()
-            floor = _PRIOR_WEIGHT * mass.mean(0) + 1e-12
+        answers = []
+        for copy, prior in enumerate(self.priors.to(targets.device)):
+            copies = slice(copy, copy + 1)
+            mass = problem.visible_cells(copies)[:, 0].float()
+            floor = _PRIOR_WEIGHT * problem.known_share(copies)[0] + 1e-12
             total = step.run((targets - prior) * mass, settings.num_steps)
             total /= step.run(mass, settings.num_steps) + floor
             dtype = storage_dtype(*total.shape)

@@ -3,6 +3,7 @@
 import sys
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -128,14 +129,24 @@ class LightGBMModel:
     binary: bool
 
     def predict(self, rows: Rows) -> Tensor:
-        import lightgbm
-
-        answers: Any = lightgbm.Booster(model_str=self.text.decode()).predict(
+        answers = _booster(self).predict(
             rows.matrix(), num_threads=_threads(torch.get_num_threads())
         )
         if self.binary:
             answers = np.column_stack([1 - answers, answers])
         return as_prediction(answers)
+
+
+# Parsing the trees takes far longer than answering a few rows.
+_BOOSTERS: WeakKeyDictionary[LightGBMModel, Any] = WeakKeyDictionary()
+
+
+def _booster(model: LightGBMModel) -> Any:
+    import lightgbm
+
+    if model not in _BOOSTERS:
+        _BOOSTERS[model] = lightgbm.Booster(model_str=model.text.decode())
+    return _BOOSTERS[model]
 
 
 def _by_main_name(params: dict[str, Any]) -> dict[str, Any]:

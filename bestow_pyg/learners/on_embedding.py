@@ -68,6 +68,6 @@ def _summed(rows: Rows, hops: int) -> Rows:
     embedding, adjacency = rows.whole.embedding, rows.whole.graph.adjacency
     assert embedding is not None, 'only a blend with positions asks'
     # Hubs link every community, so they count for less.
-    scale = (adjacency.degree + adjacency.degree.mean() + 1e-30).rsqrt()
+    scale = (adjacency.degree + adjacency.mean_degree + 1e-30).rsqrt()
     summed = Operator(adjacency, scale, scale, 0.0, 0.0).run(embedding, hops)
     return replace(rows, blocks=[Block('summed', 'vector', normalize(summed))])

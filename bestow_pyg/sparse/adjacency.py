@@ -138,6 +138,32 @@ class Adjacency:
         return self._sum_weights(self.col, self.weight)
 
     @cached_property
+    def mean_weight(self) -> Tensor | float:
+        return self.degree.sum() / self.num_entries if self.num_entries else 1
+
+    @cached_property
+    def mean_degree(self) -> Tensor:
+        return self.degree.mean()
+
+    def as_part_of(self, whole: 'Adjacency', scale: Tensor) -> 'Adjacency':
+        """A sample of ``whole``, in which each node has its degree there.
+
+        Args:
+            scale: How many edges each of a node's edges stands for.
+        """
+        weight = scale.repeat_interleave(
+            self.rowptr.diff(), output_size=self.num_entries
+        )
+        if self.weight is not None:
+            weight *= self.weight
+        part = Adjacency(self.rowptr, self.col, weight, self.is_simple)
+        part.row_sums = self.row_sums * scale
+        part.column_sums = self.column_sums * scale
+        part.mean_weight = whole.mean_weight
+        part.mean_degree = whole.mean_degree
+        return part
+
+    @cached_property
     def lacks_loop(self) -> Tensor:
         """Whether each node has no edge to itself."""
         source, target, _ = self.edges()

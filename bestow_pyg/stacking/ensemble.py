@@ -23,6 +23,7 @@ from bestow_pyg.stacking.inference.backtest import (
     rolling_periods,
     score_period,
 )
+from bestow_pyg.stacking.inference.explain import explain
 from bestow_pyg.stacking.inference.importance import permutation_importance
 from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 from bestow_pyg.stacking.inference.model import FittedModel
@@ -309,6 +310,30 @@ class StackedEnsemble(BaseEstimator):
             num_repeats,
             seed,
         )
+
+    def explain(
+        self,
+        data: AnyData,
+        mask: Tensor,
+        *,
+        top: int = 5,
+        known_mask: Tensor | None = None,
+    ) -> pd.DataFrame:
+        """The columns and neighbours that moved each prediction of ``mask``.
+
+        Returns:
+            For each row a ``'base'``, its ``top`` causes, each a ``'column'``
+            or a ``'neighbour'``, and the ``'rest'``. Their contributions add
+            up to the predicted value or probability.
+        """
+        check_count('top', top, 1)
+        fitted, dataset = self._fitted, read_later_graph(self._fitted, data)
+        rows = dataset.mask('mask', mask)
+        if rows is None or not rows.any():
+            raise ValueError('mask selects no node. Pass the rows to explain.')
+        resources = pick_resources(self.device, self.checkpoint_dir)
+        matched = MatchedGraph.of(fitted, dataset, resources, known_mask)
+        return explain(matched, rows, top)
 
     def check(self, data: AnyData) -> pd.DataFrame:
         """How the rows to predict differ from those that gave ``score_``.

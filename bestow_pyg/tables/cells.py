@@ -32,11 +32,15 @@ _GAPS = pa.array(
     ]
 )
 
+_ERRORS, _TRUTHS = pa.array(SHEET_ERRORS), pa.array(['true', 'false'])
+_EMPTY = pa.scalar('', pa.large_string())
+
 
 def spell(column: pd.Series) -> pd.Series:
     """The column as trimmed strings, with ``''`` for a gap."""
     if isinstance(column.dtype, pd.StringDtype) or column.dtype.kind in 'iu':
-        cells = column.astype(TEXT).fillna('').str.strip()
+        text = pc.cast(pa.array(column.array), pa.large_string())
+        text = pc.utf8_trim_whitespace(pc.fill_null(text, _EMPTY))
     else:
         try:
             codes, values = pd.factorize(column)
@@ -44,13 +48,17 @@ def spell(column: pd.Series) -> pd.Series:
             codes, values = pd.factorize(column.map(spell_value))
         # Iterating over the array keeps float32 0.1 from becoming 0.100...1.
         spelled = [*map(spell_value, values.array), '']
-        cells = pd.Series(pd.array(spelled, TEXT)[codes], index=column.index)
-    if not pc.all(
-        pc.string_is_ascii(pa.array(cells.array)), min_count=0
-    ).as_py():
+        text = pa.array(spelled, pa.large_string()).take(codes % len(spelled))
+    cells = _as_cells(text, column)
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         cells = cells.str.normalize('NFC').str.replace('\xa0', ' ')
         cells = cells.astype(TEXT)
-    return cells.rename(column.name)
+    return cells
+
+
+def _as_cells(text: pa.Array, like: pd.Series) -> pd.Series:
+    cells = pd.arrays.ArrowStringArray(text)
+    return pd.Series(cells, index=like.index, name=like.name, copy=False)
 
 
 def spell_value(value: object) -> str:
@@ -68,11 +76,15 @@ def spell_value(value: object) -> str:
 
 def spell_categories(column: pd.Series) -> pd.Series:
     """As :func:`spell`, but ``1.0`` is ``1`` and ``TRUE`` is ``True``."""
-    cells = spell(column)
-    cells = cells.str.replace(r'^(-?\d+)[.,]00?$', r'\1', regex=True)
-    lower = cells.str.lower()
-    cells = cells.mask(lower.isin(['true', 'false']), lower.str.capitalize())
-    return cells.mask(lower.isin(SHEET_ERRORS), '')
+    text = pa.array(spell(column).array)
+    text = pc.replace_substring_regex(text, r'^(-?\d+)[.,]00?$', r'\1')
+    lower = pc.utf8_lower(text)
+    text = pc.if_else(
+        pc.is_in(lower, _TRUTHS), pc.utf8_capitalize(lower), text
+    )
+    return _as_cells(
+        pc.if_else(pc.is_in(lower, _ERRORS), _EMPTY, text), column
+    )
 
 
 def own_values(column: pd.Series, is_written: bool) -> list[object]:
@@ -97,7 +109,7 @@ def matches(cells: pd.Series, pattern: str) -> np.ndarray:
 
 
 def is_filled(cells: pd.Series) -> np.ndarray:
-    return np.array(cells.array != '', dtype=bool)
+    return np.array(pc.not_equal(pa.array(cells.array), _EMPTY), dtype=bool)
 
 
 def is_gap(cells: pd.Series) -> np.ndarray:

@@ -213,15 +213,14 @@ def cut(
             f'{sheet.name} has more than one column named '
             f'{listing(repeated)}. Give each column its own name.'
         )
-    cells = cells.iloc[
-        slice(None) if rows.all() else np.flatnonzero(rows), keep
-    ].set_axis(names, axis=1)
-    return replace(sheet, cells=cells, has_names=True)
+    if not rows.all() or len(keep) < cells.shape[1]:
+        cells = cells.iloc[np.flatnonzero(rows), keep]
+    return replace(sheet, cells=cells.set_axis(names, axis=1), has_names=True)
 
 
 def _holds_something(column: pd.Series) -> np.ndarray:
     if isinstance(column.dtype, pd.StringDtype):
-        return is_filled(column.fillna('').str.strip())
+        return is_filled(spell(column))
     if column.dtype == object:
         return np.array(
             [
@@ -230,7 +229,7 @@ def _holds_something(column: pd.Series) -> np.ndarray:
             ],
             bool,
         )
-    return column.notna().to_numpy()
+    return ~pd.isna(column.array)
 
 
 def _repeated_headers(sheet: Sheet, header: int, notes: Notes) -> np.ndarray:

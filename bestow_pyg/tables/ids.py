@@ -67,6 +67,8 @@ def find_named_id(sheet: Sheet, taken: Collection[str]) -> str | None:
 def warn_of_rounding(sheet: Sheet, name: str, notes: Notes) -> None:
     """Warns if ids went through a number format that drops digits."""
     column = sheet.cells[name]
+    if column.dtype.kind in 'iu':
+        return
     if column.dtype.kind == 'f':
         bits = 24 if column.dtype.itemsize < 8 else 53
         rounded = column[column.abs() >= 2.0**bits]

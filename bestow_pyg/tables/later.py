@@ -1,11 +1,11 @@
 """Reading a later table as an earlier one was read."""
 
-import re
 from dataclasses import replace
 
 from bestow_pyg.tables.notes import Notes, listing, quote
 from bestow_pyg.tables.options import Options
 from bestow_pyg.tables.sheets import Sheet
+from bestow_pyg.tables.times import is_column_name
 
 # What the caller leaves out of these is taken from the earlier table.
 _REMEMBERED = (
@@ -69,5 +69,4 @@ def inherit(
 
 def _lacks_known_at(sheet: Sheet, options: Options) -> bool:
     name = options.known_at
-    is_column = isinstance(name, str) and not re.match(r'[\d.]', name)
-    return is_column and name not in sheet.cells
+    return is_column_name(name) and name not in sheet.cells

@@ -79,37 +79,36 @@ def add_links(
         (both_ways if time is None else one_way).append(pairs)
     for place, key in enumerate(options.link_by):
         # With times, a link must not tell that a later row shares its value.
-        rows, codes, names = _groups(
-            columns[as_names(key)], time is None, notes
+        rows, codes, names = find_groups(columns[as_names(key)], time is None)
+        shared = (np.bincount(codes)[codes] > 1).sum()
+        (notes.append if shared else notes.warn)(
+            f'Linked {count(shared, "row")} that share a value of '
+            f'{" and ".join(map(quote, as_names(key)))}, through '
+            f'{count(len(names), "hidden node")}.'
         )
         both_ways.append(np.stack([rows, num_rows + len(hidden_ids) + codes]))
         hidden_ids += names
         hidden_types += [place] * len(names)
     links = [*one_way, *both_ways, *(pairs[::-1] for pairs in both_ways)]
     _add_edges(data, torch.from_numpy(np.concatenate(links, axis=1)).long())
-    data.num_nodes = num_rows
+    data.num_nodes, data.link_table = num_rows, columns
     if options.link_by:
         _add_hidden_nodes(data, hidden_ids, hidden_types)
 
 
-def _groups(
-    columns: pd.DataFrame, shared_only: bool, notes: Notes
+def find_groups(
+    columns: pd.DataFrame, shared_only: bool = False
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The rows that join a hidden node, which one, and those nodes' ids."""
     parts = [spell_categories(column) for _, column in columns.items()]
-    filled = np.all([*map(is_filled, parts)], axis=0)
+    linked = np.all([*map(is_filled, parts)], axis=0)
     values = parts[0]
     if len(parts) > 1:
         keys = zip(*parts, strict=True)
         values = pd.Series([repr(key) for key in keys])
-    shared = filled & values.duplicated(keep=False).to_numpy()
-    linked = shared if shared_only else filled
+    if shared_only:
+        linked &= values.duplicated(keep=False).to_numpy()
     codes, groups = pd.factorize(values[linked], sort=True)
-    (notes.append if shared.any() else notes.warn)(
-        f'Linked {count(shared.sum(), "row")} that share a value of '
-        f'{" and ".join(map(quote, columns))}, through '
-        f'{count(len(groups), "hidden node")}.'
-    )
     # Real ids are trimmed, so none starts with a space.
     key = '+'.join(map(repr, columns))
     return np.flatnonzero(linked), codes, [f' {key}={v}' for v in groups]
@@ -137,7 +136,7 @@ def _nearest(
     k = min(NUM_NEAREST, len(rows) - 1)
     if k < 1:
         return np.empty((2, 0), dtype=np.int64)
-    globe = _on_globe(columns.iloc[rows])
+    globe = on_globe(columns.iloc[rows])
     places = points[rows] if globe is None else globe
     if time is None:
         low, high = np.sort(rows[nearest_pairs(places, k, spread_ties)], 0)
@@ -154,7 +153,7 @@ def _nearest(
     return pairs
 
 
-def _on_globe(columns: pd.DataFrame) -> np.ndarray | None:
+def on_globe(columns: pd.DataFrame) -> np.ndarray | None:
     """Latitudes and longitudes as points on a sphere; else ``None``."""
     names = {fold(name)[:3].replace('lng', 'lon'): name for name in columns}
     if columns.shape[1] != 2 or set(names) != {'lat', 'lon'}:
@@ -202,7 +201,8 @@ def _add_hidden_nodes(
         data.text = [*data.text, *[''] * size]
     if 'node_id' in data:
         data.node_id = [*data.node_id, *hidden_ids]
-    data.table = _padded_table(data.table, size)
+    for key in ('table', 'link_table'):
+        data[key] = _padded_table(data[key], size)
     data.hidden_type = torch.cat(
         [torch.full((num_rows,), -1), torch.tensor(hidden_types).long()]
     )

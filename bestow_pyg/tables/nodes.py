@@ -179,9 +179,9 @@ def read_features(
         columns[name] = parser.parse(name, types[name], told is None)
         if types[name] == 'category' and name in options.categories:
             columns[name] = _respelled(columns[name], options.categories[name])
-    parsed = pd.DataFrame(columns, index=parser.sheet.cells.index)
-    parsed = parsed.reset_index(drop=True)
-    empty = [name for name in names if not parsed[name].notna().any()]
+    arrays = {name: column.array for name, column in columns.items()}
+    parsed = pd.DataFrame(arrays, index=range(len(parser.sheet.cells)))
+    empty = [name for name in names if pd.isna(columns[name].array).all()]
     if empty and not keep_empty:
         parser.notes.append(f'Left out, being empty: {listing(empty)}.')
         names = [name for name in names if name not in set(empty)]
@@ -193,7 +193,7 @@ def read_features(
             f'model learned from, so the predictions will be worse.'
         )
     return Features(
-        parsed[names],
+        parsed if names == list(columns) else parsed[names],
         {name: types[name] for name in names},
         parsed[list(defaults)],
     )

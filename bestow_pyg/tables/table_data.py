@@ -40,7 +40,8 @@ class TableData(Data):
         )
         if 'node_id' in kept:
             kept['node_id'] = [kept['node_id'][row] for row in nodes]
-        for key, rows in ('table', nodes), ('edge_table', edges):
+        tables = {'table': nodes, 'link_table': nodes, 'edge_table': edges}
+        for key, rows in tables.items():
             if key in data:
                 data[key] = data[key].iloc[rows].reset_index(drop=True)
         return data.update(kept)

@@ -95,6 +95,11 @@ def read_known_at(
     return known
 
 
+def is_column_name(known_at: object) -> bool:
+    """Whether a saved ``known_at`` is one, and not a delay."""
+    return isinstance(known_at, str) and not re.match(r'[\d.]', known_at)
+
+
 def known_at_column(names: Iterable[str], known_at: object) -> str | None:
     """The column that ``known_at`` names; ``None`` if it is a delay."""
     return match_column(names, known_at) if isinstance(known_at, str) else None

@@ -74,6 +74,27 @@ def test_predict_links_new_rows(orders, tmp_path):
     assert (table['prediction'] == truth[::8]).mean() > 0.9
 
 
+def test_explain_names_the_device_that_gave_a_row_away(orders, tmp_path):
+    folder, out = orders[0], tmp_path / 'reasons.csv'
+    command = 'explain', folder / 'run', folder / 'nodes.csv'
+    status, shown, err = bestow(*command, '--id', '0008', '--top', 1)
+    assert status == 0, err
+    assert "neighbour 'device'=1" in shown and shown.count('0008') == 1
+    assert bestow(*command, '--out', out)[0] == 0
+    sums = (
+        pd.read_csv(out, dtype={'id': str})
+        .groupby('id', sort=False)['contribution']
+        .sum()
+    )
+    answers = pd.read_csv(folder / 'run/predictions.csv', dtype={'id': str})
+    answers = answers.set_index('id')[f'probability_{CLASSES[0]}']
+    np.testing.assert_allclose(sums, answers[sums.index], atol=1e-5)
+    assert sums.iloc[0] == pytest.approx(answers[::4].max(), abs=1e-5)
+    page = (folder / 'run/report.html').read_text('utf-8')
+    assert all(f'Why {row}<' in page for row in sums.index)
+    assert "No row has the id '8'" in bestow(*command, '--id', '8')[2]
+
+
 @pytest.mark.skipif(not shutil.which('chromium'), reason='no chromium on PATH')
 def test_markup_stays_text_in_a_browser(orders, tmp_path):
     # Without its policy, so that escaping alone has to hold.

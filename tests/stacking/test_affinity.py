@@ -22,7 +22,8 @@ def graph(device):
 
 def weights(graph, features):
     eye = torch.eye(6, device=graph.device)
-    return neighbour_sum(affinity_graph(graph, features, 32), eye).cpu()
+    problem = Problem(features, graph, *[None] * 4)
+    return neighbour_sum(affinity_graph(problem, 32), eye).cpu()
 
 
 def test_the_weight_is_the_squared_overlap_of_neighbourhoods(graph):

@@ -1,5 +1,7 @@
 """Signals and columns, against dense formulas."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -94,7 +96,7 @@ def test_errors_are_averaged_over_the_visible_labels(data, links, problem):
 def test_neighbourhood_columns(data, links, problem):
     x = data.x.to(problem.graph.device)
     blocks = structure.neighbourhood_columns(
-        problem.graph, [Block('x', 'number', x)], FeatureSettings()
+        replace(problem, features=[Block('x', 'number', x)]), FeatureSettings()
     )
     columns = torch.cat([block.values for block in blocks], dim=1).cpu()
     walk, degree = stochastic(links), links.sum(1, keepdim=True).log1p()

@@ -16,7 +16,8 @@ from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.steps import EncodedGraph
 from bestow_pyg.stacking.features.paths import search
 from bestow_pyg.stacking.features.paths.columns import table_stream
-from bestow_pyg.stacking.features.paths.history import Queries, read_history
+from bestow_pyg.stacking.features.paths.history import read_history
+from bestow_pyg.stacking.features.paths.scan import Queries
 from bestow_pyg.stacking.plan.paths import HalfLives
 from tests.toys import FULL, NET, TREES, Spy, same, trainer
 

@@ -2,23 +2,38 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from bestow_pyg.data.blocks import Block
-from bestow_pyg.data.graph import Graph
+from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.ranks import ranked_columns
 from bestow_pyg.sparse import Adjacency
 from bestow_pyg.sparse.jit import kernel
 
 
-def affinity_graph(
-    graph: Graph, features: list[Block], max_width: int
-) -> Adjacency:
+def affinity_graph(problem: Problem, max_width: int) -> Adjacency:
     """Each edge's weight times its overlap squared, less for unlike ends.
 
     The overlap is the Jaccard index of the two closed neighbourhoods, which
     on a spatial graph falls with distance.
     """
-    adjacency = graph.adjacency
+    if problem.outer is None:
+        return _weigh(problem, max_width)[0]
+    mean_weight, typical = problem.overall(_scales, max_width)
+    adjacency = _weigh(problem, max_width, typical)[0]
+    adjacency.mean_weight = mean_weight
+    return adjacency
+
+
+def _scales(problem: Problem, max_width: int) -> tuple[Tensor | float, float]:
+    adjacency, typical = _weigh(problem, max_width)
+    return adjacency.mean_weight, typical
+
+
+def _weigh(
+    problem: Problem, max_width: int, typical: float | None = None
+) -> tuple[Adjacency, float]:
+    """The graph, and the typical distance between the ends of an edge."""
+    graph, adjacency = problem.graph, problem.graph.adjacency
     rowptr = adjacency.rowptr.cpu().numpy()
     sources = adjacency.col[: adjacency.num_entries].cpu().numpy()
     targets = np.repeat(np.arange(graph.num_nodes), np.diff(rowptr))
@@ -26,20 +41,23 @@ def affinity_graph(
     _fill_overlaps(rowptr, sources, np.zeros(graph.num_nodes, bool), weights)
     weights **= 2
     distances = np.zeros_like(weights)
-    for column in ranked_columns(features, max_width):
+    for column in ranked_columns(problem, max_width):
         distances += (column[sources] - column[targets]) ** 2
-    if distances.any():
-        typical = np.median(distances[distances > 0])
+    if typical is None:
+        apart = distances[distances > 0]
+        typical = float(np.median(apart)) if len(apart) else 0.0
+    if typical:
         weights *= np.exp(-distances / typical) + 1e-4
     if adjacency.weight is not None:
         weights *= adjacency.weight[: len(weights)].cpu().numpy()
-    return Adjacency.simple(
+    weighted = Adjacency.simple(
         torch.from_numpy(np.stack([sources, targets])),
         torch.from_numpy(weights),
         graph.num_nodes,
         directed=False,
         device=graph.device,
     )
+    return weighted, typical
 
 
 @kernel

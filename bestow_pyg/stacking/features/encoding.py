@@ -1,5 +1,6 @@
 """From a dataset to a problem's features and graph, alike at fit and later."""
 
+import numpy as np
 import torch
 
 from bestow_pyg.data.blocks import Block
@@ -22,9 +23,19 @@ def own_blocks(
     """The rows' own features. A dated row sees each date as an age."""
     blocks, typed = schema.encode(dataset.features, device), dataset.typed
     if paths and typed and paths.timed and typed.dates:
-        blocks = [with_ages(block, typed.rows.times) for block in blocks]
-    if paths and typed and paths.calendar:
-        blocks.append(calendar_block(typed.rows.times, paths.calendar, device))
+        return with_own_time(blocks, typed.rows.times, paths, device)
+    return blocks
+
+
+def with_own_time(
+    blocks: list[Block],
+    times: np.ndarray,
+    paths: PathPlan,
+    device: torch.device,
+) -> list[Block]:
+    blocks = [with_ages(block, times) for block in blocks]
+    if paths.calendar:
+        blocks.append(calendar_block(times, paths.calendar, device))
     return blocks
 
 

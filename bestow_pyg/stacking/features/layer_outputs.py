@@ -198,9 +198,7 @@ class LayerOutputs:
         settings, steps = self.plan.settings, self.plan.settings.affinity_steps
         walk = graph.memo(
             'affinity',
-            lambda: lazy_walk(
-                affinity_graph(graph, problem.features, settings.narrow_width)
-            ),
+            lambda: lazy_walk(affinity_graph(problem, settings.narrow_width)),
         )
         for kind in self._kinds:
             nearby = signals.nearby_errors(

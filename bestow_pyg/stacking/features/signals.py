@@ -55,7 +55,7 @@ def nearby_mass(problem: Problem, walk: Walk, steps: Sequence[int]) -> Tensor:
 
     def mass(copies: slice) -> Iterator[Tensor]:
         visible = problem.visible(copies).float()
-        visible = visible / visible.mean(0).clamp(min=1e-12)
+        visible /= problem.known_share(copies, by_cell=False).clamp(min=1e-12)
         return _iterate(walk, visible[..., None], steps)
 
     return torch.cat(_by_fold(problem, mass), dim=1)
@@ -153,11 +153,14 @@ def smooth_with_labels(
 
 def prior_of(problem: Problem) -> Tensor:
     """``[N, M, C]``: the mean of the labels that each copy may use."""
+    return problem.overall(_prior).expand(len(problem.known), -1, -1)
+
+
+def _prior(problem: Problem) -> Tensor:
     known = problem.known
-    prior = mean_label(
+    return mean_label(
         problem.link, problem.labels[known], problem.folds.held_out[known]
     )
-    return prior.expand(len(known), -1, -1)
 
 
 def _errors(
@@ -174,7 +177,7 @@ def _errors(
     errors[known] = mass[known] * (
         _known_targets(problem)[:, None] - guess[:, copies][known]
     )
-    least = floor * mass.mean(0) + 1e-12
+    least = floor * problem.known_share(copies) + 1e-12
     totals, masses = _iterate(walk, errors, steps), _iterate(walk, mass, steps)
     for total, reached in zip(totals, masses, strict=True):
         yield total.div_(reached + least)

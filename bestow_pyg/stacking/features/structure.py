@@ -40,7 +40,7 @@ def graph_columns(problem: Problem, plan: Plan) -> list[Block]:
     if plan.preset.neighbourhood_columns:
         blocks += graph.memo(
             'neighbourhood',
-            lambda: neighbourhood_columns(graph, problem.features, settings),
+            lambda: neighbourhood_columns(problem, settings),
         )
     if plan.preset.structural_columns:
         blocks += graph.memo(
@@ -56,20 +56,20 @@ def _constant(problem: Problem) -> Block:
 
 
 def neighbourhood_columns(
-    graph: Graph, features: list[Block], settings: FeatureSettings
+    problem: Problem, settings: FeatureSettings
 ) -> list[Block]:
     """Summaries of the neighbours' features and degrees, in each direction."""
     blocks = []
-    for direction, adjacency in graph.directions.items():
+    for direction, adjacency in problem.graph.directions.items():
         degree = adjacency.degree.log1p()[:, None]
         around = neighbour_mean(adjacency).run(degree, 1)
         degrees = torch.cat([degree, around], dim=1)
         blocks.append(
             derived_block(degrees, GRAPH, (direction,), 'degree', 'number')
         )
-        for block in features:
+        for place, block in enumerate(problem.features):
             if block.is_dense:
-                blocks += _summaries(adjacency, direction, block, settings)
+                blocks += _summaries(problem, direction, place, settings)
     return blocks
 
 
@@ -128,19 +128,30 @@ def extend_embedding(graph: Graph, embedding: Tensor, old: Tensor) -> Tensor:
     return torch.where(old[:, None], embedding, spread)
 
 
-def _summaries(
-    adjacency: Adjacency,
-    direction: str,
-    block: Block,
-    settings: FeatureSettings,
-) -> Iterator[Block]:
-    x, origins = block.values, block.origins
+def _averaged(
+    block: Block, settings: FeatureSettings
+) -> tuple[Tensor, tuple[Origin, ...]]:
+    """The columns of a block that are averaged over the neighbours."""
     if block.kind == 'category':
-        x, origins = commonest_levels(block, settings.max_level_shares)
-    elif block.is_svd:
-        x = x[:, : settings.leading_components]
+        return commonest_levels(block, settings.max_level_shares)
+    if block.is_svd:
+        return block.values[:, : settings.leading_components], block.origins
+    return block.values, block.origins
+
+
+def _means(problem: Problem, place: int, settings: FeatureSettings) -> Tensor:
+    x, _ = _averaged(problem.features[place], settings)
+    return x.nanmean(0).nan_to_num()
+
+
+def _summaries(
+    problem: Problem, direction: str, place: int, settings: FeatureSettings
+) -> Iterator[Block]:
+    adjacency = problem.graph.directions[direction]
+    block = problem.features[place]
+    x, origins = _averaged(block, settings)
     if x.sum().isnan():
-        x = torch.where(x.isnan(), x.nanmean(0).nan_to_num(), x)
+        x = torch.where(x.isnan(), problem.overall(_means, place, settings), x)
     near, far = _hop_means(adjacency, x)
     summaries = {'mean': near}
     if block.kind != 'category':

@@ -188,7 +188,7 @@ def _known_labels(
     if stored or not known.any():
         return match.carry(model.nodes.labels), known
     labels = model.target.encode(dataset.labels, known)
-    return labels, _without_unseen(known, model.target.is_unseen(labels))
+    return labels, without_unseen(known, model.target.is_unseen(labels))
 
 
 def _replayed_labels(
@@ -207,7 +207,7 @@ def _replayed_labels(
     if known is None:
         known = dataset.labels.present(target.allows_minus_one)
     labels = target.encode(dataset.labels, known)
-    return labels, _without_unseen(known, target.is_unseen(labels))
+    return labels, without_unseen(known, target.is_unseen(labels))
 
 
 def _embedding(
@@ -246,7 +246,7 @@ def _warn_of_added_labels(
         )
 
 
-def _without_unseen(known: Tensor, unseen: Tensor) -> Tensor:
+def without_unseen(known: Tensor, unseen: Tensor) -> Tensor:
     if unseen.any():
         warnings.warn(
             f'{unseen.sum()} known labels are of classes that the fit never '

@@ -36,7 +36,7 @@ def read_later_graph(model: FittedModel, data: Data | HeteroData) -> Dataset:
             )
     if paths and (typed := dataset.typed):
         typed = _with_fitted_times(typed, paths)
-        dataset = dataset.with_typed(_with_fitted_edge_columns(typed, paths))
+        dataset = dataset.with_typed(with_fitted_edge_columns(typed, paths))
     return dataset
 
 
@@ -48,12 +48,7 @@ def _with_fitted_times(graph: TypedGraph, paths: PathPlan) -> TypedGraph:
             f'a time, and these are not. Pass data of the same form, for '
             f'example by reading it with like=model.table_options_.'
         )
-    if graph.has_times and paths.dates not in (None, graph.dates):
-        then, now = ('dates', 'numbers')[:: 1 if paths.dates else -1]
-        raise ValueError(
-            f"The model's times were {then}, but these are {now}. Give them "
-            f'as they were at the fit.'
-        )
+    check_time_kind(graph, paths)
     steps = [x for x in paths.dated_parents if x.relation in graph.relations]
     graph = with_parents_times(graph, steps)
     for key, store in graph.stores().items():
@@ -65,9 +60,16 @@ def _with_fitted_times(graph: TypedGraph, paths: PathPlan) -> TypedGraph:
     return graph
 
 
-def _with_fitted_edge_columns(
-    graph: TypedGraph, paths: PathPlan
-) -> TypedGraph:
+def check_time_kind(graph: TypedGraph, paths: PathPlan) -> None:
+    if graph.has_times and paths.dates not in (None, graph.dates):
+        then, now = ('dates', 'numbers')[:: 1 if paths.dates else -1]
+        raise ValueError(
+            f"The model's times were {then}, but these are {now}. Give them "
+            f'as they were at the fit.'
+        )
+
+
+def with_fitted_edge_columns(graph: TypedGraph, paths: PathPlan) -> TypedGraph:
     """Edge features that the graph lacks become gaps, with a warning."""
     for key, relation in graph.relations.items():
         if (fitted := paths.schemas.get((key, False))) is None:

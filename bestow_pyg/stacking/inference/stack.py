@@ -10,7 +10,7 @@ from bestow_pyg.data.blocks import Needs
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.problem import Problem, Rows
 from bestow_pyg.stacking.bagging import AnyBag
-from bestow_pyg.stacking.layers import forward
+from bestow_pyg.stacking.layers import RunMember, forward
 from bestow_pyg.stacking.plan import Candidate, Member, Plan
 from bestow_pyg.stacking.selection.intervals import error_features
 from bestow_pyg.stacking.selection.selector import EVERYTHING, Blend
@@ -67,9 +67,15 @@ class Stack:
         problem: Problem,
         answers: dict[Candidate, Tensor] | None = None,
         blend: Blend | None = None,
+        nodes: Tensor | None = None,
+        run_member: RunMember | None = None,
     ) -> Prediction:
         """Runs the forward pass, unless its ``answers`` are at hand."""
-        blend, nodes = blend or self._richest_blend(problem), problem.nodes
+        blend, run = (
+            blend or self.richest_blend(problem),
+            run_member or self.run,
+        )
+        nodes = problem.nodes if nodes is None else nodes
         shape = len(nodes), problem.target.width
         total = nodes.new_zeros(shape, dtype=torch.float32)
         parts: dict[Candidate, Tensor] = {}
@@ -87,7 +93,7 @@ class Stack:
             for candidate in blend.weights:
                 add(candidate, answers[candidate].float())
         else:
-            forward(problem, self.plan, nodes, self._run, add, blend.weights)
+            forward(problem, self.plan, nodes, run, add, blend.weights)
         features = None
         if parts:
             weights = as_tensor(np.array([blend.weights[x] for x in parts]))
@@ -98,11 +104,11 @@ class Stack:
             blend.calibration.apply_(total)
         return Prediction(total.cpu(), blend, features)
 
-    def _run(self, member: Member, rows: Rows) -> Tensor | None:
+    def run(self, member: Member, rows: Rows) -> Tensor | None:
         bag = self.bags.get(member.number)
         return None if bag is None else bag.predict(rows)
 
-    def _richest_blend(self, problem: Problem) -> Blend:
+    def richest_blend(self, problem: Problem) -> Blend:
         if self.plan.paths and self.plan.paths.timed:
             # A choice by what the graph holds would depend on its future.
             return self.blends[0]

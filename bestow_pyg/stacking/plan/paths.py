@@ -122,18 +122,22 @@ class PathPlan:
     dated_stores: tuple[str, ...] = ()
     dated_parents: tuple[Step, ...] = ()
 
-    def relations(self) -> list[str]:
-        """The keys of the relations that are read."""
+    def all_paths(self) -> list[Path]:
+        """Each path along which something is read."""
         plans: tuple[PathColumns | PathBag, ...]
         plans = *self.columns, *self.bags, *self.label_histories
         paths = (
             *self.signals,
             *(p.path for p in plans),
-            *(p for p, _ in self.untyped),
+            *(p for p, _ in (*self.untyped, *self.prediction_histories)),
         )
+        return list(dict.fromkeys(paths))
+
+    def relations(self) -> list[str]:
+        """The keys of the relations that are read."""
         keys = (
             key
-            for path in paths
+            for path in self.all_paths()
             for step in path
             for key in (step.relation, step.pair)
         )

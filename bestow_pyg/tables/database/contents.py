@@ -70,7 +70,7 @@ def read_contents(
         features.types,
         features.categories,
         later,
-        _read_matrix(table, saved),
+        read_matrix(table, saved),
         time,
         known_at,
     )
@@ -168,7 +168,7 @@ def _is_repeated_id(table: OpenTable, name: str) -> bool:
     return ids.values.dtype.kind in 'iu' and 0 < len(ids.values) < len(table)
 
 
-def _read_matrix(
+def read_matrix(
     table: OpenTable, saved: SavedTable | None
 ) -> torch.Tensor | None:
     x = None if table.features is None else _as_tensor(table)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-_BY_ROW = ('table', 'edge_table', 'node_id')
+_BY_ROW = ('table', 'link_table', 'edge_table', 'node_id')
 # PyG takes any list for the nodes' or edges' own if it is just as long.
 _LISTS = ('class_names', 'target_names', 'known_later')
 

@@ -53,6 +53,9 @@ def build_graph(found: Survey, request: Request, notes: Notes) -> HeteroData:
     for name in tables:
         if name not in relations:
             _add_nodes(data, tables[name], contents[name], notes)
+            if referenced := _referenced(tables[name], found):
+                cells = tables[name].sheet.cells[[*dict.fromkeys(referenced)]]
+                data[node_type(name)].link_table = cells.reset_index(drop=True)
     for name, table in tables.items():
         parents = [
             follow(table, link, tables[link.parent], like is not None)
@@ -75,7 +78,7 @@ def build_graph(found: Survey, request: Request, notes: Notes) -> HeteroData:
         time_kind=next((t.kind for t in times if t.kind), None),
     )
     if found.predicted is not None:
-        store = data[_node_type(found.predicted)]
+        store = data[node_type(found.predicted)]
         own = contents[found.predicted]
         saved = add_labels(store, found, own, request, saved)
     if any(item.time for item in contents.values()):
@@ -84,7 +87,7 @@ def build_graph(found: Survey, request: Request, notes: Notes) -> HeteroData:
     return data
 
 
-def _node_type(table: str) -> str:
+def node_type(table: str) -> str:
     return f'{table}_table' if table in _ATTRIBUTES else table
 
 
@@ -127,7 +130,7 @@ def _other_jobs(
 def _add_nodes(
     data: HeteroData, table: OpenTable, contents: Contents, notes: Notes
 ) -> None:
-    if (name := _node_type(table.name)) != table.name:
+    if (name := node_type(table.name)) != table.name:
         notes.append(f'The table {table.name} is the node type {name}.')
     store = data[name]
     store.num_nodes = len(table)
@@ -180,7 +183,7 @@ def _add_relation(
 def _edge_store(
     data: HeteroData, source: str, name: str, target: str
 ) -> EdgeStorage:
-    edge_type = _node_type(source), name, _node_type(target)
+    edge_type = node_type(source), name, node_type(target)
     if edge_type in data.edge_types:
         raise ValueError(
             f'Two links from {source} to {target} are both called '
@@ -198,7 +201,7 @@ def _warn_of_hidden_rows(
     """Warns if a proposed time, such as a sign-up, precedes all that links."""
     if table.origins.get('time') != PROPOSED or not table.layout.time:
         return
-    own = data[_node_type(table.name)]
+    own = data[node_type(table.name)]
     for (child, name, parent), edges in data.edge_items():
         if name in relations or child == parent or data[parent] is not own:
             continue

@@ -181,9 +181,10 @@ def _as_dates(parser: Parser, name: str) -> Times | None:
     if column.dtype.kind in 'Miufb':
         return read_time(parser, name) if column.dtype.kind == 'M' else None
     cells = spell(column.head(1_000))
-    cells = cells[~is_gap(cells)]
-    dated = looks_like_date(cells) & matches(cells, r'.*(?:1[89]|20)\d\d.*')
-    if cells.empty or not dated.all():
+    filled, has_year = ~is_gap(cells), matches(cells, r'.*(?:1[89]|20)\d\d.*')
+    if not (filled.any() and has_year[filled].all()):
+        return None
+    if not looks_like_date(cells)[filled].all():
         return None
     try:
         return read_time(parser, name)

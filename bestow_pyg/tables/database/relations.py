@@ -16,6 +16,8 @@ from bestow_pyg.tables.database.layout import Link
 from bestow_pyg.tables.database.opened import OpenTable
 from bestow_pyg.tables.notes import Notes, count, listing, quote
 
+MANY_DANGLING = 0.05
+
 
 def follow(
     table: OpenTable, link: Link, parent: OpenTable, is_later: bool
@@ -63,7 +65,7 @@ def follow(
             f'{listing(names)}, such as {listing(key[0].values[:1])}. Mend '
             f'them, or say what links to what with links=.'
         )
-    tell = notes.warn if dangling.mean() > 0.05 else notes.append
+    tell = notes.warn if dangling.mean() > MANY_DANGLING else notes.append
     tell(f'{found}. They are read as missing links.')
     return rows
 

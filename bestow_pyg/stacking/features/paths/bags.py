@@ -58,11 +58,10 @@ def bag_blocks(graph: EncodedGraph, bags: Iterable[PathBag]) -> list[Block]:
     blocks = []
     for number, bag in enumerate(bags):
         counts, far = _counts(graph, bag.path, bag.block), bag.path[-1].far
-        places = _places(graph, bag)
-        found = np.flatnonzero((places >= 0) & (places < counts.shape[1]))
+        columns, terms = _match_terms(graph, bag, counts.shape[1])
         weigh = scipy.sparse.csr_array(
-            (bag.weights[found], (places[found], found)),
-            (counts.shape[1], len(places)),
+            (bag.weights[terms], (columns, terms)),
+            (counts.shape[1], len(bag.terms)),
         )
         origin = Origin(bag.block, far, name_steps(bag.path), ('tf-idf',))
         values = normalize(counts @ weigh)
@@ -72,17 +71,28 @@ def bag_blocks(graph: EncodedGraph, bags: Iterable[PathBag]) -> list[Block]:
     return blocks
 
 
-def _places(graph: EncodedGraph, bag: PathBag) -> np.ndarray:
-    """The column of each of the bag's terms, in this graph's counts."""
-    if bag.block or bag.by_place:
-        return bag.terms
-    far = bag.path[-1].far
-    if graph.typed.nodes[far].ids is None:
+def _match_terms(
+    graph: EncodedGraph, bag: PathBag, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns of this graph's counts that are terms, and which ones."""
+    if bag.block:
+        return bag.terms, np.arange(len(bag.terms))
+    far, part = bag.path[-1].far, graph.part
+    if bag.by_place:
+        names = part.rows[far] if part else np.arange(width)
+    elif part:
+        names = part.identities[far].view(np.int64)
+    elif graph.typed.nodes[far].ids is None:
         raise ValueError(
             f'The model knows the nodes of {far} by their node_id, and these '
             f'have none. Set data[{far!r}].node_id.'
         )
-    return pd.Index(_identities(graph, far)).get_indexer(bag.terms)
+    else:
+        names = _identities(graph, far)
+    terms = pd.Index(bag.terms).get_indexer(names)
+    if part:
+        terms[part.stand_ins[far]] = -1
+    return np.flatnonzero(terms >= 0), terms[terms >= 0]
 
 
 def _counts(

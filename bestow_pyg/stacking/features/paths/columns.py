@@ -13,11 +13,12 @@ from bestow_pyg.data.graph import Graph
 from bestow_pyg.data.steps import EncodedGraph, TableKey, name_steps
 from bestow_pyg.data.table_schema import Column
 from bestow_pyg.stacking.features.paths.history import (
-    Queries,
     Stream,
     join,
     read_history,
+    row_queries,
 )
+from bestow_pyg.stacking.features.paths.scan import Queries
 from bestow_pyg.stacking.features.paths.search import count_fan_outs
 from bestow_pyg.stacking.features.paths.walks import PathWalk
 from bestow_pyg.stacking.plan.paths import (
@@ -75,8 +76,7 @@ def summarise(
         stream = table_stream(encoded, plan.table, inputs)
     else:
         stream = labels._replace(values=labels.values[:, inputs])
-    nodes = np.arange(len(typed.rows)) if rows is None else rows
-    queries = Queries(nodes, typed.rows.times[nodes])
+    queries = row_queries(encoded, rows)
     if plan.half_lives:
         found = _histories(encoded, plan, stream, queries, inputs)
     elif count_fan_outs(plan.path):

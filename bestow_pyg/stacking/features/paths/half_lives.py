@@ -3,12 +3,8 @@
 import numpy as np
 
 from bestow_pyg.data.steps import EncodedGraph, Path
-from bestow_pyg.stacking.features.paths.history import (
-    Queries,
-    Stream,
-    by_holder_and_time,
-    find_events,
-)
+from bestow_pyg.stacking.features.paths.history import Stream, find_events
+from bestow_pyg.stacking.features.paths.scan import Queries, by_holder_and_time
 from bestow_pyg.stacking.features.paths.search import count_fan_outs
 from bestow_pyg.stacking.plan.paths import HalfLives
 

@@ -13,10 +13,10 @@ from bestow_pyg.data.steps import Path, name_steps
 from bestow_pyg.stacking.features import signals
 from bestow_pyg.stacking.features.paths.columns import path_blocks
 from bestow_pyg.stacking.features.paths.history import (
-    Queries,
     Stream,
     join,
     read_history,
+    row_queries,
 )
 from bestow_pyg.stacking.features.paths.walks import PathWalk
 from bestow_pyg.stacking.plan import Plan
@@ -112,9 +112,9 @@ def _read_copies(
     copies: Tensor,
     visible: np.ndarray,
 ) -> Tensor:
-    graph, (size, num_copies, width) = problem.graph.encoded, copies.shape
+    graph, (_, num_copies, width) = problem.graph.encoded, copies.shape
     stream = Stream(copies.flatten(1).numpy(), visible)
-    queries = Queries(np.arange(size), graph.typed.rows.times)
+    queries = row_queries(graph)
     if half_lives is None:
         found = join(graph, path, stream, queries)[:, None]
     else:

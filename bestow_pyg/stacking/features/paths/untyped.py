@@ -1,5 +1,7 @@
 """A typed graph with its types erased, as the predicted rows see it."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import scipy.sparse
 import torch
@@ -13,6 +15,7 @@ _ENTRIES_A_ROW = 60
 _MAX_ENTRIES = 20_000_000
 # In a later graph, a shared node may grow by this factor and still count.
 _GROWTH = 4
+_HUBS: WeakKeyDictionary[EncodedGraph, dict] = WeakKeyDictionary()
 
 
 def plan_untyped(
@@ -65,7 +68,11 @@ def untyped_edges(
             continue
         incidence = _incidence(graph, path)
         degree = incidence.sum(0)
-        through = np.flatnonzero((degree > 1) & (degree <= most))
+        is_small = degree <= most
+        if graph.part is not None:
+            hubs = _hubs(graph.part.whole, path, most)
+            is_small &= ~np.isin(graph.part.holders(path[-1].far), hubs)
+        through = np.flatnonzero((degree > 1) & is_small)
         incidence = incidence[:, through]
         pairs = (incidence / (degree[through] - 1)).tocsr() @ incidence.T
         total = (
@@ -108,3 +115,10 @@ def count_ends(
 
 def _incidence(graph: EncodedGraph, path: Path) -> scipy.sparse.csr_array:
     return (path_matrix(graph, path) > 0).astype(np.float32)
+
+
+def _hubs(graph: EncodedGraph, path: Path, most: int) -> np.ndarray:
+    """The shared nodes that are too large, which a part might not show."""
+    if path not in (found := _HUBS.setdefault(graph, {})):
+        found[path] = np.flatnonzero(_incidence(graph, path).sum(0) > most)
+    return found[path]

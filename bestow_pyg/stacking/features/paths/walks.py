@@ -83,6 +83,9 @@ class PathWalk:
                 )
             edges = torch.from_numpy(np.stack([far, links.near])).to(device)
             weight = links.weight
+            if encoded.part is not None:
+                scale = encoded.part.scales(step)[links.near]
+                weight = scale if weight is None else scale * weight
             return Adjacency.from_adj(
                 edges,
                 None

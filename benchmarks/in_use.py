@@ -1,0 +1,257 @@
+"""A model in use: speed and accuracy of ``Predictor``, ``explain`` and more.
+
+python -m benchmarks.in_use [--cases one_row replay reasons shift refit]
+"""
+
+import argparse
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch_geometric.data import Data
+
+from benchmarks import databases, graphs
+from benchmarks.output import RESULTS, write_table
+from bestow_pyg import (
+    Predictor,
+    ShiftWarning,
+    StackedEnsemble,
+    read_database,
+    read_tables,
+)
+
+Lines = Iterator[tuple[str, Any]]
+LATE_SHARE, BATCH_ROWS, EXPLAINED_ROWS = 0.03, 100, 20
+
+
+def timed(work: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    """The result, and the CPU seconds that it took."""
+    start = time.process_time()
+    return work(*args), time.process_time() - start
+
+
+def rmse(first: Any, second: Any) -> float:
+    return float(
+        np.sqrt(np.mean((np.asarray(first) - np.asarray(second)) ** 2))
+    )
+
+
+def read_frames(name: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
+    nodes, edges, splits = (
+        pd.read_csv(graphs.ROOT / name / f'{part}.csv')
+        for part in ('nodes', 'edges', 'splits')
+    )
+    return nodes, edges, splits.set_index('id')['split0'][nodes['id']]
+
+
+def one_row(
+    model: StackedEnsemble,
+    name: str = 'house',
+    copies: int = 10,
+    most: int = 700,
+) -> Lines:
+    """Some test rows arrive later, each with its edges to the earlier rows."""
+    nodes, edges, split = read_frames(name)
+    target, rng = graphs.describe(name)['target'], np.random.default_rng(0)
+    count = min(int(LATE_SHARE * len(nodes)), most)
+    late = nodes[split.to_numpy() == 'test'].sample(count, random_state=rng)
+    nodes['split'] = split.to_numpy()
+    ends = edges[['source', 'target']].isin(late['id'].tolist()).sum(axis=1)
+    early = nodes.drop(late.index)
+    data = read_tables(early, edges[ends == 0], target=target, split='split')
+    model.fit(data)
+    like = {'like': model.table_options_, 'split': 'split'}
+    whole = read_tables(nodes, edges, **like)
+    answers, seconds = timed(model.predict, whole)
+    yield 'predict on the whole graph, s', seconds
+
+    def one_by_one(predictor: Predictor, rows: pd.DataFrame) -> tuple:
+        found = []
+        for place, node in enumerate(rows['id']):
+            own = edges[
+                (ends == 1) & (edges[['source', 'target']] == node).any(axis=1)
+            ]
+            row = rows[place : place + 1].drop(columns=target)
+            found.append(timed(predictor.predict, row, own))
+        tables, seconds = zip(*found, strict=True)
+        return pd.concat(tables)['prediction'], 1000 * np.median(seconds)
+
+    predictor, seconds = timed(Predictor, model, data)
+    local, median = one_by_one(predictor, late)
+    yield 'building the Predictor, s', seconds
+    yield 'one row, median ms', median
+    yield 'RMSE on the whole graph', rmse(answers[late.index], late[target])
+    yield 'RMSE one row at a time', rmse(local, late[target])
+    yield 'RMS difference between the two', rmse(local, answers[late.index])
+    if copies > 1:
+        step, links = nodes['id'].max() + 1, edges[ends == 0]
+        large = read_tables(
+            pd.concat(
+                [
+                    early.assign(id=early['id'] + i * step)
+                    for i in range(copies)
+                ]
+            ),
+            pd.concat([links + i * step for i in range(copies)]),
+            **like,
+        )
+        small = one_by_one(predictor, late[:100])[1]
+        ratio = one_by_one(Predictor(model, large), late[:100])[1] / small
+        yield f'one row, on {copies} times the graph, as a ratio', ratio
+
+
+def replay(model: StackedEnsemble, name: str = 'nycflights13') -> Lines:
+    """The last week's rows are answered, then taken in, batch after batch."""
+    tables, task = databases.tables(name), databases.describe_task(name)
+    table = tables[task['predicted']]
+    rows = table.source.sort_values(table.time, kind='stable')
+    times = rows[table.time]
+    is_late = times > times.max() - pd.Timedelta('7D')
+    model.fit(whole := databases.load(name))
+    expected = model.predict_table(whole).set_index('id')
+    earlier = tables | {
+        task['predicted']: replace(table, source=rows[~is_late])
+    }
+    data = read_database(earlier, like=model.table_options_)
+    predictor, seconds = timed(Predictor, model, data)
+    yield 'building the Predictor, s', seconds
+    # Rows of one time see each other, so they go in one batch.
+    batches = times[is_late].rank(method='min') // BATCH_ROWS
+    answers, asking, updating = [], 0.0, 0.0
+    for _, batch in rows[is_late].groupby(batches):
+        answer, seconds = timed(predictor.predict, batch)
+        answers.append(answer)
+        asking += seconds
+        updating += timed(predictor.update, batch)[1]
+    found = pd.concat(answers).set_index('id').select_dtypes('float')
+    apart = (found - expected.loc[found.index, found.columns]).abs()
+    yield 'rows', len(found)
+    yield 'largest difference from predict on the whole', apart.max().max()
+    yield 'update, rows a second', len(found) / updating
+    yield 'predict, rows a second', len(found) / asking
+    yield (
+        'predict and then update, rows a second',
+        len(found) / (asking + updating),
+    )
+
+
+def planted(size: int, in_neighbour: bool) -> tuple[Data, torch.Tensor, list]:
+    """A graph, the rows in which the cause is at work, and each one's cause.
+
+    The target follows the first column, or that of the few marked neighbours.
+    """
+    generator = torch.Generator().manual_seed(0)
+    x = torch.randn(size, 6, generator=generator)
+    edges = torch.randint(size, (2, 4 * size), generator=generator)
+    edges = torch.cat([edges, edges.flip(0)], 1).unique(dim=1)
+    edges = edges[:, edges[0] != edges[1]]
+    y = 0.2 * torch.randn(size, generator=generator) + 0.2 * x[:, 1]
+    test = torch.arange(size) % 4 == 0
+    if in_neighbour:
+        marked = torch.rand(size, generator=generator) < 0.04
+        x[:, 0] += 8 * marked
+        counts, named = torch.zeros(2, size, dtype=torch.long)
+        counts.index_add_(0, edges[1], marked[edges[0]].long())
+        named.index_add_(0, edges[1], edges[0] * marked[edges[0]])
+        y += 3 * (counts > 0)
+        rows = (test & (counts == 1)).nonzero()[:EXPLAINED_ROWS, 0]
+        causes = named[rows].tolist()
+    else:
+        y += 3 * x[:, 0]
+        rows = test.nonzero()[:EXPLAINED_ROWS, 0]
+        causes = ['x[0]'] * len(rows)
+    return Data(x, edges, y=y, train_mask=~test), rows, causes
+
+
+def reasons(model: StackedEnsemble, size: int = 4000) -> Lines:
+    for subject in 'column', 'neighbour':
+        data, rows, causes = planted(size, subject == 'neighbour')
+        table, seconds = timed(model.fit(data).explain, data, rows)
+        named = table[table['kind'].isin(['column', 'neighbour'])]
+        leading = named.groupby('id')['cause'].first()[rows.tolist()]
+        sums = table.groupby('id')['contribution'].sum()[rows.tolist()]
+        gap = np.abs(sums - model.predict()[rows].numpy()).max()
+        yield (
+            f'planted {subject} leads, share of rows',
+            (leading == causes).mean(),
+        )
+        yield f'planted {subject}: largest error of a sum', gap
+        yield f'planted {subject}: {len(rows)} rows, s', seconds
+
+
+def shift(model: StackedEnsemble, name: str = 'county') -> Lines:
+    def warned(work: Callable[..., Any], data: Data) -> str:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter('always', ShiftWarning)
+            work(data)
+        if not any(each.category is ShiftWarning for each in caught):
+            return 'no warning'
+        return 'warns of ' + ', '.join(model.check(data)['subject'].unique())
+
+    from scipy.sparse.csgraph import breadth_first_order
+    from torch_geometric.utils import to_scipy_sparse_matrix
+
+    data = graphs.load(name)
+    links = to_scipy_sparse_matrix(data.edge_index, num_nodes=data.num_nodes)
+    order = breadth_first_order(links, 0, directed=False)[0]
+    region = data.clone()
+    region.val_mask = region.test_mask = None
+    region.train_mask[:] = False
+    region.train_mask[order[: data.num_nodes // 2].copy()] = True
+    yield 'labelled in one region', warned(model.fit, region)
+    yield 'labelled at random', warned(model.fit, data)
+    column = data.table.columns[0]
+    for title, factor in ('times 10.76', 10.76), ('emptied', np.nan):
+        later = data.clone()
+        later.table.loc[data.test_mask.numpy(), column] *= factor
+        yield (
+            f'{column} {title} in the test rows',
+            warned(model.predict, later),
+        )
+
+
+def refit(model: StackedEnsemble, name: str = 'county') -> Lines:
+    """Three quarters of the training labels move to the validation mask."""
+    data = graphs.load(name)
+    train = data.train_mask.nonzero()[:, 0]
+    order = torch.randperm(
+        len(train), generator=torch.Generator().manual_seed(0)
+    )
+    moved = train[order[len(train) // 4 :]]
+    data.train_mask[moved], data.val_mask[moved] = False, True
+    before = model.fit(data).evaluate(data, data.test_mask)['rmse']
+    after = model.refit(data).evaluate(data, data.test_mask)['rmse']
+    yield 'test RMSE after fit', before
+    yield 'test RMSE after refit', after
+
+
+CASES = {
+    case.__name__: case for case in (one_row, replay, reasons, shift, refit)
+}
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--cases', nargs='+', choices=CASES, default=[*CASES])
+    parser.add_argument('--preset', default='default')
+    parser.add_argument('--graph', help="in place of each case's own")
+    parser.add_argument('--out', type=Path, default=RESULTS / 'in_use.md')
+    args, lines = parser.parse_args(argv), []
+    warnings.simplefilter('ignore')
+    for case in args.cases:
+        model = StackedEnsemble(preset=args.preset, verbose=False)
+        options = {'name': args.graph} if args.graph else {}
+        lines += [(case, *line) for line in CASES[case](model, **options)]
+    write_table(
+        pd.DataFrame(lines, columns=['case', 'figure', 'value']), args.out
+    )
+
+
+if __name__ == '__main__':
+    main()

@@ -1,0 +1,115 @@
+"""Which rows a command explains, and how it words their reasons."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from bestow_pyg.cli.scores import figure
+from bestow_pyg.cli.sources import Input
+from bestow_pyg.stacking.ensemble import StackedEnsemble
+from bestow_pyg.tables.cells import spell_value
+from bestow_pyg.tables.notes import listing
+
+_MAX_VALUE_LENGTH = 40
+_TITLES = {'base': 'a typical row', 'rest': 'everything else'}
+
+
+@dataclass(frozen=True)
+class Reasons:
+    """One row's. Each line is a kind, a cause, its value and its share."""
+
+    row: str
+    subject: str
+    lines: list[tuple[str, str, str, float]]
+
+    @property
+    def total(self) -> float:
+        return sum(line[-1] for line in self.lines)
+
+
+def row_names(read: Input) -> pd.DataFrame:
+    """What names each row that has an answer, as text, by its place."""
+    names = read.ids
+    if names is None:
+        names = pd.DataFrame({'id': read.data.node_id})
+        if 'hidden_mask' in read.data:
+            names = names[~read.data.hidden_mask.numpy()]
+    return names.map(spell_value)
+
+
+def find_rows(read: Input, ids: list[str]) -> np.ndarray:
+    """An id is the first of the naming columns, or all, joined by commas."""
+    names = row_names(read)
+    first, whole = names.iloc[:, 0], names.agg(','.join, axis=1)
+    if unknown := sorted({*ids} - {*first, *whole}):
+        raise ValueError(
+            f'No row has the id {listing(unknown)}. Expected ids such as '
+            f'{listing(first[:3])}.'
+        )
+    return names.index[first.isin(ids) | whole.isin(ids)].to_numpy()
+
+
+def telling_rows(
+    model: StackedEnsemble, read: Input, answers: pd.DataFrame
+) -> np.ndarray:
+    """Of the rows to predict, the highest, a middle and the lowest answer."""
+    places = row_names(read).index.to_numpy()
+    if 'train_mask' in read.rows:
+        unknown = places[~read.rows.train_mask.numpy()[places]]
+        places = unknown if len(unknown) else places
+    target = model.fitted_.target
+    columns = target.explained_columns(
+        torch.ones(target.width), np.ones(target.width)
+    )
+    values = answers[next(iter(columns.values()))].to_numpy()[places]
+    ranked = places[np.argsort(-values, kind='stable')]
+    return pd.unique(ranked[[0, len(ranked) // 2, -1]])
+
+
+def explain_rows(
+    model: StackedEnsemble, read: Input, rows: np.ndarray, **options: Any
+) -> list[Reasons]:
+    table = model.explain(
+        read.data, torch.from_numpy(np.sort(rows)), **options
+    )
+    parts = [
+        part for _, part in table.groupby((table['kind'] == 'base').cumsum())
+    ]
+    names, each = row_names(read), len(parts) // len(rows)
+    return [
+        Reasons(
+            ', '.join(names.loc[row]),
+            part['cause'].iloc[0],
+            [
+                _line(read, *x)
+                for x in part[
+                    ['kind', 'cause', 'value', 'contribution']
+                ].to_numpy()
+            ],
+        )
+        for row, rank in zip(rows, rows.argsort().argsort(), strict=True)
+        for part in parts[rank * each : (rank + 1) * each]
+    ]
+
+
+def as_table(reasons: list[Reasons]) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(x.row, x.subject, *line) for x in reasons for line in x.lines],
+        columns=['id', 'of', 'kind', 'cause', 'value', 'contribution'],
+    )
+
+
+def _line(
+    read: Input, kind: str, cause: Any, value: Any, share: float
+) -> tuple[str, str, str, float]:
+    if isinstance(cause, int) and read.tables and 'node_id' not in read.rows:
+        cause = f'{read.predicted}, row {cause + 1}'
+    text = spell_value(value)
+    if isinstance(value, float) and value % 1 > 0:
+        text = figure(value)
+    if len(text) > _MAX_VALUE_LENGTH:
+        text = text[: _MAX_VALUE_LENGTH - 3] + '...'
+    return kind, _TITLES.get(kind, str(cause)), text, share

@@ -1,0 +1,130 @@
+"""One history's events, kept so that it can be continued and corrected."""
+
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+from bestow_pyg.data.growing import GrowingArray, GrowingIndex, RowNumbers
+from bestow_pyg.sparse.jit import kernel
+
+
+class Tails(NamedTuple):
+    """Some holders' events after a checkpoint, holder after holder.
+
+    Attributes:
+        anchors: Each holder's event with that checkpoint, or -1 for its start.
+        counts: How many of ``events`` are each holder's.
+    """
+
+    anchors: np.ndarray
+    counts: np.ndarray
+    events: np.ndarray
+
+
+class EventLog:
+    """Chains each holder's events by time, with the scan's state at some.
+
+    An event has the number of the edge or row that it comes from, so that a
+    new version replaces it.
+
+    Attributes:
+        times: Each event's, with infinity for one that is not there.
+        checkpoints: Each event's row of ``states``, or -1.
+        arrivals: The times at which any holder got an event.
+        pairs: Numbers the holders that are pairs of nodes.
+    """
+
+    def __init__(self, width: int, state_size: int) -> None:
+        self.times = GrowingArray(np.empty(0), np.inf)
+        self.values = GrowingArray(np.empty((0, width), np.float32), np.nan)
+        self.states = GrowingArray(np.empty((0, state_size)))
+        self.checkpoints, self._previous, self._latest = (
+            GrowingArray(np.empty(0, np.int64), -1) for _ in range(3)
+        )
+        self.arrivals, self.pairs = GrowingIndex(np.empty(0)), RowNumbers([])
+        self._free = np.empty(0, np.int64)
+
+    def reserve(self, events: int, holders: int, undo: ExitStack) -> None:
+        for each in self.times, self.values, self.checkpoints, self._previous:
+            each.grow(events, undo)
+        self._latest.grow(holders, undo)
+
+    def tails(
+        self, holders: np.ndarray, since: np.ndarray, until: float
+    ) -> Tails:
+        """Events up to ``until``, from a checkpoint before ``since``."""
+        anchors, counts = self._latest.values[holders], np.zeros_like(holders)
+        chains = self._previous, self.checkpoints, self.times
+        previous, checkpoints, times = (each.values for each in chains)
+        latest = anchors.copy()
+        _rewind(
+            previous, checkpoints, times, since, until, latest, anchors, counts
+        )
+        events = np.empty(counts.sum(), np.int64)
+        _follow(previous, latest, counts, events)
+        return Tails(anchors, counts, events)
+
+    def relink(
+        self,
+        holders: np.ndarray,
+        old: Tails,
+        new: Tails,
+        saved: tuple[np.ndarray, np.ndarray],
+        undo: ExitStack,
+    ) -> None:
+        """Replaces tails. ``saved`` has some new events, and their states."""
+        stops, filled = new.counts.cumsum(), new.counts > 0
+        previous, latest = np.roll(new.events, 1), new.anchors.copy()
+        previous[(stops - new.counts)[filled]] = new.anchors[filled]
+        latest[filled] = new.events[stops[filled] - 1]
+        self._previous.put(new.events, previous, undo)
+        self._latest.put(holders, latest, undo)
+
+        events, states = saved
+        outdated = old.events[self.checkpoints.values[old.events] >= 0]
+        added = len(self.states) + np.arange(len(events))
+        free = np.append(self.checkpoints.values[outdated], self._free)
+        rows = np.append(free, added)[: len(events)]
+        undo.callback(setattr, self, '_free', self._free)
+        self._free = free[len(events) :]
+        self.checkpoints.put(outdated, -1, undo)
+        self.checkpoints.put(events, rows, undo)
+        self.states.put(rows, states, undo)
+
+
+@kernel
+def _rewind(
+    previous: np.ndarray,
+    checkpoints: np.ndarray,
+    times: np.ndarray,
+    since: np.ndarray,
+    until: float,
+    latest: np.ndarray,
+    anchors: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    for holder, event in enumerate(latest):
+        while event >= 0 and times[event] > until:
+            event = previous[event]
+        latest[holder] = event
+        while event >= 0 and (
+            checkpoints[event] < 0 or times[event] >= since[holder]
+        ):
+            event = previous[event]
+            counts[holder] += 1
+        anchors[holder] = event
+
+
+@kernel
+def _follow(
+    previous: np.ndarray,
+    latest: np.ndarray,
+    counts: np.ndarray,
+    events: np.ndarray,
+) -> None:
+    stop = 0
+    for holder, event in enumerate(latest):
+        stop += counts[holder]
+        for back in range(counts[holder]):
+            events[stop - back - 1], event = event, previous[event]

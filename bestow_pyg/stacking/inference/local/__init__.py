@@ -1,0 +1,1 @@
+"""Answers from a neighbourhood, for ``Predictor`` and ``explain``."""

@@ -1,0 +1,274 @@
+"""A Predictor on several tables, with and without time."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch_geometric.data import Data, HeteroData
+
+from bestow_pyg import Predictor, Table, read_database, read_tables
+from tests.stacking.test_predictor import TOP_LAYER, numbers
+from tests.stacking.test_time import read, shop
+from tests.toys import graph, trainer
+
+pytestmark = pytest.mark.filterwarnings(
+    'ignore::bestow_pyg.ShiftWarning', 'ignore::bestow_pyg.tables.TableWarning'
+)
+START = 48
+
+
+def between(tables, start, stop):
+    return {
+        name: x[x['at'].between(start, stop - 1)] for name, x in tables.items()
+    }
+
+
+def check(table, expected):
+    expected = expected.set_index('id').loc[table['id']].reset_index()
+    np.testing.assert_allclose(numbers(table), numbers(expected), atol=1e-4)
+
+
+@pytest.fixture(autouse=True)
+def frequent_checkpoints(sizes):
+    sizes(events_a_checkpoint=2)
+
+
+@pytest.fixture(scope='module')
+def tables():
+    return shop(0, 300)
+
+
+@pytest.fixture(scope='module')
+def model(tables):
+    return trainer(preset=TOP_LAYER).fit(read(tables, 40))
+
+
+@pytest.fixture(scope='module')
+def expected(model, tables):
+    return model.predict_table(read(tables))
+
+
+@pytest.fixture
+def predictor(model, tables):
+    return Predictor(model, read(between(tables, 0, START)))
+
+
+def test_a_replay_gives_the_whole_graphs_answers(predictor, tables, expected):
+    paths = predictor._held.paths.all_paths()
+    assert any(sum(not step.joins for step in path) == 2 for path in paths)
+    for start in range(START, 60, 3):
+        batch = between(tables, start, start + 3)
+        check(predictor.predict(batch), expected)
+        predictor.update(batch)
+
+
+def test_labels_may_follow_their_rows(predictor, tables, expected):
+    batch = between(tables, START, 56)
+    late = batch['rows'][['id', 'y', 'outcome', 'known']]
+    predictor.update(
+        batch | {'rows': batch['rows'].drop(columns=late.columns[1:])}
+    )
+    last = between(tables, 56, 60)
+    with pytest.raises(AssertionError):
+        check(predictor.predict(last), expected)
+    with pytest.raises(ValueError, match='no known_at'):
+        predictor.update(late[['id', 'y']])
+    predictor.update(late)
+    check(predictor.predict(last), expected)
+
+
+def test_rows_may_come_in_any_order(model, tables, expected):
+    rng = np.random.default_rng(0)
+    turns = {name: rng.integers(4, size=len(x)) for name, x in tables.items()}
+    turns['lines'] = turns['events'][tables['lines']['event']]
+    parts = [
+        {name: x[turns[name] == turn] for name, x in tables.items()}
+        for turn in range(4)
+    ]
+    predictor = Predictor(model, read(parts[0]))
+    for name, rows in parts[1].items():
+        predictor.update({name: rows})
+    predictor.update(parts[2])
+    check(predictor.predict(parts[3]), expected)
+    predictor.update(parts[3])
+    check(predictor.predict(tables['rows'][['id']]), expected)
+
+
+def test_nothing_later_reaches_a_row(predictor, tables):
+    row = between(tables, START, START + 1)['rows']
+    before = predictor.predict(row)
+    future = between(tables, START + 1, 60)
+    predictor.update(future | {'rows': future['rows'].assign(y=1e3)})
+    check(predictor.predict(row.assign(y=-1e3, outcome=-1e3)), before)
+
+
+@pytest.mark.parametrize(
+    ('change', 'message'),
+    [
+        (lambda x: x.assign(known=0.0), 'before the'),
+        (lambda x: x.assign(id=7000), 'more than once'),
+        (lambda x: x.assign(id=range(len(x))), 'already there'),
+        (lambda x: x.drop(columns='peer'), "lacks 'peer'"),
+        (lambda x: x.drop(columns='known'), 'no known_at'),
+    ],
+)
+def test_a_rejected_update_leaves_no_table_changed(
+    predictor, tables, expected, change, message
+):
+    batch = between(tables, START, 54)
+    with pytest.raises(ValueError, match=message):
+        predictor.update(
+            {'events': batch['events'], 'rows': change(batch['rows'])}
+        )
+    check(predictor.predict(batch), expected)
+
+
+def test_a_failure_half_way_undoes_the_histories(
+    predictor, tables, expected, monkeypatch
+):
+    batch, logs = between(tables, START, 54), predictor._held.logs
+    with monkeypatch.context() as patch:
+        patch.setattr(logs[-1], 'relink', lambda *args: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            predictor.update({'rows': batch['rows'].assign(y=99.0)})
+    check(predictor.predict(batch), expected)
+
+
+@pytest.mark.parametrize(
+    'links', [{'link_by': ['user', 'rare']}, {'link_nearest': ['x']}]
+)
+def test_a_dated_table_keeps_its_links(tables, links):
+    rows = tables['rows'].sort_values('at').drop(columns='outcome')
+    rows = rows.assign(
+        rare=rows['id'] // 2, at=pd.to_datetime(rows['at'], unit='D')
+    )
+    options = {
+        'target': 'y',
+        'time': 'at',
+        'known_at': '1D',
+        'drop': ['known', 'rare'],
+    }
+    early = rows['at'] < '1970-02-18'
+    old = read_tables(rows[early], **options, **links)
+    model = trainer(preset=TOP_LAYER).fit(old)
+    expected = model.predict_table(
+        read_tables(rows, like=model.table_options_)
+    )
+    predictor = Predictor(model, old)
+    for _, batch in rows[~early].groupby(rows['at'].dt.dayofyear // 4):
+        check(predictor.predict(batch), expected)
+        predictor.update(batch)
+
+
+@pytest.mark.parametrize('edge_times', [False, True])
+def test_dated_tensors_continue_exactly(edge_times):
+    data = graph()
+    data.time, data.known_at = torch.arange(240) // 2, 3
+    data.train_mask, data.val_mask, data.test_mask = data.time < 80, None, None
+    last = data.edge_index.max(0)[0]
+    if edge_times:
+        data.edge_time, data.edge_attr = data.time[last], (last % 5.0)[:, None]
+    model = trainer(preset=TOP_LAYER).fit(
+        old := data.subgraph(torch.arange(200))
+    )
+    predictor = Predictor(model, old)
+    for start in 200, 220:
+        rows, edges = (
+            slice(start, start + 20),
+            (last >= start) & (last < start + 20),
+        )
+        new = Data(
+            data.x[rows],
+            data.edge_index[:, edges],
+            y=data.y[rows],
+            time=data.time[rows],
+        )
+        for name in ('edge_time', 'edge_attr') * edge_times:
+            new[name] = data[name][edges]
+        so_far = data.subgraph(torch.arange(start + 20))
+        check(predictor.predict(new), model.predict_table(so_far))
+        predictor.update(new)
+
+
+def library(size=240):
+    rng = np.random.default_rng(0)
+    books = pd.DataFrame({'id': range(size), 'pages': rng.normal(size=size)})
+    books['writer'] = [f'w{x}' for x in rng.integers(20, size=size)]
+    writers = pd.DataFrame(
+        {'id': range(20), 'code': [f'w{x}' for x in range(20)]}
+    )
+    writers['age'] = rng.normal(size=20)
+    loans = pd.DataFrame(
+        {'id': range(900), 'book': rng.integers(size, size=900)}
+    )
+    loans['days'] = rng.normal(size=900)
+    books['sales'] = books['writer'].str[1:].astype(int) % 3 + books['pages']
+    books['sales'] += (
+        loans.groupby('book')['days'].sum().reindex(books['id'], fill_value=0)
+    )
+    return books, writers, loans
+
+
+def read_library(books, writers, loans, **options):
+    tables = {
+        'books': Table(books, key='id', links={'writer': ('writers', 'code')}),
+        'writers': Table(writers, key='id'),
+        'loans': Table(loans, key='id', links={'book': 'books'}),
+    }
+    return read_database(tables, **options or {'target': 'sales'})
+
+
+def test_a_database_without_time_answers_from_the_rows_paths():
+    books, writers, loans = library()
+    is_old = loans['book'] < 238
+    old = read_library(books[:238], writers, loans[is_old])
+    model = trainer(preset=TOP_LAYER).fit(old)
+    books.loc[238:, 'sales'] = np.nan
+    later = read_library(books, writers, loans, like=model.table_options_)
+    predictor, new = (
+        Predictor(model, old),
+        {'Books': books[238:], 'loans': loans[~is_old]},
+    )
+    table = predictor.predict(new)
+    assert table['id'].tolist() == [238, 239]
+    np.testing.assert_allclose(
+        numbers(table), numbers(model.predict_table(later))[238:], atol=0.1
+    )
+    predictor.update(new)
+    np.testing.assert_allclose(
+        numbers(predictor.predict(books[238:])), numbers(table), atol=0.02
+    )
+    with pytest.warns(UserWarning, match='1 dangling link'):
+        predictor.predict(books[:1].assign(id=999, writer='nobody'))
+    with pytest.raises(ValueError, match=r'another.*writer'):
+        predictor.update(
+            books[:1].assign(
+                writer='w0' if books['writer'][0] != 'w0' else 'w1'
+            )[['id', 'writer']]
+        )
+    with pytest.raises(ValueError, match='no such table'):
+        predictor.update({'films': books})
+
+
+def test_hetero_tensors_take_the_next_numbers():
+    def papers(size):
+        data, rows = HeteroData(), torch.arange(size)
+        data['paper'].x, data['paper'].y = (
+            rows[:, None].float().sin(),
+            rows % 12 % 3,
+        )
+        data['paper'].train_mask, data['venue'].num_nodes = rows < 150, 12
+        data['paper', 'in', 'venue'].edge_index = torch.stack(
+            [rows, rows % 12]
+        )
+        return data
+
+    model, later = trainer().fit(papers(200)), papers(203)
+    edges = {('paper', 'in', 'venue'): later['in'].edge_index[:, 200:]}
+    table = Predictor(model, papers(200)).predict(
+        later['paper'].x[200:], edges
+    )
+    assert table['prediction'].tolist() == [2, 0, 1]
+    np.testing.assert_allclose(
+        numbers(table), numbers(model.predict_table(later))[200:], atol=0.02
+    )
