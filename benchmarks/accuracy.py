@@ -9,6 +9,7 @@ import argparse
 import itertools
 import sys
 from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,21 +19,23 @@ from torch_geometric.data import Data
 
 import bestow_pyg
 from benchmarks import accuracy_report, graphs, output
-from benchmarks.peers import automl, gnn, trees
+from benchmarks.peers import automl, gnn, trees, tuned_gnn
 from benchmarks.peers.correct_smooth import correct_and_smooth
 from benchmarks.peers.task import Task, score
 from benchmarks.stopwatch import Stopwatch
 
-PEERS = ('autogluon', 'lightgbm', 'sage', 'gcn', 'gat')
-PRESETS = ('paper', 'fast', 'default', 'best')
-GRAPHS = graphs.TABULAR + graphs.FEW_LABELS
+PEERS = ('autogluon', 'lightgbm', 'sage', 'gcn', 'gat', 'tuned')
+PRESETS = ('paper', 'fast', 'default', 'uncalibrated', 'best')
+GRAPHS = (*graphs.TABULAR, 'cora_text', *graphs.FEW_LABELS)
 RESAMPLES = 200
 
 
 def run_preset(preset: str, data: Data, metric: str, threads: int) -> dict:
-    watch = Stopwatch()
+    watch, settings = Stopwatch(), preset
+    if preset == 'uncalibrated':
+        settings = bestow_pyg.Preset(calibration=False)
     model = bestow_pyg.StackedEnsemble(
-        preset=preset, metric=metric, n_jobs=threads, verbose=False
+        preset=settings, metric=metric, n_jobs=threads, verbose=False
     ).fit(data)
     prediction = model.predict()[:, None]
     seconds = watch.read()
@@ -61,7 +64,39 @@ def run_peer(
         alone = gnn.fit_predict(task, peer, 10 if args.tiny else None)
     answers = [(peer, alone, watch.read())]
     answers += [(f'{peer}+cs', correct_and_smooth(task, alone), watch.read())]
-    test = data.test_mask.numpy()
+    return _results(data, task, answers)
+
+
+def run_tuned(
+    graph: str, split: int, data: Data, metric: str, args: argparse.Namespace
+) -> list[dict]:
+    """The same for the best GNNs of a search on the first split.
+
+    The first split's time is that of the whole search.
+    """
+    first = data if split == 0 else graphs.load(graph, 0)
+    epochs = 10 if args.tiny else tuned_gnn.MAX_EPOCHS
+    log = args.out / f'search_{graph}.csv'
+    trials = tuned_gnn.search(
+        Task.from_data(first, metric), log, args.settings, epochs
+    )
+    watch, task = Stopwatch(), Task.from_data(data, metric)
+    predict = cache(partial(tuned_gnn.fit_predict, task, epochs=epochs))
+    alone, corrected = (
+        predict(tuned_gnn.best(trials, by)) for by in tuned_gnn.ERRORS
+    )
+    corrected = correct_and_smooth(task, corrected)
+    seconds = watch.read()
+    if split == 0:
+        seconds = trials[list(seconds)].sum().to_dict()
+    answers = [('tuned', alone, seconds), ('tuned+cs', corrected, seconds)]
+    return _results(data, task, answers)
+
+
+def _results(
+    data: Data, task: Task, answers: list[tuple[str, np.ndarray, dict]]
+) -> list[dict]:
+    test, metric = data.test_mask.numpy(), task.metric
     return [
         {
             'method': method,
@@ -127,6 +162,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     )
     add('--splits', nargs='+', type=int, choices=range(5), default=range(5))
     add('--threads', type=int, default=1)
+    add('--settings', type=int, default=24, help="that 'tuned' tries")
     add('--autogluon-python', type=Path, help='a Python that has AutoGluon')
     add('--again', action='store_true', help='rerun what has a result')
     add('--out', type=Path, default=output.RESULTS)
@@ -154,6 +190,8 @@ def _run_all(args: argparse.Namespace, log: Path) -> None:
             print(f'{graph}, split {split}: {method}', file=sys.stderr)
             if method in PRESETS:
                 results = [run_preset(method, data, metric, args.threads)]
+            elif method == 'tuned':
+                results = run_tuned(graph, split, data, metric, args)
             else:
                 results = run_peer(method, data, metric, args)
             case = {

@@ -16,7 +16,7 @@ import bestow_pyg
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 ROOT = Path(os.environ.get('BESTOW_DATA', CHECKOUT.parent / 'shared/data'))
-TABULAR = ('county', 'avazu', 'house', 'twitch', 'tolokers')
+TABULAR = ('county', 'avazu', 'house', 'twitch', 'tolokers', 'minesweeper')
 FEW_LABELS = ('cora', 'citeseer', 'amazon', 'chameleon')
 
 

@@ -48,7 +48,7 @@ def fit_predict(
     """Every node's prediction, by the best setting at its best epoch."""
     convolution = CONVOLUTIONS[kind]
     layer = partial(convolution, Graph(task.adjacency, convolution.loops))
-    x = _inputs(task)
+    x = node_inputs(task)
     search = WIDE_SEARCH if task.is_wide else TABLE_SEARCH
     large = task.adjacency.nnz > LARGE
     epochs = max_epochs or (200 if large else 300)
@@ -57,11 +57,12 @@ def fit_predict(
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             model = _network(layer, x.shape[1], task.num_outputs, setting)
-            answers.append(_train(model, x, task, setting, epochs))
+            rates = setting.learning_rate, setting.weight_decay
+            answers.append(train(model, x, task, *rates, epochs))
     return min(answers, key=lambda answer: task.val_error(answer[task.val]))
 
 
-def _inputs(task: Task) -> Tensor:
+def node_inputs(task: Task) -> Tensor:
     x = np.ascontiguousarray(task.numbers())
     if task.is_wide:
         dense = torch.from_numpy(normalize(x))
@@ -119,23 +120,27 @@ def _network(
     )
 
 
-def _train(
-    model: nn.Module, x: Tensor, task: Task, setting: Setting, epochs: int
+def train(
+    model: nn.Module,
+    x: Tensor,
+    task: Task,
+    learning_rate: float,
+    weight_decay: float,
+    epochs: int,
 ) -> np.ndarray:
-    target, train = torch.tensor(task.targets()), torch.from_numpy(task.train)
+    """Every node's prediction at the best epoch on validation."""
+    target, nodes = torch.tensor(task.targets()), torch.from_numpy(task.train)
     mean, deviation = target.mean(), target.std()
     if task.is_regression:
         target = (target - mean) / deviation
     loss = F.mse_loss if task.is_regression else F.cross_entropy
     optimizer = torch.optim.Adam(
-        model.parameters(),
-        lr=setting.learning_rate,
-        weight_decay=setting.weight_decay,
+        model.parameters(), learning_rate, weight_decay=weight_decay
     )
     best_error, best_epoch, best = np.inf, 0, None
     for epoch in range(1, epochs + 1):
         optimizer.zero_grad()
-        loss(model.train()(x)[train], target).backward()
+        loss(model.train()(x)[nodes], target).backward()
         optimizer.step()
         if epoch % CHECK_EVERY and epoch < epochs:
             continue

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 from sklearn import metrics
+from sklearn.feature_extraction.text import TfidfVectorizer
 from torch_geometric.data import Data
 
 WIDE = 256  # Columns from which features count as words or embeddings.
@@ -20,6 +21,12 @@ def score(metric: str, y: np.ndarray, prediction: np.ndarray) -> float:
     if metric == 'accuracy':
         return metrics.accuracy_score(y, prediction.argmax(1))
     raise ValueError(f'expected rmse, roc_auc or accuracy, got {metric!r}')
+
+
+def _tfidf(table: pd.DataFrame) -> np.ndarray:
+    texts = table.astype(str).agg(' '.join, axis=1)
+    counter = TfidfVectorizer(min_df=2, sublinear_tf=True, dtype=np.float32)
+    return counter.fit_transform(texts).toarray()
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,8 @@ class Task:
         cls, data: Data, metric: str, x: np.ndarray | None = None
     ) -> 'Task':
         """Reads ``data``; a dense ``x`` stands in for its features."""
+        if x is None and 'text' in getattr(data, 'column_types', {}).values():
+            x = _tfidf(data.table)
         if x is None and 'table' in data:
             table = data.table.reset_index(drop=True)
             text = table.select_dtypes(exclude=['number', 'bool'])
