@@ -16,6 +16,7 @@ FROM_THE_TOP = [
     'data.datasets',
     'data.tables',
     'stacking.ensemble',
+    'stacking.escalation',
     'stacking.fit',
     'stacking.inference',
     'stacking.runtime',

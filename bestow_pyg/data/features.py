@@ -25,13 +25,20 @@ _NARROW = 32
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """The nodes' own features: checked, but not yet encoded."""
+    """The nodes' own features: checked, but not yet encoded.
+
+    Attributes:
+        x_columns: Those of ``x`` that a fit is to read, if not all.
+        text_rank: The most columns in which it is to summarise the text.
+    """
 
     num_nodes: int
     x: Tensor | scipy.sparse.csr_array | None
     table: pd.DataFrame
     text: pd.Series | None
     given_types: dict[str, ColumnType]
+    x_columns: tuple[int, ...] | None = None
+    text_rank: int = MAX_COMPONENTS
 
     @classmethod
     def of(cls, data: Data) -> 'Features':

@@ -36,6 +36,7 @@ class Schema:
         offsets: For each number column, what to take off before float32.
         levels: For each category column, the values with a code of their own.
         pooled: Its rarer values, which share the next code.
+        x_columns: Those of ``x`` that are read, if not all.
     """
 
     types: dict[str, ColumnType]
@@ -49,6 +50,7 @@ class Schema:
     uses_text: bool
     tokenizer: Tokenizer
     text_tfidf: Tfidf | None
+    x_columns: tuple[int, ...] | None
 
     @classmethod
     def fit(cls, features: Features, rank: int = MAX_COMPONENTS) -> 'Schema':
@@ -78,7 +80,8 @@ class Schema:
             texts = join_texts(columns)
             tokenizer = Tokenizer.fit(texts)
             sample = texts[:: len(texts) // _MAX_SAMPLED_TEXTS + 1]
-            text_tfidf = Tfidf.fit(tokenizer.count(sample), 2, rank)
+            text_rank = min(rank, features.text_rank)
+            text_tfidf = Tfidf.fit(tokenizer.count(sample), 2, text_rank)
         x_width = 0 if x is None else x.shape[1]
         return cls(
             types,
@@ -92,6 +95,7 @@ class Schema:
             uses_text,
             tokenizer,
             text_tfidf,
+            features.x_columns,
         )
 
     def encode(self, features: Features, device: torch.device) -> list[Block]:
@@ -193,6 +197,10 @@ class Schema:
             values = values - self.x_offsets.to(values.device)
         values = values.to(device, torch.float32)
         origins = tuple(map(Origin, name_x_columns(self.x_width)))
+        if kept := self.x_columns:
+            values = values[:, [*kept]]
+            if len(origins) > 1:
+                origins = tuple(origins[column] for column in kept)
         return [Block('x', self.x_kind, values, origins=origins)]
 
 

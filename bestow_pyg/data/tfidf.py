@@ -51,6 +51,9 @@ class Tfidf:
         components = randomized_svd(sample, rank, n_iter=3, random_state=0)[2]
         return cls(terms, weights, np.ascontiguousarray(components.T))
 
+    def weigh(self, counts: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+        return _weigh(counts, self.terms, self.weights)
+
     def blocks(
         self,
         name: str,
@@ -58,7 +61,7 @@ class Tfidf:
         counts: scipy.sparse.csr_array,
         device: torch.device,
     ) -> list[Block]:
-        rows = _weigh(counts, self.terms, self.weights)
+        rows = self.weigh(counts)
         summary = to_tensor(rows @ self.components, device)
         return [
             Block(name, 'sparse', rows, origins=(origin,)),

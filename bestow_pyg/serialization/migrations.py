@@ -47,6 +47,8 @@ def _to_version_6(tree: Node) -> None:
             'dated_stores': as_node(()),
             'dated_parents': as_node(()),
         },
+        'preset': {'column_screen': False},
+        'schema': {'x_columns': None},
     }
     _add_fields(tree, added)
 

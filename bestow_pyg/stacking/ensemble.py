@@ -17,6 +17,7 @@ from bestow_pyg.data.labels import Task
 from bestow_pyg.data.masks import no_nodes
 from bestow_pyg.data.unused import warn_of_unused
 from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
+from bestow_pyg.stacking.escalation import escalate, list_stages
 from bestow_pyg.stacking.fit import fit, refit
 from bestow_pyg.stacking.inference.backtest import (
     labelled_rows,
@@ -157,14 +158,18 @@ class StackedEnsemble(BaseEstimator):
                 there. A node of weight 0 is taken for unlabelled.
         """
         deadline = Deadline(self.time_limit)
-        params = self.get_params(deep=False)
+        stages = list_stages(self.get_params(deep=False))
         masks = train_mask, val_mask, fold_mask
-        inputs = FitInputs.of(
-            params, data, node_type, *masks, split, sample_weight
-        )
+        given = data, node_type, *masks, split, sample_weight
+        inputs = FitInputs.of(stages[0][0], *given)
         warn_of_unused(data)
         with torch.inference_mode(False):
-            self._set_fitted(fit(inputs, deadline, Reporter(self.verbose)))
+            fitted = fit(inputs, deadline, Reporter(self.verbose))
+            del inputs
+            fitted = escalate(
+                fitted, stages, lambda x: FitInputs.of(x, *given), deadline
+            )
+        self._set_fitted(fitted)
         self._data: AnyData | None = data
         self._sample_weight = sample_weight
         return self

@@ -21,6 +21,7 @@ from bestow_pyg.stacking.runtime.deadline import Deadline
 from bestow_pyg.stacking.runtime.problems import final_problem, prepare_problem
 from bestow_pyg.stacking.runtime.progress import Reporter
 from bestow_pyg.stacking.runtime.training import BagTrainer
+from bestow_pyg.stacking.selection.score_error import warn_of_few_positives
 from bestow_pyg.stacking.selection.selector import (
     Blend,
     EnsembleSelector,
@@ -185,6 +186,10 @@ def _announce(
             f'{summary.metric} has no value on the {summary.source}, as when '
             f'they lack a class, so squared error chose the blend.',
             stacklevel=4,
+        )
+    elif inputs.target.num_classes == 2:
+        warn_of_few_positives(
+            summary.held_out.y, inputs.target, summary.source
         )
     if reporter.verbose:
         error = model.score_error(inputs.metric)

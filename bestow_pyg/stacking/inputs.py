@@ -32,6 +32,8 @@ from bestow_pyg.stacking.features.encoding import plain_edges
 from bestow_pyg.stacking.features.paths.choice import (
     survey_paths,
 )
+from bestow_pyg.stacking.features.screen.columns import screen_columns
+from bestow_pyg.stacking.features.screen.evidence import Evidence
 from bestow_pyg.stacking.plan import Plan, path_rules, time_rules
 from bestow_pyg.stacking.plan.arguments import (
     count_threads,
@@ -39,7 +41,7 @@ from bestow_pyg.stacking.plan.arguments import (
     pick_seed,
 )
 from bestow_pyg.stacking.plan.shape import measure
-from bestow_pyg.stacking.plan.size_rules import count_folds
+from bestow_pyg.stacking.plan.size_rules import affords_screen, count_folds
 from bestow_pyg.stacking.presets import resolve_preset
 from bestow_pyg.stacking.selection.metrics import Metric
 
@@ -187,6 +189,14 @@ class FitInputs:
             if past:
                 paths = replace(paths, dated_parents=past.dated_parents)
         dataset = replace(dataset, edges=plain_edges(dataset, encoded, paths))
+        if affords_screen(preset, chosen, dataset, int(split.fitting.sum())):
+            features, remarks = screen_columns(
+                Evidence.of(dataset, target.link, labels, split.fitting, seed)
+            )
+            dataset, notes = (
+                replace(dataset, features=features),
+                notes + remarks,
+            )
         shape = measure(dataset, target, split, directed, paths)
         return cls(
             dataset,

@@ -45,6 +45,8 @@ class Preset:
         typed_paths: Read other node types, each relation and the edges'
             features apart. If off, the types are erased.
         use_time: Let no row receive anything dated after its own time.
+        column_screen: Leave out the text, ids and noise columns that add
+            nothing on the training labels.
         added_learners: Those of the first layer that no size rule may drop.
             :meth:`with_learner` fills it.
     """
@@ -73,6 +75,7 @@ class Preset:
     typed_paths: bool = True
     use_time: bool = True
     added_learners: tuple[Any, ...] = ()
+    column_screen: bool = True
 
     @staticmethod
     def named(name: str) -> 'Preset':
@@ -148,6 +151,26 @@ def resolve_preset(preset: Any, **overrides: Any) -> Preset:
     return replace(preset, keep_steps=steps)
 
 
+def quicker_presets(preset: Any) -> dict[str, Preset]:
+    """The named presets below this one, quickest first, with its switches.
+
+    A preset whose learners are the user's own has none.
+    """
+    preset = resolve_preset(preset)
+    quicker: dict[str, Preset] = {}
+    for name in ('fast', 'default', 'best'):
+        named = _PRESETS[name]
+        if by_layer(named.learners) == by_layer(preset.learners):
+            return quicker
+        quicker[name] = replace(
+            preset,
+            learners=named.learners,
+            num_folds=named.num_folds,
+            num_repeats=named.num_repeats,
+        )
+    return {}
+
+
 def check_count(name: str, value: Any, least: int) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise ValueError(
@@ -198,6 +221,7 @@ _PRESETS = {
         typed_paths=False,
         use_time=False,
         added_learners=(),
+        column_screen=False,
     ),
     'fast': Preset(
         learners=(

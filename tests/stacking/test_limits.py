@@ -10,6 +10,7 @@ import torch
 from bestow_pyg.data.problem import Shape
 from bestow_pyg.learners import Learner, Linear
 from bestow_pyg.learners.timer import Timer
+from bestow_pyg.stacking import presets
 from bestow_pyg.stacking.plan import Plan
 from bestow_pyg.stacking.runtime import memory
 from tests import toys
@@ -151,3 +152,49 @@ def test_folds_share_one_matrix_and_run_side_by_side_as_memory_allows(
     plain([hungry], n_jobs=3).fit(data)
     assert (len(hungry.threads) > 1) == side_by_side
     assert len({id(lesson.rows) for lesson in hungry.lessons}) == 1
+
+
+@pytest.fixture
+def small_presets(monkeypatch):
+    """'fast' is linear, and 'default' is the learner that a test names."""
+
+    def install(learner):
+        for name, only in (('fast', 'linear'), ('default', learner)):
+            preset = replace(FULL, learners=(only,), num_layers=1)
+            monkeypatch.setitem(presets._PRESETS, name, preset)
+        return trainer(preset='fast', n_jobs=1).fit(graph())
+
+    return install
+
+
+def test_a_slow_preset_that_is_cut_short_loses_to_the_quick_one(
+    data, clock, small_presets
+):
+    crawling = replace(
+        TREES, learning_rate=1e-4, num_rounds=10**7, patience=10**7
+    )
+    fast, start = small_presets(crawling), clock.seconds
+    model = trainer(preset='default', time_limit=0.5, n_jobs=1).fit(data)
+    assert 0.25 < clock.seconds - start < 0.5
+    assert torch.equal(model.predict(), fast.predict())
+    assert "preset 'fast'" in model.notes_[-1]
+
+
+def test_a_limit_that_is_never_felt_changes_nothing(
+    data, clock, small_presets
+):
+    fast = small_presets(replace(TREES, num_rounds=1))
+    limited = trainer(preset='default', time_limit=1000).fit(data)
+    assert limited.score_ > fast.score_
+    assert torch.equal(
+        limited.predict(), trainer(preset='default').fit(data).predict()
+    )
+
+
+def test_a_preset_of_ones_own_has_no_quicker_one():
+    best = replace(presets.Preset.named('best'), calibration=False)
+    quicker = presets.quicker_presets(best)
+    assert list(quicker) == ['fast', 'default']
+    assert quicker['default'] == presets.Preset(calibration=False)
+    assert not presets.quicker_presets(best.with_learner('knn'))
+    assert not presets.quicker_presets('paper')

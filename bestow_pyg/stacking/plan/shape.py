@@ -21,8 +21,10 @@ def measure(
     has_text = features.text is not None or 'text' in types
     has_sparse = features.x_is_sparse()
     x_width = 0 if features.x is None else features.x.shape[1]
+    x_width = len(features.x_columns or ()) or x_width
     width = MAX_COMPONENTS if has_sparse else x_width
-    width += len(types) + MAX_COMPONENTS * has_text
+    text_width = features.text_rank * has_text
+    width += len(types) + text_width
     path_width = 0
     if paths:
         width += len(paths.calendar)
@@ -36,7 +38,7 @@ def measure(
         split.held_out.shape[1],
         has_text,
         has_sparse,
-        has_vectors=has_text or x_width > MAX_COMPONENTS,
+        has_vectors=text_width == MAX_COMPONENTS or x_width > MAX_COMPONENTS,
         directed=directed and not (paths and paths.node_type),
         num_targets=target.num_targets,
         path_width=path_width,

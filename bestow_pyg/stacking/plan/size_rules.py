@@ -1,12 +1,14 @@
 """How a preset adapts to the data. Every rule reads its shape alone."""
 
 from bestow_pyg.data.blocks import is_large_block
+from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.problem import Shape
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.learners import (
     KNN,
     MLP,
     CatBoost,
+    ExtraTrees,
     Kriging,
     LabelAttention,
     Learner,
@@ -15,11 +17,23 @@ from bestow_pyg.learners import (
     RandomForest,
     SmoothedRidge,
     TermForest,
+    as_learner,
 )
 from bestow_pyg.learners.on_embedding import OnEmbedding
 from bestow_pyg.stacking.plan.settings import FeatureSettings
-from bestow_pyg.stacking.presets import QUICK_ATTENTION, Preset
+from bestow_pyg.stacking.presets import QUICK_ATTENTION, Preset, by_layer
 
+_ON_ANY_COLUMNS = (
+    CatBoost,
+    ExtraTrees,
+    KNN,
+    Kriging,
+    LabelAttention,
+    LightGBM,
+    Linear,
+    MLP,
+    RandomForest,
+)
 _WIDE_EMBEDDING = 64
 _MAX_EMBEDDING_WIDTH = 512
 _VECTORS_A_TARGET = 12
@@ -59,6 +73,25 @@ def _embedding_width(shape: Shape) -> int:
 def affords_affinity(shape: Shape) -> bool:
     return shape.num_entries <= SIZES.max_affinity_entries and not is_large(
         shape
+    )
+
+
+def affords_screen(
+    preset: Preset, chosen: bool, dataset: Dataset, num_train: int
+) -> bool:
+    """A learner that the user named may expect its columns, or the text."""
+    named = preset.added_learners
+    if chosen:
+        named = sum(by_layer(preset.learners), ())
+    small = (
+        dataset.num_nodes <= SIZES.max_screened_nodes
+        and dataset.edges.num_entries <= SIZES.max_affinity_entries
+    )
+    return (
+        preset.column_screen
+        and small
+        and num_train >= SIZES.min_screened_labels
+        and all(type(as_learner(each)) in _ON_ANY_COLUMNS for each in named)
     )
 
 

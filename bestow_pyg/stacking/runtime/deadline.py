@@ -20,6 +20,8 @@ class Deadline:
 
     Attributes:
         reserved: Seconds that are kept for the final forward pass.
+        given: The limit as the user gave it, of which this may be the rest.
+        may_have_cut: Whether any learner may have stopped because of it.
         laps: The seconds of each finished phase.
     """
 
@@ -32,12 +34,19 @@ class Deadline:
                 f'{time_limit!r}.'
             )
         self.limit = math.inf if time_limit is None else float(time_limit)
+        self.given, self.may_have_cut = self.limit, False
         self.reserved = self._postponed = 0.0
         self.laps: dict[str, float] = {}
         self._timer = Timer()
 
     def elapsed(self) -> float:
         return self._timer.elapsed()
+
+    def rest(self) -> 'Deadline':
+        """A new deadline that ends when this one does."""
+        rest = Deadline(max(self.limit - self.elapsed(), 1e-9))
+        rest.given = self.given
+        return rest
 
     def lap(self, phase: str) -> None:
         """Records the seconds since the last phase ended."""

@@ -49,7 +49,7 @@ class BagTrainer:
         self._spare_bytes = spare_bytes(
             inputs.plan, inputs.shape, inputs.resources.device
         )
-        self._checkpoints = Checkpoints(inputs.resources.cache, deadline.limit)
+        self._checkpoints = Checkpoints(inputs.resources.cache, deadline.given)
         self._errors: list[Exception] = []
         self._too_slow: list[Learner] = []
         self._idle: Timer | None = None
@@ -94,6 +94,9 @@ class BagTrainer:
             self._idle = Timer()
         self.bags[member.number] = bag
         self.seconds[member.candidate()] = timer.elapsed()
+        # Each copy has a share of the time, which it alone may have used up.
+        if timer.elapsed() * self.inputs.shape.num_copies >= timer.seconds:
+            self.deadline.may_have_cut = True
         return copies
 
     def refit_and_predict(self, member: Member, rows: Rows) -> Tensor | None:
@@ -203,6 +206,7 @@ class BagTrainer:
     def _leave_out(self, member: Member, reason: str) -> None:
         title = self.inputs.plan.title(member)
         self.failures[title] = reason
+        self.deadline.may_have_cut |= reason == _TOO_LATE
         self.reporter.note(f'Left out {title}: {reason}')
 
 

@@ -1,14 +1,18 @@
 """How far a score would move on other rows of the same kind."""
 
+import warnings
+
 import numpy as np
 
 from bestow_pyg.data.sample_weight import weights_at
+from bestow_pyg.data.target import Target
 from bestow_pyg.stacking.selection.metrics import Metric
 from bestow_pyg.stacking.selection.top_k import is_top_k
 
 _NUM_SAMPLES = 100
 _MAX_CELLS = 40_000
 _MIN_ROWS = 1_000
+_FEW_CASES = 10
 
 
 def standard_error(
@@ -41,3 +45,26 @@ def standard_error(
     if len(scores) < 2:
         return float('nan')
     return float(scores.std(ddof=1) * (size / len(y)) ** 0.5)
+
+
+def warn_of_few_positives(y: np.ndarray, target: Target, source: str) -> None:
+    """For the scored labels of two classes, or of several yes/no targets."""
+    y = y.reshape(len(y), -1)
+    yes, no = (y == target.positive).sum(0), (y == 1 - target.positive).sum(0)
+    rarer = np.minimum(yes, no)
+    # A few rare targets among many move their mean little.
+    if (few := rarer < _FEW_CASES).mean() < 0.5:
+        return
+    side = 'positive' if yes[0] <= no[0] else 'negative'
+    found = f'only {rarer[0]} {side}' + 's' * int(rarer[0] != 1)
+    if len(few) > 1:
+        found = (
+            f'under {_FEW_CASES} of the rarer answer for {few.sum()} of the '
+            f'{len(few)} targets'
+        )
+    warnings.warn(
+        f'The {len(y):,} rows that were scored ({source}) hold {found}, so '
+        f'score_ means little, and so does the choice among models. Label '
+        f'more of them, and see score_error_.',
+        stacklevel=5,
+    )

@@ -1,0 +1,1 @@
+"""Leaving out the columns that say nothing of the target."""
