@@ -162,7 +162,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     )
     add('--splits', nargs='+', type=int, choices=range(5), default=range(5))
     add('--threads', type=int, default=1)
-    add('--settings', type=int, default=24, help="that 'tuned' tries")
+    add('--settings', type=int, default=20, help="that 'tuned' tries")
     add('--autogluon-python', type=Path, help='a Python that has AutoGluon')
     add('--again', action='store_true', help='rerun what has a result')
     add('--out', type=Path, default=output.RESULTS)

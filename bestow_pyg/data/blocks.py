@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bestow_pyg.data.sizes import SIZES
 
-Kind = Literal['number', 'vector', 'category', 'sparse', 'text']
+Kind = Literal['number', 'vector', 'category', 'sparse', 'amounts', 'text']
 Need = Literal['graph', 'labels', 'positions']
 Needs = frozenset[Need]
 
@@ -53,6 +53,7 @@ class Block:
     vector   a tensor whose columns share a unit, as in an embedding
     category a tensor of codes below ``levels``; NaN is a gap
     sparse   a SciPy CSR array with rows of length 1
+    amounts  a SciPy CSR array of the user's own numbers
     text     a NumPy array of strings
     ======== ===============================================================
 

@@ -107,6 +107,16 @@ class Features:
             return bool(sample.count_nonzero() < sample.numel() / 2)
         return True
 
+    def x_is_like_words(self) -> bool:
+        """Whether ``x`` holds only marks, or rows of one sum or length."""
+        assert self.x is not None
+        x = sparsify(self.x[:: self.num_nodes // 2000 + 1])
+        x = x[np.diff(x.indptr) > 0]
+        return any(
+            not len(sizes) or np.allclose(sizes, sizes[0], rtol=1e-3, atol=0)
+            for sizes in (x.data, x.sum(1), x.power(2).sum(1))
+        )
+
     def names(self) -> list[str]:
         """The user's columns."""
         names = list(self.table.columns)

@@ -26,6 +26,7 @@ class Shape:
         num_classes: Of each target, and 0 for regression.
         num_copies: Folds times repeats.
         has_vectors: Whether there are wide features, such as an embedding.
+        has_amounts: Whether the sizes in a sparse ``x`` may matter.
         directed: Whether signals travel along the edges and against them.
         path_width: The most columns that paths to other tables may add.
     """
@@ -43,6 +44,7 @@ class Shape:
     num_targets: int = 1
     path_width: int = 0
     timed: bool = False
+    has_amounts: bool = False
 
     @property
     def outputs(self) -> int:

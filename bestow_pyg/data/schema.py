@@ -191,7 +191,9 @@ class Schema:
         self, x: Tensor | scipy.sparse.csr_array, device: torch.device
     ) -> list[Block]:
         if self.x_tfidf:
-            return self.x_tfidf.blocks('x', Origin('x'), sparsify(x), device)
+            x, origin = sparsify(x), Origin('x')
+            amounts = Block('x amounts', 'amounts', x, origins=(origin,))
+            return [*self.x_tfidf.blocks('x', origin, x, device), amounts]
         values = densify(x)
         if self.x_offsets is not None:
             values = values - self.x_offsets.to(values.device)

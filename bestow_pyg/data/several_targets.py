@@ -1,7 +1,7 @@
 """Several targets at once: all yes or no, or all values."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from bestow_pyg.data.limits import MAX_CLASSES
 from bestow_pyg.data.link import Link
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.target import Target, float32_offset
+from bestow_pyg.data.value_link import ValueLink
 from bestow_pyg.storable import storable
 
 
@@ -34,7 +35,7 @@ class SeveralTargets(Target):
     Inside the stack each value is standardised, so that all weigh equally.
 
     Attributes:
-        centres: Each target's mean, or 0 for yes or no.
+        centres: The mean of each target's scores, or 0 for yes or no.
         scales: Its standard deviation, or 1 for yes or no.
         always_positive: Whether every labelled row says yes to some target.
             If so, and no threshold was tuned, every row of decisions does.
@@ -107,17 +108,10 @@ class SeveralTargets(Target):
     def link(self) -> Link:
         return Link('sigmoid' if self.num_classes else 'identity', self.width)
 
-    def describe(self) -> str:
-        return f'{self.task} ({self.num_targets} targets)'
+    def units(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.centres, self.scales
 
-    def strata(self, labels: Tensor) -> None:
-        return None
-
-    def is_unseen(self, labels: Tensor) -> Tensor:
-        return labels.new_zeros(len(labels), dtype=torch.bool)
-
-    def encode(self, given: Labels, mask: Tensor) -> Tensor:
-        """``[N, T]`` labels, read only under ``mask`` and 0 elsewhere."""
+    def values_at(self, given: Labels, mask: Tensor) -> np.ndarray:
         cells, names = given.cells_at(mask), self.target_names
         if cells.shape[1] != len(names):
             raise ValueError(
@@ -133,9 +127,31 @@ class SeveralTargets(Target):
                 f"The data's targets are {found}, but the model's are "
                 f'{names}. Correct data.target_names.'
             )
-        values = _as_numbers(cells, names, self.task) - self.centres
+        return _as_numbers(cells, names, self.task)
+
+    def with_link(self, link: ValueLink, values: np.ndarray) -> Target:
+        scores = link.scores(values)
+        return replace(
+            self,
+            value_link=link,
+            centres=np.nanmean(scores, axis=0),
+            scales=np.nanstd(scores, axis=0),
+        )
+
+    def describe(self) -> str:
+        return f'{self.task} ({self.num_targets} targets)'
+
+    def strata(self, labels: Tensor) -> None:
+        return None
+
+    def is_unseen(self, labels: Tensor) -> Tensor:
+        return labels.new_zeros(len(labels), dtype=torch.bool)
+
+    def encode(self, given: Labels, mask: Tensor) -> Tensor:
+        """``[N, T]`` labels, read only under ``mask`` and 0 elsewhere."""
+        values = self._scores(self.values_at(given, mask)) - self.centres
         values /= np.where(self.scales > 0, self.scales, 1)
-        labels = torch.zeros(len(mask), len(names), device='cpu')
+        labels = torch.zeros(len(mask), self.num_targets, device='cpu')
         labels[mask] = as_tensor(values).float()
         return labels
 
@@ -148,7 +164,7 @@ class SeveralTargets(Target):
             [self.centres - self.scales, self.centres + self.scales]
         )
         needs_double = any(map(float32_offset, ends.T))
-        return (spread + centres).to(
+        return as_tensor(self._answers((spread + centres).numpy())).to(
             torch.float64 if needs_double else torch.float32
         )
 
@@ -198,14 +214,15 @@ class SeveralTargets(Target):
             return labels, predictions
         units = np.where(self.scales > 0, self.scales, 1)
         return (
-            labels * units + self.centres,
-            predictions * self.scales + self.centres,
+            self._values(labels * units + self.centres),
+            self._answers(predictions * self.scales + self.centres),
         )
 
     def from_given(
         self, labels: np.ndarray, predictions: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         units = np.where(self.scales > 0, self.scales, 1)
+        labels, predictions = self._scores(labels), self._scores(predictions)
         return (labels - self.centres) / units, (
             predictions - self.centres
         ) / units

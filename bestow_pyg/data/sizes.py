@@ -55,6 +55,7 @@ class Sizes:
     max_affinity_entries: int = 10_000_000
     min_attended_labels: int = 500
     max_attended_labels: int = 200_000
+    min_linked_labels: int = 100
     min_screened_labels: int = 200
     max_screened_nodes: int = 500_000
     max_kriged_labels: int = 2500

@@ -1,6 +1,6 @@
 """What is predicted: the task, its classes, and labels as the stack's own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -12,6 +12,7 @@ from bestow_pyg.data.labels import Labels, Task, infer_task
 from bestow_pyg.data.limits import MAX_CLASSES
 from bestow_pyg.data.link import Link
 from bestow_pyg.data.masks import as_tensor
+from bestow_pyg.data.value_link import ValueLink
 from bestow_pyg.storable import storable
 
 
@@ -28,6 +29,8 @@ class Target:
         positive: The column of the positive class, of two.
         offset: Taken from values that float32 could not tell apart.
         given_names: ``names`` in the source's own types, where those are kept.
+        value_link: The range of a regression's answers, and the scale of its
+            labels inside the stack. With none, both are the whole line.
     """
 
     task: Task
@@ -36,6 +39,7 @@ class Target:
     positive: int = 1
     offset: float = 0.0
     given_names: list[Any] | None = None
+    value_link: ValueLink | None = None
 
     @classmethod
     def infer(
@@ -94,6 +98,24 @@ class Target:
     def link(self) -> Link:
         return Link.of_width(self.width)
 
+    @property
+    def is_bent(self) -> bool:
+        """Whether any values are fitted on another scale than their own."""
+        return self.value_link is not None and bool(self.value_link.bent.any())
+
+    def units(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each target's centre and scale, by which its scores are held."""
+        return np.array([self.offset]), np.ones(1)
+
+    def values_at(self, given: Labels, mask: Tensor) -> np.ndarray:
+        """A regression's ``[n, T]`` labels under ``mask``, as they came."""
+        return _as_values(given.at(mask), given)[:, None]
+
+    def with_link(self, link: ValueLink, values: np.ndarray) -> 'Target':
+        """The same target under ``link``, whose labels are ``values``."""
+        offset = float32_offset(link.scores(values))
+        return replace(self, value_link=link, offset=offset)
+
     def describe(self) -> str:
         if self.num_classes > 2:
             return f'{self.task} ({self.num_classes} classes)'
@@ -122,7 +144,8 @@ class Target:
         """
         labels = given.at(mask)
         if self.task == 'regression':
-            values = as_tensor(_as_values(labels, given) - self.offset).float()
+            scores = self._scores(_as_values(labels, given))
+            values = as_tensor(scores - self.offset).float()
         else:
             known, found = self.classes, _as_classes(labels).to_numpy()
             # Each table numbers its own classes, so names are what match.
@@ -134,7 +157,8 @@ class Target:
 
     def decode(self, values: Tensor) -> Tensor:
         """Values of a regression, as in ``data.y``."""
-        return values.double() + self.offset if self.offset else values
+        scores = values.double() + self.offset if self.offset else values
+        return as_tensor(self._answers(scores.numpy())).to(scores.dtype)
 
     def decide(self, predictions: Tensor, class_weights: np.ndarray) -> Tensor:
         """Values or classes as in ``data.y``; a text class as its column."""
@@ -197,7 +221,10 @@ class Target:
         if self.num_classes:
             return labels, predictions
         offset = np.float64(self.offset)
-        return labels + offset, predictions[:, 0] + offset
+        return (
+            self._values(labels + offset),
+            self._answers(predictions[:, 0] + offset),
+        )
 
     def from_given(
         self, labels: np.ndarray, predictions: np.ndarray
@@ -205,6 +232,7 @@ class Target:
         """The inverse of :meth:`as_given`."""
         if self.num_classes:
             return labels, predictions
+        labels, predictions = self._scores(labels), self._scores(predictions)
         return labels - self.offset, predictions[:, None] - self.offset
 
     def thresholds(self, class_weights: np.ndarray) -> Any:
@@ -217,6 +245,15 @@ class Target:
         """The inverse of :meth:`thresholds`."""
         cut = float(self._checked_threshold(threshold, ()))
         return np.array([cut, 1 - cut])[:: 1 if self.positive else -1].copy()
+
+    def _scores(self, values: np.ndarray) -> np.ndarray:
+        return self.value_link.scores(values) if self.value_link else values
+
+    def _values(self, scores: np.ndarray) -> np.ndarray:
+        return self.value_link.values(scores) if self.value_link else scores
+
+    def _answers(self, scores: np.ndarray) -> np.ndarray:
+        return self.value_link.answers(scores) if self.value_link else scores
 
     def _checked_threshold(
         self, threshold: Any, shape: tuple[int, ...]

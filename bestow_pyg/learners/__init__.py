@@ -12,7 +12,12 @@ from bestow_pyg.learners.knn import KNN
 from bestow_pyg.learners.kriging import Kriging
 from bestow_pyg.learners.label_propagation import LabelPropagation
 from bestow_pyg.learners.lightgbm import LightGBM
-from bestow_pyg.learners.linear import Linear, SparseLinear, Text
+from bestow_pyg.learners.linear import (
+    Linear,
+    SparseAmounts,
+    SparseLinear,
+    Text,
+)
 from bestow_pyg.learners.localized import LGAT, LGCN, LGIN
 from bestow_pyg.learners.mlp import MLP
 from bestow_pyg.learners.smoothed_ridge import SmoothedRidge
@@ -39,6 +44,7 @@ __all__ = [
     'Model',
     'RandomForest',
     'SmoothedRidge',
+    'SparseAmounts',
     'SparseLinear',
     'TermForest',
     'Text',
@@ -61,6 +67,7 @@ _NAMED = {
         Kriging(),
         Text(),
         SparseLinear(),
+        SparseAmounts(),
         SmoothedRidge(),
         TermForest(),
         LGCN(),

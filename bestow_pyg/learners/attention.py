@@ -13,7 +13,7 @@ from bestow_pyg.data.closest import Closest, find_closest
 from bestow_pyg.data.problem import Problem, Rows, Shape
 from bestow_pyg.data.ranks import ranked_columns
 from bestow_pyg.learners.base import TrainingSet
-from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.learners.encoder import Encoder, level_budget
 from bestow_pyg.learners.network import BatchedNetwork, Copies, perceptron
 from bestow_pyg.storable import storable
 
@@ -86,7 +86,11 @@ class LabelAttention(BatchedNetwork):
             errors *= lesson.link.present(labels)
             unit = float(errors.double().square().mean().sqrt()) or 1.0
             labels = labels / unit
-        viewer = Viewer(Encoder.fit(rows), unit, self.num_closest)
+        viewer = Viewer(
+            Encoder.fit(rows, max_levels=level_budget(len(lesson.rows))),
+            unit,
+            self.num_closest,
+        )
         view = _View(*map(torch.cat, zip(*viewer(rows), strict=True)))
         copies = Copies(
             self if lesson.num_classes else replace(self, patience=None),

@@ -1,6 +1,6 @@
 """Dense blocks as plain numbers, for learners that take no gap or code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -14,6 +14,10 @@ _NUM_QUANTILES = 64
 _MAX_RANKED_WIDTH = 64
 _SKEWED = 1.0
 _CLIP = 4.0
+_AMOUNT_ROOM = 2.0
+_COMMON_ROWS = 30
+FEW_LEVELS = 384
+_MANY_LEVELS = 1024
 
 
 @storable('encoder.one_hot')
@@ -25,14 +29,26 @@ class OneHot:
     codes: Tensor
 
     @classmethod
-    def fit(cls, x: Tensor) -> 'OneHot':
-        columns, codes = [], []
+    def fit(cls, x: Tensor, most: int | None = None) -> 'OneHot':
+        """Past ``most`` pairs, it keeps only the commonest."""
+        columns, codes, sizes = [], [], []
         for index, column in enumerate(x.T):
             seen, counts = column.nan_to_num(-1).unique(return_counts=True)
-            common = seen[counts >= min(2, int(counts.max()))]
+            kept = counts >= min(2, int(counts.max()))
+            common = seen[kept]
             columns.append(torch.full_like(common, index, dtype=torch.long))
             codes.append(common)
-        return cls(torch.cat(columns).cpu(), torch.cat(codes).cpu())
+            sizes.append(counts[kept])
+        counts = torch.cat(sizes)
+        pairs = counts.argsort(descending=True, stable=True)[:most]
+        if len(pairs) < len(counts):
+            # Where levels are so many, a rare one's column is mostly noise.
+            enough = min(_COMMON_ROWS, int(counts.max()))
+            pairs = pairs[counts[pairs] >= enough]
+        pairs = pairs.sort()[0]
+        return cls(
+            torch.cat(columns)[pairs].cpu(), torch.cat(codes)[pairs].cpu()
+        )
 
     def __call__(self, x: Tensor) -> list[Tensor]:
         x = x.nan_to_num(-1)[:, self.columns.to(x.device)]
@@ -47,6 +63,7 @@ class Numbers:
     Attributes:
         scale: If set, columns are centred, divided by it and softly clipped.
         skewed: The columns that also get a copy with a normal distribution.
+        clips: Where each scaled column levels off, if not at the usual place.
     """
 
     centre: Tensor
@@ -54,6 +71,7 @@ class Numbers:
     scale: Tensor | None = None
     skewed: Tensor | None = None
     quantiles: Tensor | None = None
+    clips: Tensor | None = None
 
     @classmethod
     def fit(cls, x: Tensor, shared_unit: bool, scaled: bool) -> 'Numbers':
@@ -85,8 +103,30 @@ class Numbers:
             return [torch.where(x.isnan(), centre, x), gaps]
         x = (x - centre).nan_to_num_()
         ranks = self._normal_ranks(x)
-        x = x.div_(self.scale.to(x.device) * _CLIP).tanh_().mul_(_CLIP)
+        clip = _CLIP if self.clips is None else self.clips.to(x.device)
+        x = x.div_(self.scale.to(x.device) * clip).tanh_().mul_(clip)
         return [x, gaps, *ranks]
+
+    def for_amounts(self, x: Tensor) -> 'Numbers':
+        """Leaves room for the amounts of a column that is mostly one value.
+
+        Its quartiles say nothing of their size, and a clip by those would make
+        them all alike.
+        """
+        if self.scale is None:
+            return self
+        x = (x - self.centre.to(x.device)).nan_to_num().abs()
+        largest, spread = x.amax(0), x.double().square().mean(0).sqrt().float()
+        varied = ((x > 0) & (x < largest)).any(0)
+        amounts = (varied & ((x == 0).float().mean(0) > 0.5)).cpu()
+        if not amounts.any():
+            return self
+        clips = (_AMOUNT_ROOM * largest / spread).cpu()
+        return replace(
+            self,
+            scale=torch.where(amounts, spread.cpu(), self.scale),
+            clips=torch.where(amounts, clips, _CLIP),
+        )
 
     def _normal_ranks(self, x: Tensor) -> list[Tensor]:
         if self.skewed is None or self.quantiles is None:
@@ -108,14 +148,19 @@ class Encoder:
     parts: list[OneHot | Numbers]
 
     @classmethod
-    def fit(cls, rows: Rows, scaled: bool = True) -> 'Encoder':
+    def fit(
+        cls, rows: Rows, scaled: bool = True, max_levels: int | None = None
+    ) -> 'Encoder':
+        """A block of categories gets at most ``max_levels`` columns."""
         sample = rows.index[:: len(rows) // _SAMPLE_ROWS + 1]
 
         def fit_part(block: Block) -> OneHot | Numbers:
             x = block.take(sample)
             if block.kind == 'category':
-                return OneHot.fit(x)
-            return Numbers.fit(x, block.kind == 'vector', scaled)
+                return OneHot.fit(x, max_levels)
+            numbers = Numbers.fit(x, block.kind == 'vector', scaled)
+            is_own = block.kind == 'number' and not block.needs
+            return numbers.for_amounts(x) if is_own else numbers
 
         return cls([fit_part(block) for block in rows.dense_blocks])
 
@@ -124,6 +169,11 @@ class Encoder:
         for part, block in zip(self.parts, rows.dense_blocks, strict=True):
             columns += part(block.take(rows.index))
         return torch.cat(columns, dim=1)
+
+
+def level_budget(num_rows: int) -> int:
+    """The one-hot columns that so many rows repay, in a network or forest."""
+    return min(max(num_rows // _COMMON_ROWS, FEW_LEVELS), _MANY_LEVELS)
 
 
 def _nonzero(scale: Tensor) -> Tensor:

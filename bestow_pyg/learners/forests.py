@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.learners.base import Learner, TrainingSet, as_prediction
-from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.learners.encoder import Encoder, level_budget
 from bestow_pyg.storable import storable
 
 _TREES_A_ROUND = 10
@@ -46,7 +46,11 @@ class RandomForest(Learner):
     def fit(self, lesson: TrainingSet) -> 'ForestModel':
         from sklearn import ensemble
 
-        encoder = Encoder.fit(lesson.rows, scaled=False)
+        encoder = Encoder.fit(
+            lesson.rows,
+            scaled=False,
+            max_levels=level_budget(len(lesson.rows)),
+        )
         x = encoder(lesson.rows).numpy()[lesson.train_mask]
         y = lesson.targets.numpy()[lesson.train_mask]
         weights = lesson.sample_weight(lesson.train_mask)

@@ -13,7 +13,7 @@ from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Problem, Rows, Shape
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.learners.base import Learner, TrainingSet, mean_label
-from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.learners.encoder import Encoder, level_budget
 from bestow_pyg.sparse import Operator
 from bestow_pyg.storable import storable
 
@@ -52,7 +52,10 @@ class Kriging(Learner):
 
     def fit(self, lesson: TrainingSet) -> 'KrigingModel':
         problem, nodes = lesson.rows.whole, _sample(lesson.rows.index)
-        encoder = Encoder.fit(Rows(problem.features, lesson.rows.index))
+        encoder = Encoder.fit(
+            Rows(problem.features, lesson.rows.index),
+            max_levels=level_budget(len(lesson.rows)),
+        )
         chunks = _Kernels(problem, encoder).between(nodes, nodes)
         kernels = torch.cat([values for _, values in chunks], dim=2)
         labels = problem.labels[nodes].view(len(nodes), -1)

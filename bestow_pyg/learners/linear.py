@@ -7,13 +7,15 @@ import numpy as np
 import scipy.sparse
 import torch
 from sklearn.linear_model import Ridge
+from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.data.sample_weight import weights_at
 from bestow_pyg.learners.base import Learner, TrainingSet
-from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.learners.encoder import FEW_LEVELS, Encoder
+from bestow_pyg.learners.level_effects import LevelEffects, level_codes
 from bestow_pyg.learners.ridge import Affine, calibrated, fit_labels
 from bestow_pyg.storable import storable
 
@@ -41,21 +43,31 @@ class Linear(Learner):
         return True
 
     def fit(self, lesson: TrainingSet) -> 'LinearModel':
-        encoder = Encoder.fit(lesson.rows)
-        x, labels = encoder(lesson.rows), lesson.labels
-        return LinearModel(
-            encoder,
-            [
-                fit_labels(
-                    x[train],
-                    labels[train],
-                    lesson.link,
-                    self.alpha,
-                    weights_at(lesson.weights, train),
+        rows, link = lesson.rows, lesson.link
+        encoder = Encoder.fit(rows, max_levels=FEW_LEVELS)
+        levels = [b.levels for b in rows.blocks_of('category')]
+        has_many = any(sum(counts) > FEW_LEVELS for counts in levels)
+        all_x, copies, effects = encoder(rows), [], []
+        for train in ~lesson.held_out.T:
+            x, labels = all_x[train], lesson.labels[train]
+            weights = weights_at(lesson.weights, train)
+            copy = fit_labels(x, labels, link, self.alpha, weights)
+            if has_many:
+                errors = (link.targets(labels) - copy(x)) * link.present(
+                    labels
                 )
-                for train in ~lesson.held_out.T
-            ],
-        )
+                errors = link.informative(errors)
+                found, sums = LevelEffects.fit(
+                    *level_codes(rows.at(train)),
+                    # The penalty suits columns of about unit size.
+                    errors / errors.double().std().clamp(min=1e-30).float(),
+                    x.new_ones(len(x)) if weights is None else weights,
+                )
+                x = torch.cat([x, sums], dim=1)
+                copy = fit_labels(x, labels, link, self.alpha, weights)
+                effects.append(found)
+            copies.append(copy)
+        return LinearModel(encoder, copies, effects or None)
 
     def seconds(self, shape: Shape) -> float:
         return 1e-10 * shape.num_train * shape.width**2 * shape.num_copies
@@ -64,12 +76,22 @@ class Linear(Learner):
 @storable('model.linear')
 @dataclass(frozen=True, eq=False)
 class LinearModel:
+    """``effects`` are each copy's, where levels are too many for columns."""
+
     encoder: Encoder
     copies: list[Affine]
+    effects: list[LevelEffects] | None = None
 
     def predict(self, rows: Rows) -> Tensor:
         x = self.encoder(rows)
-        return torch.stack([copy(x) for copy in self.copies], dim=1)
+        if self.effects is None:
+            return torch.stack([copy(x) for copy in self.copies], dim=1)
+        codes = level_codes(rows)[0]
+        answers = [
+            copy(torch.cat([x, effects(codes)], dim=1))
+            for copy, effects in zip(self.copies, self.effects, strict=True)
+        ]
+        return torch.stack(answers, dim=1)
 
 
 @storable('learner.sparse_linear')
@@ -139,6 +161,55 @@ class Text(SparseLinear):
         return None if shape.has_text else 'data.text or a text column'
 
 
+@storable('learner.sparse_amounts')
+@dataclass(frozen=True)
+class SparseAmounts(SparseLinear):
+    """Ridge regression on a wide, sparse ``x`` as it came.
+
+    TF-IDF gives every row the same length, which suits words and loses the
+    size of amounts.
+
+    Args:
+        alpha: The least penalty, for columns of variance 1. Larger ones are
+            tried on a fifth of the rows.
+    """
+
+    name: ClassVar = 'sparse_amounts'
+    block: ClassVar = 'x amounts'
+
+    def lacks(self, shape: Shape) -> str | None:
+        return (
+            None if shape.has_amounts else 'a wide, sparse data.x of amounts'
+        )
+
+    def _solve(
+        self,
+        x: scipy.sparse.csr_array,
+        targets: Tensor,
+        sample_weight: np.ndarray | None,
+    ) -> tuple[Tensor, Tensor]:
+        scaler = StandardScaler(with_mean=False)
+        x = scaler.fit_transform(x)
+        spared = np.arange(len(targets)) % _CALIBRATION_STRIDE == 0
+        alpha, least = self.alpha, np.inf
+        # From the heaviest down, as a light penalty is slow to solve.
+        for trial in self.alpha * 10.0 ** np.arange(5, -1, -1):
+            if spared.all():
+                break
+            weight, bias = SparseLinear(trial)._solve(
+                x[~spared],
+                targets[~spared],
+                weights_at(sample_weight, ~spared),
+            )
+            answers = as_tensor(x[spared] @ weight.numpy()) + bias
+            error = float((answers - targets[spared]).square().mean())
+            if error > least:
+                break
+            alpha, least = trial, error
+        weight, bias = SparseLinear(alpha)._solve(x, targets, sample_weight)
+        return weight / as_tensor(scaler.scale_).float()[:, None], bias
+
+
 @storable('model.sparse_linear')
 @dataclass(frozen=True, eq=False)
 class SparseLinearModel:
@@ -151,5 +222,5 @@ class SparseLinearModel:
 
 
 def _sparse_rows(rows: Rows, name: str) -> scipy.sparse.csr_array:
-    block = next(b for b in rows.blocks_of('sparse') if b.name == name)
+    block = next(b for b in rows.blocks if b.name == name and not b.is_dense)
     return block.take(rows.index)

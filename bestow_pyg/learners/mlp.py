@@ -10,7 +10,7 @@ from torch import Tensor
 from bestow_pyg.data.link import Link, LinkKind
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.learners.base import TrainingSet
-from bestow_pyg.learners.encoder import Encoder
+from bestow_pyg.learners.encoder import Encoder, level_budget
 from bestow_pyg.learners.network import (
     CHUNK_ROWS,
     BatchedNetwork,
@@ -40,7 +40,9 @@ class MLP(BatchedNetwork):
         return True
 
     def fit(self, lesson: TrainingSet) -> 'MLPModel':
-        encoder = Encoder.fit(lesson.rows)
+        encoder = Encoder.fit(
+            lesson.rows, max_levels=level_budget(len(lesson.rows))
+        )
         x, targets, link = encoder(lesson.rows), lesson.targets, lesson.link
         centre = lesson.prior
         scale = torch.ones_like(centre)

@@ -88,15 +88,10 @@ class _Ridge:
         self.x_mean = weights @ x / total
         self.y_mean = weights @ targets / total
         root = weights.sqrt()[:, None]
-        gram = x.new_zeros(x.shape[1], x.shape[1], dtype=torch.float64)
-        moment = gram.new_zeros(x.shape[1], targets.shape[1])
-        for start in range(0, len(x), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
-            part = (x[rows] - self.x_mean).mul_(root[rows])
-            gram += part.T @ part
-            moment += part.T @ ((targets[rows] - self.y_mean) * root[rows])
-        spectrum, self.basis = torch.linalg.eigh(gram)
-        self.spectrum = spectrum.clamp(min=0)
+        decompose = _by_rows if len(x) < x.shape[1] else _by_columns
+        self.spectrum, self.basis, moment = decompose(
+            x, self.x_mean, root, (targets - self.y_mean) * root
+        )
         self.moment = self.basis.T @ moment
         typical = float(self.spectrum.sum() / total) + 1e-12
         self.alphas = [typical * 4.0**power for power in range(-4, 6)]
@@ -123,6 +118,33 @@ class _Ridge:
     def errors(self, alpha: float) -> Tensor:
         errors = self.left_out(alpha) - self.sample
         return errors.square() * self.sample_weights
+
+
+def _by_columns(
+    x: Tensor, mean: Tensor, root: Tensor, targets: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The spectrum and basis of X'X, and X'y, for X = (x - mean) * root."""
+    gram = x.new_zeros(x.shape[1], x.shape[1], dtype=torch.float64)
+    moment = gram.new_zeros(x.shape[1], targets.shape[1])
+    for start in range(0, len(x), _CHUNK_ROWS):
+        rows = slice(start, start + _CHUNK_ROWS)
+        part = (x[rows] - mean).mul_(root[rows])
+        gram += part.T @ part
+        moment += part.T @ targets[rows]
+    spectrum, basis = torch.linalg.eigh(gram)
+    return spectrum.clamp(min=0), basis, moment
+
+
+def _by_rows(
+    x: Tensor, mean: Tensor, root: Tensor, targets: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The same from XX', which is smaller where the rows are fewer."""
+    x = ((x - mean) * root).double()
+    spectrum, left = torch.linalg.eigh(x @ x.T)
+    kept = spectrum > 1e-12 * spectrum[-1]
+    spectrum = spectrum * kept
+    basis = x.T @ (left * torch.where(kept, spectrum.rsqrt(), 0))
+    return spectrum, basis, x.T @ targets.double()
 
 
 def _solve_each(

@@ -47,7 +47,11 @@ def _to_version_6(tree: Node) -> None:
             'dated_stores': as_node(()),
             'dated_parents': as_node(()),
         },
-        'preset': {'column_screen': False},
+        'preset': {'column_screen': False, 'value_link': False},
+        'encoder.numbers': {'clips': None},
+        'model.linear': {'effects': None},
+        'target': {'value_link': None},
+        'target.several': {'value_link': None},
         'schema': {'x_columns': None},
     }
     _add_fields(tree, added)

@@ -43,6 +43,7 @@ def fit(
         schema, inputs.dataset, inputs.plan.paths, inputs.resources.device
     )
     problem = prepare_problem(trainer, trainer.load_pretrained(own))
+    inputs = trainer.inputs  # Its target may now have a link.
     deadline.lap('preparing')
 
     # In each layer, train a copy of each learner without each fold, propagate
@@ -187,7 +188,7 @@ def _announce(
             f'they lack a class, so squared error chose the blend.',
             stacklevel=4,
         )
-    elif inputs.target.num_classes == 2:
+    elif inputs.target.num_classes == 2 and inputs.split.choosing.any():
         warn_of_few_positives(
             summary.held_out.y, inputs.target, summary.source
         )

@@ -15,7 +15,7 @@ from bestow_pyg.data.look_ahead import (
     warn_of_giveaways,
     warn_of_undeclared_time,
 )
-from bestow_pyg.data.masks import mask_column
+from bestow_pyg.data.masks import mask_column, no_nodes
 from bestow_pyg.data.odd_labels import warn_of_odd_labels
 from bestow_pyg.data.past import Past
 from bestow_pyg.data.periods import (
@@ -27,6 +27,7 @@ from bestow_pyg.data.several_targets import infer_target
 from bestow_pyg.data.split import Split, read_masks
 from bestow_pyg.data.steps import EncodedGraph
 from bestow_pyg.data.target import Target
+from bestow_pyg.data.value_link import ValueLink
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.stacking.features.encoding import plain_edges
 from bestow_pyg.stacking.features.paths.choice import (
@@ -124,6 +125,9 @@ class FitInputs:
         target = infer_target(
             dataset.labels, train | val, task, params['pos_label']
         )
+        if preset.value_link and not target.num_classes:
+            values = target.values_at(dataset.labels, train | val)
+            target = replace(target, value_link=ValueLink.of(values))
         labels = target.encode(dataset.labels, train | val)
         if dataset.table_options is None:
             are_classes = target.num_classes > 0
@@ -285,6 +289,36 @@ class FitInputs:
         assert self.past is not None
         past = self.past.on_all_labels()
         return replace(self, split=past.split, past=past)
+
+    def values(self, mask: Tensor) -> np.ndarray:
+        """A regression's ``[n, T]`` labels under ``mask``, as they came."""
+        values = self.target.values_at(self.whole.labels, self._in_whole(mask))
+        if self.past is None:
+            return values
+        # The past's rows are in another order than the caller's.
+        return values[self.past.rows[mask].argsort().argsort().numpy()]
+
+    def with_knees(self, knees: np.ndarray) -> 'FitInputs':
+        """The same, with a regression's labels on another scale."""
+        assert self.target.value_link is not None
+        labelled = self.split.train | self.split.choosing
+        values = self.values(labelled)
+        link = self.target.value_link.with_knees(knees, values)
+        target = self.target.with_link(link, values)
+        labels = target.encode(self.whole.labels, self._in_whole(labelled))
+        return replace(
+            self,
+            target=target,
+            labels=labels[self.past.rows] if self.past else labels,
+            metric=replace(self.metric, target=target),
+        )
+
+    def _in_whole(self, mask: Tensor) -> Tensor:
+        if self.past is None:
+            return mask
+        whole = no_nodes(self.whole.num_nodes)
+        whole[self.past.rows] = mask
+        return whole
 
     def problem(
         self,

@@ -8,6 +8,7 @@ from bestow_pyg.learners import MLP, ExtraTrees, LabelAttention, LightGBM
 from bestow_pyg.storable import storable
 
 _SMALL_FOREST = ExtraTrees(num_trees=40, min_leaf=3, max_labels=1000)
+_SPARSE_READERS = 'text', 'sparse_amounts'
 _LABEL_READERS = 'label_attention', 'kriging'
 
 
@@ -47,12 +48,14 @@ class Preset:
         use_time: Let no row receive anything dated after its own time.
         column_screen: Leave out the text, ids and noise columns that add
             nothing on the training labels.
+        value_link: Keep a regression's answers in the range of its labels,
+            and fit a long tail on a logarithmic scale where that does better.
         added_learners: Those of the first layer that no size rule may drop.
             :meth:`with_learner` fills it.
     """
 
     learners: tuple[Any, ...] = (
-        ('lightgbm', 'mlp', 'linear', 'text'),
+        ('lightgbm', 'mlp', 'linear', *_SPARSE_READERS),
         ('lightgbm', 'mlp', 'linear', _SMALL_FOREST, *_LABEL_READERS),
     )
     num_layers: int = 2
@@ -76,6 +79,7 @@ class Preset:
     use_time: bool = True
     added_learners: tuple[Any, ...] = ()
     column_screen: bool = True
+    value_link: bool = True
 
     @staticmethod
     def named(name: str) -> 'Preset':
@@ -222,10 +226,11 @@ _PRESETS = {
         use_time=False,
         added_learners=(),
         column_screen=False,
+        value_link=False,
     ),
     'fast': Preset(
         learners=(
-            (_QUICK_TREES, 'linear', 'text'),
+            (_QUICK_TREES, 'linear', *_SPARSE_READERS),
             (_QUICK_TREES, 'linear', QUICK_ATTENTION),
         ),
         num_folds=5,
@@ -233,7 +238,7 @@ _PRESETS = {
     'default': Preset(),
     'best': Preset(
         learners=(
-            ('lightgbm', 'mlp', 'linear', 'text', 'sparse_linear'),
+            ('lightgbm', 'mlp', 'linear', *_SPARSE_READERS, 'sparse_linear'),
             ('lightgbm', _DEEP_MLP, 'linear', 'extra_trees', *_LABEL_READERS),
         ),
         num_folds=10,

@@ -1,6 +1,7 @@
 """A prediction as intervals, and as a table."""
 
 import pandas as pd
+import torch
 from torch import Tensor
 
 from bestow_pyg.data.dataset import Ids
@@ -22,7 +23,15 @@ def intervals(
         )
     values = prediction.values[..., None]
     widths = conformal.half_widths(features, coverage).reshape(values.shape)
-    return target.decode_bounds(values + as_tensor(widths * [-1, 1]).float())
+    sides = as_tensor(widths * [-1, 1]).float()
+    if not target.is_bent:
+        return target.decode_bounds(values + sides)
+    # The errors are even about the blend, which lies below its corrected mean.
+    bounds = as_tensor(features[..., 0]).float().view(values.shape) + sides
+    lower, upper = bounds.split(1, dim=-1)
+    return target.decode_bounds(
+        torch.cat([lower.minimum(values), upper.maximum(values)], dim=-1)
+    )
 
 
 def tabulate(

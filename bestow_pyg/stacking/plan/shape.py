@@ -43,4 +43,6 @@ def measure(
         num_targets=target.num_targets,
         path_width=path_width,
         timed=dataset.is_timed,
+        has_amounts=has_sparse
+        and not (target.num_classes and features.x_is_like_words()),
     )

@@ -16,6 +16,7 @@ from bestow_pyg.learners import (
     Linear,
     RandomForest,
     SmoothedRidge,
+    SparseLinear,
     TermForest,
     as_learner,
 )
@@ -80,9 +81,14 @@ def affords_screen(
     preset: Preset, chosen: bool, dataset: Dataset, num_train: int
 ) -> bool:
     """A learner that the user named may expect its columns, or the text."""
-    named = preset.added_learners
-    if chosen:
-        named = sum(by_layer(preset.learners), ())
+    learners = [*map(as_learner, sum(by_layer(preset.learners), ()))]
+    added = [*map(as_learner, preset.added_learners)]
+    indifferent = all(
+        type(each) in _ON_ANY_COLUMNS
+        # A preset drops these when they have nothing to read.
+        or (isinstance(each, SparseLinear) and not (chosen or each in added))
+        for each in learners
+    )
     small = (
         dataset.num_nodes <= SIZES.max_screened_nodes
         and dataset.edges.num_entries <= SIZES.max_affinity_entries
@@ -91,7 +97,7 @@ def affords_screen(
         preset.column_screen
         and small
         and num_train >= SIZES.min_screened_labels
-        and all(type(as_learner(each)) in _ON_ANY_COLUMNS for each in named)
+        and indifferent
     )
 
 

@@ -10,16 +10,26 @@ from bestow_pyg.data.schema import Schema
 from bestow_pyg.stacking.features.encoding import encode
 from bestow_pyg.stacking.features.paths.choice import choose_paths
 from bestow_pyg.stacking.features.structure import spectral_embedding
+from bestow_pyg.stacking.inputs import FitInputs
+from bestow_pyg.stacking.plan import Plan
+from bestow_pyg.stacking.runtime.link_choice import choose_knees
 from bestow_pyg.stacking.runtime.training import BagTrainer
 
 # Of a time limit, what the first of two fits leaves for the second.
 _REFIT_SHARE = 0.45
 # For each node and each pair of columns of a spectral embedding.
 _EMBEDDING_SECONDS = 5e-9
+_LINK_NOTE = (
+    'The long tail of the labels is fitted on a logarithmic scale, which did '
+    'better in cross-validation. Answers and scores are in their own units.'
+)
 
 
 def prepare_problem(trainer: BagTrainer, features: list[Block]) -> Problem:
-    """Builds the graph, and completes the trainer's plan with its paths."""
+    """Builds the graph, and completes the trainer's plan with its paths.
+
+    It may also give the trainer's target a link.
+    """
     inputs, plan, deadline = trainer.inputs, trainer.plan, trainer.deadline
     shape = inputs.shape
     graph = Graph.of(
@@ -38,18 +48,33 @@ def prepare_problem(trainer: BagTrainer, features: list[Block]) -> Problem:
         width = int(min(plan.settings.embedding_width, affordable))
         embedding = spectral_embedding(graph, inputs.seed, width)
     problem = inputs.problem(features, graph, embedding, choosing=True)
-    if plan.paths:
-        rows = nodes_of(inputs.split.fitting).numpy()
-        paths = choose_paths(
-            problem, plan, rows, inputs.directed, shape.path_width
-        )
-        trainer.plan = replace(plan, paths=paths)
+    trainer.plan = _with_paths(plan, problem, inputs)
+    knees = None
+    if deadline.elapsed() < deadline.limit / 3:
+        knees = choose_knees(inputs, problem, trainer.plan)
+    if knees is not None:
+        trainer.inputs = inputs = inputs.with_knees(knees)
+        trainer.reporter.note(_LINK_NOTE)
+        # The paths were chosen, and their columns made, for the other scale.
+        problem = inputs.problem(features, graph.afresh(), embedding, True)
+        trainer.plan = _with_paths(plan, problem, inputs)
     if inputs.past:
         # The whole graph is encoded again at the end.
         deadline.reserved += deadline.elapsed()
     if inputs.refits:
         deadline.postpone(_REFIT_SHARE)
     return problem
+
+
+def _with_paths(plan: Plan, problem: Problem, inputs: FitInputs) -> Plan:
+    if not plan.paths:
+        return plan
+    rows, width = (
+        nodes_of(inputs.split.fitting).numpy(),
+        inputs.shape.path_width,
+    )
+    paths = choose_paths(problem, plan, rows, inputs.directed, width)
+    return replace(plan, paths=paths)
 
 
 def final_problem(

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from bestow_pyg.data.sample_weight import effective_weights, weights_at
 from bestow_pyg.learners.sigmoids import fit_sigmoids
+from bestow_pyg.stacking.selection.mean_correction import MeanCorrection
 from bestow_pyg.storable import storable
 
 _MAX_CELLS = 200_000
@@ -140,7 +141,7 @@ class TargetCalibration:
         return odds.sigmoid_()
 
 
-AnyCalibration = Calibration | TargetCalibration
+AnyCalibration = Calibration | TargetCalibration | MeanCorrection
 
 
 def calibrate(

@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold
 
 from bestow_pyg.data.sample_weight import effective_weights, weights_at
 from bestow_pyg.stacking.selection.calibration import AnyCalibration, calibrate
+from bestow_pyg.stacking.selection.mean_correction import MeanCorrection
 from bestow_pyg.stacking.selection.metrics import Metric, Weights
 
 _NUM_PARTS = 5
@@ -32,12 +33,14 @@ class Selection:
             node; ``score`` is theirs.
         class_weights: Multiply the probabilities before the likeliest class
             is taken.
+        uncalibrated: ``held_out`` before its calibration.
     """
 
     weights: np.ndarray
     class_weights: np.ndarray
     held_out: np.ndarray
     score: float
+    uncalibrated: np.ndarray
     calibration: AnyCalibration | None = None
 
 
@@ -66,7 +69,11 @@ def select(
     ) -> tuple[np.ndarray, AnyCalibration | None, np.ndarray]:
         blend = _blend(weights, answers)
         own = weights_at(counts, seen)
-        found = calibrate(y[seen], blend[seen], own) if calibrated else None
+        found: AnyCalibration | None = None
+        if metric.target.is_bent:
+            found = MeanCorrection.fit(y[seen], blend[seen], metric, own)
+        elif calibrated:
+            found = calibrate(y[seen], blend[seen], own)
         if found:
             found.apply_(torch.from_numpy(blend))
         return blend, found, metric.class_weights(y[seen], blend[seen], own)
@@ -77,7 +84,7 @@ def select(
     # One calibration keeps a ranking as it is, whereas five would shuffle it.
     in_parts = calibrates and not metric.is_ranking
     held_out = np.empty_like(answers[0])
-    row_weights = np.empty_like(held_out)
+    row_weights, uncalibrated = map(np.empty_like, [held_out] * 2)
     chosen = []
     parts = KFold(_NUM_PARTS, shuffle=True, random_state=seed)
     for choosing, scoring in parts.split(y):
@@ -93,10 +100,13 @@ def select(
         )
         blend, _, row_weights[scoring] = finish(chosen[-1], choosing, in_parts)
         held_out[scoring] = blend[scoring]
+        uncalibrated[scoring] = _blend(chosen[-1], answers[:, scoring])
     weights = np.mean(chosen, axis=0)
     _, calibration, class_weights = finish(weights, slice(None), calibrates)
     score = metric(y, held_out, row_weights, counts)
-    return Selection(weights, class_weights, held_out, score, calibration)
+    return Selection(
+        weights, class_weights, held_out, score, uncalibrated, calibration
+    )
 
 
 def fixed_blend(
@@ -109,7 +119,7 @@ def fixed_blend(
     blend = answers.mean(0)
     weights = np.full(len(answers), 1 / len(answers))
     score = metric(y, blend, weights=sample_weight)
-    return Selection(weights, np.ones(blend.shape[1]), blend, score)
+    return Selection(weights, np.ones(blend.shape[1]), blend, score, blend)
 
 
 def _blend(weights: np.ndarray, answers: np.ndarray) -> np.ndarray:

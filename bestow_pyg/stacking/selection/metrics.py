@@ -189,13 +189,10 @@ class Metric:
                 'mae': metrics.mean_absolute_error,
                 'r2': metrics.r2_score,
             }[self.name]
-            return float(
-                score(
-                    y,
-                    prediction[:, 0].astype(np.float64),
-                    sample_weight=weights,
-                )
-            )
+            values = y, prediction[:, 0].astype(np.float64)
+            if self.target.value_link:
+                values = self.target.as_given(y, prediction)
+            return float(score(*values, sample_weight=weights))
 
     def _of_classes(
         self,
@@ -278,12 +275,12 @@ class MeanMetric(Metric):
         function, target = self.function, self.target
         if function is None or target.num_classes:
             return Metric(target.single, self.name, self.sign, function)
-        scale, centre = target.scales[column], target.centres[column]
 
         # It keeps the signature, which says whether it takes weights.
         @wraps(function)
         def in_own_units(y: Any, p: Any, **options: Any) -> float:
-            return function(y * scale + centre, p * scale + centre, **options)
+            y, p = target.as_given(y[:, None], p[:, None])
+            return function(y[:, column], p[:, column], **options)
 
         return Metric(target.single, self.name, self.sign, in_own_units)
 

@@ -21,6 +21,7 @@ from bestow_pyg.stacking.selection.intervals import (
     error_features,
     fit_conformal,
 )
+from bestow_pyg.stacking.selection.mean_correction import MeanCorrection
 from bestow_pyg.storable import storable
 
 EVERYTHING: Needs = frozenset({'graph', 'labels', 'positions'})
@@ -131,12 +132,12 @@ class EnsembleSelector:
     def scores(self) -> dict[Candidate, float]:
         """Each candidate's score, from the best down."""
         metric, y = self._inputs.metric, self._labels[: self._size]
-        scores = {
-            candidate: metric.tuned(
-                y, answer[: self._size], self._scored_weights
-            )
-            for candidate, answer in self.answers.items()
-        }
+        scores, weights = {}, self._scored_weights
+        for candidate, answer in self.answers.items():
+            answer = answer[: self._size]
+            if metric.target.is_bent:
+                answer = MeanCorrection.fit(y, answer, metric, weights)(answer)
+            scores[candidate] = metric.tuned(y, answer, weights)
         return dict(sorted(scores.items(), key=lambda x: -metric.sign * x[1]))
 
     def select(
@@ -220,7 +221,7 @@ class EnsembleSelector:
             torch.from_numpy(answers),
             torch.from_numpy(selection.weights),
         )
-        return fit_conformal(features, self._labels, selection.held_out)
+        return fit_conformal(features, self._labels, selection.uncalibrated)
 
     def _held_out(self, selection: Selection) -> HeldOut:
         nodes, problem = self.scored, self._problem
