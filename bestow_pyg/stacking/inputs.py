@@ -365,6 +365,7 @@ class FitInputs:
         unweighted += self.metric.unweighted_parts()
         if not self.target.num_classes:
             unweighted.append('the intervals')
+        unweighted.append('the choice of inputs and of scales')
         unweighted.append('what a node receives from its neighbours')
         return [
             f'The rows are weighted by sample_weight. Unweighted: '

@@ -74,7 +74,8 @@ def test_a_learner_finds_the_weighted_mean(learner):
     model.fit(data, sample_weight=weights)
     assert model.predict().mean() == pytest.approx(0.9, abs=0.06)
     assert model.notes_[-1].endswith(
-        'Unweighted: the intervals, what a node receives from its neighbours.'
+        'Unweighted: the intervals, the choice of inputs and of scales, what '
+        'a node receives from its neighbours.'
     )
 
 
