@@ -14,7 +14,7 @@ from bestow_pyg.stacking.plan.paths import PathBag
 
 _MAX_BAGS = 8
 _MAX_TERMS = 50_000
-_ENTRIES_A_ROW = 1000
+_ENTRIES_A_ROW = 4000
 _MAX_ENTRIES = 20_000_000
 
 
