@@ -6,6 +6,8 @@ task replays each label from when it is known. A frozen one reads no test
 label, and no other row dated after 2010-01-01.
 
 default       StackedEnsemble(), with the task's metric.
+refit         The same, and then model.refit on the training and validation
+              rows, as the peers do. It runs only when named.
 lightgbm      A row's own columns, hour and weekday, and its parents' and
               grandparents' columns and identities. The validation metric
               picks the round, and 4, 15 or 63 leaves. The test rows are
@@ -42,7 +44,7 @@ from benchmarks.peers.timed_task import TimedTask
 from benchmarks.stopwatch import Stopwatch
 from bestow_pyg import StackedEnsemble, Table, read_tables
 
-METHODS = ('default', 'featuretools', 'lightgbm', 'histories')
+METHODS = ('default', 'featuretools', 'lightgbm', 'refit', 'histories')
 SCORES = {'roc_auc': metrics.roc_auc_score, 'mae': metrics.mean_absolute_error}
 # With 1,500 rows to validate, the standard error of an AUC is 0.015.
 NUM_FLIPS = 10_000
@@ -137,10 +139,12 @@ TASKS: dict[str, Callable[[], Case]] = {
 }
 
 
-def run_ours(case: Case, threads: int) -> dict:
+def run_ours(case: Case, threads: int, refits: bool) -> dict:
     data, watch = case.read(), Stopwatch()
     model = StackedEnsemble(metric=case.metric, n_jobs=threads, verbose=False)
     model.fit(data)
+    if refits:
+        model.refit(data)
     replayed = data if case.replays else None
     if case.metric == 'mae':
         prediction = model.predict(replayed)
@@ -193,8 +197,8 @@ def run(
     task: str, method: str, threads: int = 1, python: Path | None = None
 ) -> list[dict]:
     case = TASKS[task]()
-    if method == 'default':
-        result = run_ours(case, threads)
+    if method in ('default', 'refit'):
+        result = run_ours(case, threads, method == 'refit')
     elif not case.has_peers:
         return []
     elif method == 'histories':

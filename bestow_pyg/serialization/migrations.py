@@ -42,6 +42,7 @@ def _to_version_5(tree: Node) -> None:
 def _to_version_6(tree: Node) -> None:
     added: dict[str, Body] = {
         'held_out': {'sample_weight': None},
+        'path_columns': {'fading': as_node(())},
         'path_plan': {
             'dates': None,
             'dated_stores': as_node(()),

@@ -37,6 +37,19 @@ class HalfLives:
     longest_pause: float = math.inf
 
 
+@storable('fading')
+@dataclass(frozen=True)
+class Fading:
+    """How a summary returns to its ``typical`` value once its table stops.
+
+    Attributes:
+        rate: Of the exponential decay of the difference, in a unit of time.
+    """
+
+    typical: float
+    rate: float
+
+
 @storable('path_columns')
 @dataclass(frozen=True)
 class PathColumns:
@@ -45,12 +58,14 @@ class PathColumns:
     Attributes:
         table: The node type that ``path`` reaches, or its last relation.
         columns: Pairs of a summary's key and a column of the table.
+        fading: For each of those, if they are histories that can stop.
     """
 
     path: Path
     table: TableKey
     columns: tuple[tuple[str, int], ...]
     half_lives: HalfLives | None = None
+    fading: tuple[Fading, ...] = ()
 
 
 @storable('path_bag')

@@ -12,6 +12,7 @@ from bestow_pyg.data.calendar import age_in_days, is_date
 from bestow_pyg.data.graph import Graph
 from bestow_pyg.data.steps import EncodedGraph, TableKey, name_steps
 from bestow_pyg.data.table_schema import Column
+from bestow_pyg.stacking.features.paths.fading import faded
 from bestow_pyg.stacking.features.paths.history import (
     Stream,
     join,
@@ -29,6 +30,8 @@ from bestow_pyg.stacking.plan.paths import (
 )
 
 Summaries = dict[tuple[str, int], Tensor]
+
+_SILENCE = 'silence', COUNTS
 
 
 def path_blocks(
@@ -68,8 +71,13 @@ def summarise(
     plan: PathColumns,
     labels: Stream | None = None,
     rows: np.ndarray | None = None,
+    lags: np.ndarray | None = None,
 ) -> Summaries:
-    """At least the plan's columns, at ``rows`` or at all predicted rows."""
+    """At least the plan's columns, at ``rows`` or at all predicted rows.
+
+    Args:
+        lags: How long before its own time each row asks.
+    """
     encoded, typed = graph.encoded, graph.encoded.typed
     inputs = sorted({column for _, column in plan.columns} - {COUNTS})
     if labels is None:
@@ -77,6 +85,8 @@ def summarise(
     else:
         stream = labels._replace(values=labels.values[:, inputs])
     queries = row_queries(encoded, rows)
+    if lags is not None:
+        queries = Queries(queries.nodes, queries.times - lags)
     if plan.half_lives:
         found = _histories(encoded, plan, stream, queries, inputs)
     elif count_fan_outs(plan.path):
@@ -91,6 +101,9 @@ def summarise(
             column.origin
         ):
             found[key] = age_in_days(found[key], queries.times)
+    if plan.fading and (silence := found[_SILENCE]).any():
+        for key, fading in zip(plan.columns, plan.fading, strict=True):
+            found[key] = faded(found[key], silence, fading)
     return found
 
 
@@ -141,7 +154,7 @@ def _histories(
     inputs = inputs + [COUNTS] * (count_fan_outs(plan.path) > 1)
     of_labels = plan.table == LABEL_TABLE
     means = torch.from_numpy(history.means(of_labels * half_lives.shrinkage))
-    found: Summaries = {}
+    found: Summaries = {_SILENCE: torch.from_numpy(history.silence)}
     for place, life in enumerate(rows):
         found |= _by_column(f'mean {life}', means[:, place], inputs)
     for place, life in enumerate(times, len(rows)):

@@ -48,11 +48,13 @@ def continue_history(
         numbers.max(initial=0) + 1, holders.max(initial=0) + 1, part.undo
     )
     news = _differs(log, events, numbers) | (holders[events.holders] < 0)
+    silence = np.zeros(len(queries.nodes), np.float32)
     if (pause := half_lives.longest_pause) < np.inf:
         times = arrivals(graph, path, events)
         times = np.unique(times[news & (times < np.inf)])
         log.arrivals.add(times, np.zeros(len(times), np.int8), part.undo)
-        queries = stopped(queries, log.arrivals.latest(queries.times), pause)
+        latest = log.arrivals.latest(queries.times)
+        queries, silence = stopped(queries, latest, pause)
     local, numbers = events.holders[news], numbers[news]
     times, values = events.times[news], events.values[events.rows[news]]
     new = Events(local, times, numbers, values)
@@ -90,7 +92,8 @@ def continue_history(
         log.values.put(numbers, values, part.undo)
         chains, saved = Tails(anchors, counts, names), (names[marks], states)
         log.relink(holders[read], tails, chains, saved, part.undo)
-    return History(*(each[: len(asks)] for each in history))
+    history = History(*(each[: len(asks)] for each in history))
+    return history._replace(silence=silence)
 
 
 def _numbers(

@@ -22,7 +22,9 @@ def fit_half_lives(
         undated = Stream(np.empty((size, 0)), np.full(size, -np.inf))
         outer = fit_half_lives(graph, path[:second], undated)
         carried = inner.rows[len(inner.rows) // 2]
-        return HalfLives(outer.rows[::2], carried=carried)
+        dated = next(step.dated for step in path if not step.joins)
+        pause = outer.longest_pause if dated else np.inf
+        return HalfLives(outer.rows[::2], carried=carried, longest_pause=pause)
     nobody = Queries(np.empty(0, np.int64), np.empty(0))
     events = find_events(graph, path, stream, nobody, _NEVER)[0]
     dated = np.isfinite(events.times)

@@ -88,7 +88,8 @@ def read_history(
     if (pause := half_lives.longest_pause) < np.inf:
         times = np.append(-np.inf, np.sort(arrivals(graph, path, events)))
         latest = times[times.searchsorted(queries.times, 'right') - 1]
-        queries = stopped(queries, latest, pause)
+        queries, silence = stopped(queries, latest, pause)
+        return scan(events, queries, half_lives)._replace(silence=silence)
     return scan(events, queries, half_lives)
 
 

@@ -43,12 +43,14 @@ class History(NamedTuple):
         weights: ``[q, H, F]``, of their decayed weights.
         counts: ``[q, H]``, of all rows' weights, with or without gaps.
         totals: ``[q, 3]``: rows so far, and time since the last and the first.
+        silence: ``[q]``, for how long the table had stopped by then.
     """
 
     sums: np.ndarray
     weights: np.ndarray
     counts: np.ndarray
     totals: np.ndarray
+    silence: np.ndarray
 
     def means(self, shrinkage: float = 0.0) -> np.ndarray:
         """As if there were ``shrinkage`` more rows, of 0."""
@@ -91,6 +93,7 @@ def scan(
         np.empty(shape, np.float32),
         np.empty(shape[:2], np.float32),
         np.empty((shape[0], 3), np.float32),
+        np.zeros(shape[0], np.float32),
     )
     none = np.empty((0, 0)), np.empty(0, np.int64)
     order = by_holder_and_time(events.holders, events.times)
@@ -104,15 +107,24 @@ def scan(
         np.array(queries.times, np.float64),
         rates,
         np.zeros((2, shape[1], shape[2] + 1)),
-        *history,
+        *history[:-1],
         *(checkpoints or none + none),
     )
     return history
 
 
-def stopped(queries: Queries, latest: np.ndarray, pause: float) -> Queries:
-    """No query is more than ``pause`` after the ``latest`` event before it."""
-    return Queries(queries.nodes, np.minimum(queries.times, latest + pause))
+def stopped(
+    queries: Queries, latest: np.ndarray, pause: float
+) -> tuple[Queries, np.ndarray]:
+    """No query is more than ``pause`` after the ``latest`` event before it.
+
+    Also returns the time that each loses. A table with no event yet has not
+    stopped.
+    """
+    times = np.minimum(queries.times, latest + pause)
+    silence, begun = np.zeros(len(times), np.float32), np.isfinite(times)
+    silence[begun] = queries.times[begun] - times[begun]
+    return Queries(queries.nodes, times), silence
 
 
 def by_holder_and_time(holders: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -7,10 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bestow_pyg.data.graph import Graph
 from bestow_pyg.data.problem import Problem
-from bestow_pyg.stacking.features.paths.columns import summarise
+from bestow_pyg.stacking.features.paths.columns import Summaries, summarise
+from bestow_pyg.stacking.features.paths.fading import (
+    fit_fading,
+    pick_lag,
+    recent_places,
+)
 from bestow_pyg.stacking.features.paths.history import Stream
-from bestow_pyg.stacking.plan.paths import PathColumns
+from bestow_pyg.stacking.plan.paths import Fading, PathColumns
 
 _MAX_ROWS = 16_000
 _SHORTLIST = 400
@@ -41,9 +47,10 @@ def screen(
     )
     if problem.graph.encoded.typed.is_timed and labels is None:
         y = standardised(_without_drift(y))
-    found, merits, values = [], [], []
+    found, merits, values, fadings = [], [], [], []
     for number, plan in enumerate(plans):
-        summaries = summarise(problem.graph, plan, labels, rows)
+        summaries, fading = _sample(problem.graph, plan, labels, rows)
+        fadings.append(fading)
         keys = [key for key in plan.columns if _varies(summaries[key])]
         if keys:
             x = torch.stack([summaries[key] for key in keys], dim=1)
@@ -67,12 +74,12 @@ def screen(
     kept: dict[int, list[int]] = {}
     for place in order:
         kept.setdefault(found[place][0], []).append(place)
-    return [
-        replace(
-            plans[number], columns=tuple(found[p][1] for p in sorted(places))
-        )
-        for number, places in kept.items()
-    ]
+    chosen = []
+    for number, places in kept.items():
+        columns = tuple(found[place][1] for place in sorted(places))
+        fits = tuple(fadings[number][x] for x in columns if fadings[number])
+        chosen.append(replace(plans[number], columns=columns, fading=fits))
+    return chosen
 
 
 def standardised(x: Tensor) -> Tensor:
@@ -84,6 +91,23 @@ def standardised(x: Tensor) -> Tensor:
 def squared_correlation(x: Tensor, y: Tensor) -> Tensor:
     """Of each column with the standardised ``y``, summed over targets."""
     return (standardised(x).T @ y).square().sum(1)
+
+
+def _sample(
+    graph: Graph, plan: PathColumns, labels: Stream | None, rows: np.ndarray
+) -> tuple[Summaries, dict[tuple[str, int], Fading]]:
+    """The summaries at ``rows`` and, from the same scan, how each fades."""
+    pause = plan.half_lives.longest_pause if plan.half_lives else np.inf
+    if pause == np.inf:
+        return summarise(graph, plan, labels, rows), {}
+    size, recent = len(rows), recent_places(len(rows))
+    lag = pick_lag(graph.encoded.typed.rows.times[rows], pause)
+    lags = np.repeat([0, lag], [size, len(recent)])
+    both = summarise(graph, plan, labels, np.append(rows, rows[recent]), lags)
+    return {key: x[:size] for key, x in both.items()}, {
+        key: fit_fading(both[key][recent], both[key][size:], lag)
+        for key in plan.columns
+    }
 
 
 def _without_drift(y: Tensor) -> Tensor:
