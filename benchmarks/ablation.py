@@ -1,7 +1,8 @@
 """What each ingredient of a preset is worth, and whether it is honest.
 
 ``ingredients`` turns one off at a time. ``honesty`` shuffles the labels, and
-rewires the edges. Both append to a CSV under ``--out``, so runs resume.
+rewires the edges. ``signals`` turns the overlapping label signals off
+together. All append to a CSV under ``--out``, so runs resume.
 """
 
 import argparse
@@ -59,6 +60,21 @@ def ingredients(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
     presets = {'nothing': preset}
     presets |= {name: replace(preset, **off) for name, off in SWITCHES.items()}
     presets |= {name: without_stacker(preset, name) for name in STACKERS}
+    return _compare(data, metric, presets)
+
+
+def signals(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
+    presets, off = {'nothing': preset}, []
+    for kind in ('affinity', 'label', 'residual'):
+        preset = replace(preset, **{f'{kind}_signals': False})
+        off.append(kind)
+        presets[f'{", ".join(off)} signals'] = preset
+    return _compare(data, metric, presets)
+
+
+def _compare(
+    data: Data, metric: str, presets: dict[str, Preset]
+) -> Iterator[dict]:
     # Bags whose inputs a switch leaves alone are fitted only once.
     with tempfile.TemporaryDirectory() as folder:
         for name, changed in presets.items():
@@ -104,6 +120,9 @@ def honesty(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
     yield {'case': 'rewired edges', **found, 'baseline': baseline}
 
 
+STUDIES = {each.__name__: each for each in (ingredients, signals, honesty)}
+
+
 def summarise(study: str, runs: pd.DataFrame) -> pd.DataFrame:
     """Means over the splits."""
     key = 'case' if study == 'honesty' else 'without'
@@ -120,7 +139,7 @@ def summarise(study: str, runs: pd.DataFrame) -> pd.DataFrame:
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('study', choices=['ingredients', 'honesty'])
+    parser.add_argument('study', choices=STUDIES)
     parser.add_argument('--graphs', nargs='*', default=['county', 'avazu'])
     parser.add_argument('--splits', nargs='+', type=int, default=[0])
     parser.add_argument('--preset', default='default')
@@ -130,7 +149,7 @@ def main(argv: list[str] | None = None) -> None:
     preset = Preset.named(args.preset)
     if args.tiny:
         preset = replace(preset, learners=('linear',), num_folds=2)
-    study = {'ingredients': ingredients, 'honesty': honesty}[args.study]
+    study = STUDIES[args.study]
     log = args.out / f'{args.study}.csv'
     args.out.mkdir(parents=True, exist_ok=True)
     for name in ['generated'] if args.tiny else args.graphs:

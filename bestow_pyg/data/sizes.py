@@ -58,6 +58,9 @@ class Sizes:
     min_linked_labels: int = 100
     min_screened_labels: int = 200
     max_screened_nodes: int = 500_000
+    min_deep_labels: int = 500
+    max_deep_nodes: int = 100_000
+    max_deep_entries: int = 3_000_000
     max_kriged_labels: int = 2500
     max_kriged_nodes: int = 20_000
     max_kriged_entries: int = 500_000

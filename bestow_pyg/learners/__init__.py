@@ -5,6 +5,7 @@ from typing import Any
 from bestow_pyg.learners.attention import LabelAttention
 from bestow_pyg.learners.base import Learner, Lesson, Model, TrainingSet
 from bestow_pyg.learners.catboost import CatBoost
+from bestow_pyg.learners.deep_gnn import DeepGNN
 from bestow_pyg.learners.estimator import Estimator
 from bestow_pyg.learners.forests import ExtraTrees, RandomForest
 from bestow_pyg.learners.gnn import GNN
@@ -32,6 +33,7 @@ __all__ = [
     'LGIN',
     'MLP',
     'CatBoost',
+    'DeepGNN',
     'Estimator',
     'ExtraTrees',
     'Kriging',
@@ -65,6 +67,7 @@ _NAMED = {
         LabelPropagation(),
         LabelAttention(),
         Kriging(),
+        DeepGNN(),
         Text(),
         SparseLinear(),
         SparseAmounts(),

@@ -145,6 +145,14 @@ class Learner(ABC):
         """Whether ``fit`` heeds ``lesson.weights``. If not, a note says so."""
         return False
 
+    def trials(self) -> list[tuple['Learner', float]]:
+        """Cheap versions to fit first, each with how far it may trail.
+
+        If one trails the best candidate so far by more, the learner is given
+        up. See ``EnsembleSelector.shortfall`` for the unit.
+        """
+        return []
+
     def check(self) -> None:  # noqa: B027
         """Raises before any training if it cannot run, as with no extra."""
 

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import replace
+from functools import partial
 
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.problem import Problem
@@ -53,7 +54,8 @@ def fit(
         problem,
         trainer.plan,
         selector.nodes,
-        run_member=trainer.fit_and_predict,  # This is where it trains.
+        # This is where it trains.
+        run_member=partial(trainer.fit_and_predict, judge=selector.shortfall),
         collect=selector.add,
         should_stop=trainer.out_of_time,
     )

@@ -4,12 +4,19 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
-from bestow_pyg.learners import MLP, ExtraTrees, LabelAttention, LightGBM
+from bestow_pyg.learners import (
+    MLP,
+    DeepGNN,
+    ExtraTrees,
+    LabelAttention,
+    LightGBM,
+)
 from bestow_pyg.storable import storable
 
 _SMALL_FOREST = ExtraTrees(num_trees=40, min_leaf=3, max_labels=1000)
 _SPARSE_READERS = 'text', 'sparse_amounts'
-_LABEL_READERS = 'label_attention', 'kriging'
+DEEP_GNN = DeepGNN(tolerance=0.0)
+_LABEL_READERS = 'label_attention', 'kriging', DEEP_GNN
 
 
 @storable('preset')

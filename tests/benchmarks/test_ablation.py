@@ -18,3 +18,10 @@ def test_shuffled_labels_and_rewired_edges_give_nothing(tmp_path):
     cases = pd.read_csv(tmp_path / 'honesty.csv')
     assert len(cases) == 3
     assert (cases.test / cases.baseline).between(0.9, 1.1).all()
+
+
+def test_the_label_signals_are_turned_off_together(tmp_path):
+    ablation.main(['signals', '--tiny', '--out', str(tmp_path)])
+    errors = pd.read_csv(tmp_path / 'signals.csv', index_col='without').test
+    assert errors.index[-1] == 'affinity, label, residual signals'
+    assert errors.nunique() == 4

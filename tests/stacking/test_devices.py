@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from bestow_pyg import StackedEnsemble
-from bestow_pyg.learners import Kriging, LabelAttention, TermForest
+from bestow_pyg.learners import DeepGNN, Kriging, LabelAttention, TermForest
 from tests import toys
 from tests.toys import NET, TREES, graph, same, trainer
 
@@ -13,7 +13,7 @@ LEARNERS = [NET, TREES, 'linear', 'label_propagation', 'text', TermForest(2)]
 
 def life(data, grown, folder, **options):
     """Every kind of answer, from a fit and from its saved copy."""
-    stackers = [NET, TREES, 'linear']
+    stackers = [NET, TREES, 'linear', DeepGNN(1, 4, 0.1, num_epochs=2)]
     if data.y.is_floating_point():
         stackers += [LabelAttention(num_epochs=1), Kriging(num_rounds=1)]
     layers = [LEARNERS, stackers]

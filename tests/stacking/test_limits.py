@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from bestow_pyg.data.problem import Shape
-from bestow_pyg.learners import Learner, Linear
+from bestow_pyg.learners import DeepGNN, Learner, Linear
 from bestow_pyg.learners.timer import Timer
 from bestow_pyg.stacking import presets
 from bestow_pyg.stacking.plan import Plan
@@ -72,6 +72,7 @@ def test_a_sleeping_learner_is_cut_off_and_leaves_time_for_others(data, clock):
 def test_learners_that_heed_the_timer_keep_what_they_have(data, clock):
     endless = [
         replace(TREES, num_rounds=10**7, patience=10**7),
+        DeepGNN(1, 4, num_epochs=10**7),
         replace(NET, num_epochs=10**7, max_steps=10**8, patience=10**7),
     ]
     model = plain(endless, time_limit=0.5, n_jobs=1).fit(data)

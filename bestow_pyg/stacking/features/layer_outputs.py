@@ -19,7 +19,7 @@ from bestow_pyg.data.blocks import (
 )
 from bestow_pyg.data.graph import lazy_walk
 from bestow_pyg.data.problem import Problem
-from bestow_pyg.learners import LabelAttention
+from bestow_pyg.learners import DeepGNN, LabelAttention
 from bestow_pyg.learners.bag_ridge import BagRidge
 from bestow_pyg.sparse import Adjacency, Operator
 from bestow_pyg.stacking.features import signals
@@ -224,12 +224,12 @@ class LayerOutputs:
         """
         if self.layer > 1:
             return []
-        # Attention reads labels by the row's fold, whichever copy is asked,
-        # so propagating its copies would hand a node its own label back.
+        # These two read labels by the row's fold, whichever copy is asked, so
+        # propagating their copies would hand a node its own label back.
         members = [
             member
             for member in self.plan.layer(1)
-            if not isinstance(member.learner, LabelAttention)
+            if not isinstance(member.learner, LabelAttention | DeepGNN)
             # One bag alone says little, and would only dilute the mean.
             and not (
                 isinstance(member.learner, BagRidge) and member.learner.block

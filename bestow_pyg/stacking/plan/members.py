@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bestow_pyg.data.blocks import Needs
 from bestow_pyg.data.problem import Shape
-from bestow_pyg.learners import Learner, as_learner
+from bestow_pyg.learners import DeepGNN, Learner, as_learner
 from bestow_pyg.stacking.plan import path_rules, size_rules, time_rules
 from bestow_pyg.stacking.plan.candidates import Candidate
 from bestow_pyg.stacking.plan.paths import PathPlan, has_adjacency
@@ -56,8 +56,10 @@ def list_members(
         elif not chosen:
             stackers = size_rules.widened(stackers, shape)
             stackers = stackers + path_rules.stackers(paths, preset)
+            # A learner on trial comes last, to be compared with all others.
+            stackers.sort(key=lambda learner: bool(learner.trials()))
         members += [
-            Member(learner, layer, False)
+            Member(learner, layer, isinstance(learner, DeepGNN))
             for learner in stackers or [as_learner('linear')]
         ]
     for member in members:

@@ -1,5 +1,7 @@
 """How a preset adapts to the data. Every rule reads its shape alone."""
 
+from dataclasses import replace
+
 from bestow_pyg.data.blocks import is_large_block
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.problem import Shape
@@ -8,6 +10,7 @@ from bestow_pyg.learners import (
     KNN,
     MLP,
     CatBoost,
+    DeepGNN,
     ExtraTrees,
     Kriging,
     LabelAttention,
@@ -22,10 +25,16 @@ from bestow_pyg.learners import (
 )
 from bestow_pyg.learners.on_embedding import OnEmbedding
 from bestow_pyg.stacking.plan.settings import FeatureSettings
-from bestow_pyg.stacking.presets import QUICK_ATTENTION, Preset, by_layer
+from bestow_pyg.stacking.presets import (
+    DEEP_GNN,
+    QUICK_ATTENTION,
+    Preset,
+    by_layer,
+)
 
 _ON_ANY_COLUMNS = (
     CatBoost,
+    DeepGNN,
     ExtraTrees,
     KNN,
     Kriging,
@@ -39,6 +48,9 @@ _WIDE_EMBEDDING = 64
 _MAX_EMBEDDING_WIDTH = 512
 _VECTORS_A_TARGET = 12
 _WIDE_MLP = MLP(hidden=(192, 192), learning_rate=4e-3, max_steps=3000)
+_FEW_OUTPUTS = 4
+_FEW_COLUMNS = 32
+_WIDE_GNN = replace(DEEP_GNN, width=64, dropout=0.2)
 _SMOOTHED_RIDGES = (
     SmoothedRidge(lam=0.5, num_rounds=3),
     SmoothedRidge(lam=0.8, num_rounds=3),
@@ -149,7 +161,12 @@ def widened(stackers: list[Learner], shape: Shape) -> list[Learner]:
     """Many labels repay a wider stacker that trains for longer.
 
     Where the embedding is wide, a linear stacker comes again on that alone.
+    Many classes or columns get a wider deep GNN, with dropout.
     """
+    if shape.outputs > _FEW_OUTPUTS or shape.width > _FEW_COLUMNS:
+        stackers = [
+            _WIDE_GNN if each == DEEP_GNN else each for each in stackers
+        ]
     wide = feature_settings(shape).embedding_width >= _WIDE_EMBEDDING
     if wide and Linear() in stackers:
         stackers = [*stackers, OnEmbedding()]
@@ -161,6 +178,14 @@ def widened(stackers: list[Learner], shape: Shape) -> list[Learner]:
 def _repays(learner: Learner, shape: Shape) -> bool:
     if learner == QUICK_ATTENTION and shape.num_classes:
         return False
+    if isinstance(learner, DeepGNN):
+        return (
+            shape.num_train >= SIZES.min_deep_labels
+            and shape.num_nodes <= SIZES.max_deep_nodes
+            and shape.num_entries <= SIZES.max_deep_entries
+            and shape.outputs <= FeatureSettings.max_signal_width
+            and not is_large_block(shape.num_nodes, shape.width)
+        )
     if isinstance(learner, LabelAttention):
         return (
             SIZES.min_attended_labels

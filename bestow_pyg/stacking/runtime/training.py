@@ -1,9 +1,11 @@
 """Training each member's bag within its share of the time and memory."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from bestow_pyg.data.blocks import Block
@@ -26,7 +28,12 @@ _MAX_MEMBER_SHARE = 0.6
 _MAX_PREPARING_SHARE = 0.7
 # A member that does not stop when told is cut off after this much of the rest.
 _CUT_OFF_SHARE = 0.75
+# A trial that is this far ahead needs no further one.
+_CLEAR_LEAD = -0.1
 _TOO_LATE = 'the time limit came first'
+
+# From a trial's [n, C] answer to how far it trails the candidates so far.
+Judge = Callable[[Tensor], float]
 
 
 class BagTrainer:
@@ -52,6 +59,7 @@ class BagTrainer:
         self._checkpoints = Checkpoints(inputs.resources.cache, deadline.given)
         self._errors: list[Exception] = []
         self._too_slow: list[Learner] = []
+        self._given_up: list[Member] = []
         self._idle: Timer | None = None
 
     def load_pretrained(self, own: list[Block]) -> list[Block]:
@@ -70,13 +78,20 @@ class BagTrainer:
         self.plan = replace(self.plan, members=tuple(members))
         return self.plan.with_learned_blocks(own, self.inputs.resources)
 
-    def fit_and_predict(self, member: Member, rows: Rows) -> Tensor | None:
-        """Trains a copy without each fold, and gives their predictions."""
+    def fit_and_predict(
+        self, member: Member, rows: Rows, judge: Judge | None = None
+    ) -> Tensor | None:
+        """Trains a copy without each fold, and gives their predictions.
+
+        With a ``judge``, the learner's trials come first.
+        """
         self.deadline.reserved += self._idle_seconds()
         timer = Timer(self._allowance(member))
         try:
             if self._spare() <= 0 or member.learner in self._too_slow:
                 self._leave_out(member, _TOO_LATE)
+                return None
+            if judge and self._trails(member, rows, timer, judge):
                 return None
             bag, copies = self._run(member, rows, timer)
         except Exception as error:
@@ -118,7 +133,8 @@ class BagTrainer:
         """Accounts for every member, and raises if nothing can answer."""
         for member in self.plan.members:
             title = self.inputs.plan.title(member)
-            if member.number not in self.bags and title not in self.failures:
+            ended = member.number in self.bags or member in self._given_up
+            if not ended and title not in self.failures:
                 self._leave_out(member, _TOO_LATE)
         if any(member.number in self.bags for member in self.plan.layer(1)):
             return
@@ -148,28 +164,61 @@ class BagTrainer:
         finally:
             timer.cancelled.set()
 
+    def _trails(
+        self, member: Member, rows: Rows, timer: Timer, judge: Judge
+    ) -> bool:
+        """Whether a trial, one copy on all training rows, falls short."""
+        title = self.inputs.plan.title(member)
+        for trial, tolerance in member.learner.trials():
+            with self.reporter.bar(f'{title}, a trial') as report:
+                lesson = self._lesson(member, rows, timer, report)
+                nobody = torch.zeros_like(lesson.held_out[:, :1])
+                lesson = replace(lesson, held_out=nobody)
+                work = partial(_try, trial, lesson, rows)
+                answer = run_within(self._spare() * _CUT_OFF_SHARE, work)
+            if timer.expired():
+                raise TimeoutError
+            if (shortfall := judge(answer)) < _CLEAR_LEAD:
+                break
+            if not shortfall <= tolerance:
+                self._given_up.append(member)
+                self.reporter.note(
+                    f'Gave up {title}: a short run trailed the others.'
+                )
+                return True
+        return False
+
+    def _lesson(
+        self,
+        member: Member,
+        rows: Rows,
+        timer: Timer,
+        report: Callable[[float], None],
+    ) -> TrainingSet:
+        inputs, problem, weights = self.inputs, rows.whole, self.inputs.weights
+        nodes = nodes_of(inputs.split.fitting).to(problem.graph.device)
+        return TrainingSet(
+            replace(rows, index=nodes),
+            problem.labels[nodes],
+            problem.folds.held_out[nodes],
+            problem.target.num_classes,
+            inputs.seed + 1000 * member.layer,
+            inputs.threads,
+            timer,
+            report,
+            None if weights is None else weights.to(nodes.device)[nodes],
+        )
+
     def _run(
         self, member: Member, rows: Rows, timer: Timer
     ) -> tuple[AnyBag, Tensor]:
-        inputs, problem, learner = self.inputs, rows.whole, member.learner
-        nodes = nodes_of(inputs.split.fitting).to(problem.graph.device)
-        weights = inputs.weights
+        inputs, learner = self.inputs, member.learner
         needed = learner.bytes(self.plan.input_shape(member, inputs.shape))
         pool = Pool(
             min(inputs.threads, 1 + self._spare_bytes // max(needed, 1))
         )
         with self.reporter.bar(inputs.plan.title(member)) as report:
-            lesson = TrainingSet(
-                replace(rows, index=nodes),
-                problem.labels[nodes],
-                problem.folds.held_out[nodes],
-                problem.target.num_classes,
-                inputs.seed + 1000 * member.layer,
-                inputs.threads,
-                timer,
-                report,
-                None if weights is None else weights.to(nodes.device)[nodes],
-            )
+            lesson = self._lesson(member, rows, timer, report)
 
             def work() -> tuple[AnyBag, Tensor, float]:
                 bag = self._checkpoints.fetch(
@@ -208,6 +257,10 @@ class BagTrainer:
         self.failures[title] = reason
         self.deadline.may_have_cut |= reason == _TOO_LATE
         self.reporter.note(f'Left out {title}: {reason}')
+
+
+def _try(learner: Learner, lesson: TrainingSet, rows: Rows) -> Tensor:
+    return learner.fit(lesson).predict(rows)[:, 0]
 
 
 def _pin(learner: Learner, own: list[Block], resources: Resources) -> Learner:

@@ -28,6 +28,7 @@ EVERYTHING: Needs = frozenset({'graph', 'labels', 'positions'})
 
 _MAX_SIZING_NODES = 5000
 _FEW_CHOOSING_NODES = 400
+_LEAST_GAIN = 0.3
 
 
 @storable('blend')
@@ -128,6 +129,29 @@ class EnsembleSelector:
             )
             answer = answer[self._kept]
         self.answers[candidate] = answer.cpu().numpy()
+
+    def shortfall(self, answer: Tensor) -> float:
+        """By how much an answer's squared error passes the best one so far.
+
+        The unit is that best error or, if less, what it gains on the mean.
+        It has a floor, since where little is explained much may be gained.
+        """
+        if not (self._chooses and self.answers):
+            return 0.0
+        link, y = self._problem.link, torch.from_numpy(self._labels)
+        cells = link.present(y[: self._size]).numpy().astype(float)
+        if self._scored_weights is not None:
+            cells = cells * self._scored_weights[:, None]
+        targets = link.targets(y[: self._size]).numpy()
+
+        def error(values: np.ndarray) -> float:
+            return float((cells * (values[: self._size] - targets) ** 2).sum())
+
+        answer = answer[self._kept] if self._keeps_all else answer
+        best = min(map(error, self.answers.values()))
+        mean = (cells * targets).sum(0) / cells.sum(0).clip(1e-30)
+        unit = max(min(best, error(mean[None]) - best), _LEAST_GAIN * best)
+        return (error(answer.cpu().numpy()) - best) / max(unit, 1e-30)
 
     def scores(self) -> dict[Candidate, float]:
         """Each candidate's score, from the best down."""
