@@ -4,16 +4,20 @@ Quick learners are cross-validated on each scale. They read the labels that
 train, so those that give the score have no part in the choice.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from scipy.stats import skew
 from torch import Tensor
 
 from bestow_pyg.data.blocks import LABELS, Block, derived_block
+from bestow_pyg.data.folds import Folds
 from bestow_pyg.data.graph import lazy_walk
 from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Problem, Rows
 from bestow_pyg.data.sizes import SIZES
+from bestow_pyg.data.split import Split
 from bestow_pyg.learners import Learner, LightGBM, Linear, TrainingSet
 from bestow_pyg.stacking.bagging import Pool, fit_bag
 from bestow_pyg.stacking.features import signals
@@ -28,6 +32,7 @@ from bestow_pyg.stacking.selection.mean_correction import (
 
 _LEAST_SKEW = 2.0
 _LEAST_GAIN = 0.02
+_NUM_FOLDS = 3
 _MAX_ROWS = 4000
 _TREES = LightGBM(0.25, num_leaves=16, num_rounds=50, patience=5)
 
@@ -82,6 +87,7 @@ def _losses(
 ) -> np.ndarray:
     """``[T, 2]``: the error, and a deviance, which the tail sways less."""
     problem = inputs.problem(problem.features, problem.graph, None, True)
+    problem = replace(problem, folds=_merged(problem.folds, inputs.split))
     target, labels = inputs.target, problem.labels[nodes]
     blocks = problem.features + graph_columns(problem, plan)
     rows = Rows(blocks + _label_columns(problem, plan), nodes, problem)
@@ -104,6 +110,14 @@ def _losses(
             ]
         )
     return np.min(losses, axis=0)
+
+
+def _merged(folds: Folds, split: Split) -> Folds:
+    """A few folds are enough to compare scales."""
+    first = folds.held_out[:, : split.num_folds]
+    count = min(split.num_folds, _NUM_FOLDS)
+    groups = [first[:, start::count].any(1) for start in range(count)]
+    return Folds(torch.stack(groups, dim=1))
 
 
 def _target_losses(
