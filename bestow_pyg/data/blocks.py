@@ -89,6 +89,10 @@ class Block:
         return isinstance(self.values, Tensor)
 
     @property
+    def is_sparse(self) -> bool:
+        return self.kind in ('sparse', 'amounts')
+
+    @property
     def width(self) -> int:
         return 1 if self.kind == 'text' else self.values.shape[1]
 

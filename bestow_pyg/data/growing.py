@@ -67,7 +67,7 @@ class GrowingBlock:
     def __init__(self, block: Block) -> None:
         values = block.values
         self.template = block.subset(torch.arange(0, device='cpu'))
-        if block.kind == 'sparse':
+        if block.is_sparse:
             bounds = np.column_stack([values.indptr[:-1], values.indptr[1:]])
             self._indices = GrowingArray(values.indices)
             self._data = GrowingArray(values.data)
@@ -78,7 +78,7 @@ class GrowingBlock:
 
     def put(self, rows: np.ndarray, block: Block, undo: ExitStack) -> None:
         values = block.values
-        if block.kind == 'sparse':
+        if block.is_sparse:
             bounds = values.indptr.astype(np.int64) + len(self._data)
             self._indices.append(values.indices, undo)
             self._data.append(values.data, undo)
@@ -88,7 +88,7 @@ class GrowingBlock:
 
     def take(self, rows: np.ndarray) -> Block:
         block, values = self.template, self._rows.values[rows]
-        if block.kind == 'sparse':
+        if block.is_sparse:
             counts = values[:, 1] - values[:, 0]
             _, entries = spans(values[:, 0], counts)
             parts = self._data.values[entries], self._indices.values[entries]

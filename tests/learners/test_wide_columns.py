@@ -6,7 +6,7 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
-from bestow_pyg import StackedEnsemble
+from bestow_pyg import Predictor, StackedEnsemble
 from bestow_pyg.learners import level_effects
 from bestow_pyg.learners.encoder import OneHot
 from bestow_pyg.learners.ridge import fit_ridge
@@ -75,6 +75,21 @@ def test_a_sum_of_sparse_amounts_is_learned(width):
     data.y = data.x.sum(1)
     learner = 'linear' if width == 40 else 'sparse_amounts'
     assert toys.rmse(plain([learner]).fit(data), data) < 0.15 * data.y.std()
+
+
+def test_new_rows_of_sparse_amounts_are_answered_and_explained():
+    data, generator = graph(), torch.Generator().manual_seed(0)
+    amounts, draws = torch.rand(2, 240, 300, generator=generator)
+    data.x = amounts * (draws < 0.05)
+    data.y = data.x.sum(1)
+    model, row = (
+        plain(['sparse_amounts']).fit(data),
+        data.test_mask.byte().argmax(),
+    )
+    answer = Predictor(model, data).predict(data.x[row, None])['prediction']
+    assert answer[0] == pytest.approx(float(model.predict()[row]), rel=1e-4)
+    reasons = model.explain(data, torch.arange(240) == row)
+    assert 'x' in reasons['cause'].tolist()
 
 
 def test_classes_on_marks_or_scaled_rows_are_taken_for_words():

@@ -42,7 +42,7 @@ def with_typical(
             torch.from_numpy(x).to(values.device) for x in (rows, cells)
         )
         values[at] = torch.where(off, typical.to(values), values[at])
-    elif block.kind == 'sparse':
+    elif block.is_sparse:
         kept = np.ones(values.shape[0], values.dtype)
         kept[rows[cells[:, 0]]] = 0
         values = (scipy.sparse.diags_array(kept) @ values).tocsr()
