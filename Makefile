@@ -20,12 +20,7 @@ lint: .venv/installed-dev
 #   make gpu-check CUDA_PYTHON=/path/to/python
 gpu-check: RUN := $(or $(CUDA_PYTHON),$(BIN)/python)
 gpu-check: $(if $(CUDA_PYTHON),,.venv/installed-dev)
-	$(RUN) -c "import torch; print(torch.cuda.get_device_name())"
-	$(RUN) -m pytest --quiet tests/sparse tests/nn tests/stacking/test_devices.py tests/learners/test_learners.py
-	$(RUN) -m benchmarks.propagation --device cuda --seconds 0.2
-	$(RUN) -m benchmarks.propagation --device cuda --seconds 0.2 --graphs products --widths 47
-	$(RUN) -m benchmarks.ogb_node --device cuda --synthetic
-	$(RUN) -m benchmarks.ogb_node --device cuda --synthetic --graph products --methods default
+	@$(RUN) -m benchmarks.gpu_check
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -100,7 +101,7 @@ def make_methods(edge_index: Tensor, ready: tuple) -> dict[str, Method]:
     if WITH_TORCH_SPARSE:
         adj_t = SparseTensor(None, *wide, value, shape, True, True)
         methods['APPNP, torch-sparse'] = partial(on_ready, edge_index=adj_t)
-    if edge_index.is_cuda:
+    if edge_index.is_cuda and find_spec('triton'):
         cached = ours(cached=True, backend='triton')
         methods['ours, Triton'] = cached
         methods['ours, Triton, float16'] = lambda x: cached(x.half())

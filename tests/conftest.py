@@ -1,11 +1,17 @@
 import gc
+import sys
 from contextlib import ExitStack
+from importlib.util import find_spec
 
 import pytest
 import torch
 
 from benchmarks import graphs
 from bestow_pyg.data.sizes import override_sizes
+from bestow_pyg.learners import ExtraTrees, LightGBM
+from tests.pretend_cuda import pretend_cuda
+
+HAS_GPU = torch.cuda.is_available()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -24,11 +30,42 @@ def pytest_unconfigure():
     gc.unfreeze()
 
 
-@pytest.fixture(params=['cpu', 'cuda'])
+@pytest.fixture
+def pretend():
+    """What the pretend CUDA device has counted."""
+    if HAS_GPU:
+        pytest.skip('only the pretend device counts')
+    with pretend_cuda() as usage:
+        yield usage
+
+
+@pytest.fixture
+def gpu(request):
+    """A CUDA device: the real one, or else the pretend one."""
+    if not HAS_GPU:
+        request.getfixturevalue('pretend')
+    return torch.device('cuda')
+
+
+@pytest.fixture(params=['cpu', pytest.param('cuda', marks=pytest.mark.cuda)])
 def device(request):
-    if request.param == 'cuda' and not torch.cuda.is_available():
+    if request.param == 'cuda' and not HAS_GPU:
         pytest.skip('no CUDA device')
     return torch.device(request.param)
+
+
+@pytest.fixture(autouse=find_spec('lightgbm') is None)
+def without_lightgbm(monkeypatch):
+    """A borrowed GPU's environment may lack it. A forest then stands in."""
+
+    class Missing:
+        def __getattr__(self, name):
+            if name.startswith('_'):
+                raise AttributeError(name)
+            pytest.skip('needs lightgbm')
+
+    monkeypatch.setitem(sys.modules, 'lightgbm', Missing())
+    monkeypatch.setattr(LightGBM, 'fit', lambda _, x: ExtraTrees(10).fit(x))
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from bestow_pyg.data.steps import EncodedGraph
 from bestow_pyg.sparse import Adjacency, Operator
+from bestow_pyg.sparse.edges import is_edge_list
 
 T = TypeVar('T')
 
@@ -30,6 +31,14 @@ class EdgeList(NamedTuple):
         if not isinstance(adj, Tensor):
             return adj.nnz() if hasattr(adj, 'nnz') else 0
         return adj.numel() // 2 if adj.layout == torch.strided else adj._nnz()
+
+    @property
+    def looks_one_way(self) -> bool:
+        """Whether some edge plainly lacks its reverse."""
+        adj = self.adj
+        if not is_edge_list(adj) or adj.dim() != 2 or len(adj) != 2:
+            return False
+        return bool(adj[0].sum() != adj[1].sum())
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,7 @@ class Shape:
         has_amounts: Whether the sizes in a sparse ``x`` may matter.
         directed: Whether signals travel along the edges and against them.
         path_width: The most columns that paths to other tables may add.
+        one_way: Whether the edges are listed without their reverses.
     """
 
     num_nodes: int
@@ -45,6 +46,14 @@ class Shape:
     path_width: int = 0
     timed: bool = False
     has_amounts: bool = False
+    one_way: bool = False
+    weighted: bool = False
+    on_gpu: bool = False
+
+    @property
+    def num_stored(self) -> int:
+        """About the entries of the undirected graph."""
+        return self.num_entries * (1 + self.one_way)
 
     @property
     def outputs(self) -> int:

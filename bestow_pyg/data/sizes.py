@@ -19,6 +19,8 @@ class Sizes:
         few_label_cells: Up to so many labels times outputs get 10 folds.
         many_labels: From here on the MLP stacker is wider.
         many_dated_labels: From here on, dated rows get quicker trees.
+        max_host_seconds: On one core, of a preset's learner that cannot use
+            the GPU that is there.
         probes: Start vectors with which kriging measures its walks.
         kernel_cells: Of the walks that kriging takes at once.
         embedding_cells: Of a spectral embedding widened for many targets.
@@ -49,6 +51,7 @@ class Sizes:
     max_bagged_cells: int = 200_000
     max_exact_bag_labels: int = 1500
     max_tree_cells: int = 1_000_000
+    max_host_seconds: int = 120
     max_smoothed_nodes: int = 200_000
     max_term_nodes: int = 50_000
     max_term_labels: int = 1000
@@ -67,6 +70,11 @@ class Sizes:
 
 
 SIZES = Sizes()
+
+
+def cells_at_once(on_gpu: bool) -> int:
+    """The cells that a model is asked for in one call. A GPU needs more."""
+    return SIZES.predicted_cells * (8 if on_gpu else 1)
 
 
 @contextmanager

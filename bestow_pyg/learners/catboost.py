@@ -1,6 +1,8 @@
 """Gradient-boosted oblivious trees by CatBoost."""
 
 import tempfile
+import threading
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
@@ -29,6 +31,8 @@ _MAIN_NAMES = {
     'early_stopping_rounds': 'od_wait',
 }
 _LOGGING = ('verbose', 'verbose_eval', 'silent', 'logging_level')
+# A fit on the GPU takes 95% of its free memory, so the folds take turns.
+_GPU_TURN = threading.Lock()
 
 
 @storable('learner.catboost')
@@ -89,13 +93,16 @@ class CatBoost(Learner):
             weight = lesson.sample_weight(rows)
             return catboost.Pool(x[rows], y[rows], categories, weight=weight)
 
-        model.fit(
-            pool(train),
-            eval_set=pool(valid) if stops else None,
-            early_stopping_rounds=patience if stops else None,
-            callbacks=[watch],
-            verbose=False if is_quiet else None,
-        )
+        on_gpu = given.get('task_type') == 'GPU'
+        with _GPU_TURN if on_gpu else nullcontext():
+            model.fit(
+                pool(train),
+                eval_set=pool(valid) if stops else None,
+                early_stopping_rounds=patience if stops else None,
+                # CatBoost refuses callbacks on a GPU.
+                callbacks=None if on_gpu else [watch],
+                verbose=False if is_quiet else None,
+            )
         with tempfile.TemporaryDirectory() as folder:
             model.save_model(f'{folder}/model.cbm')
             blob = Path(folder, 'model.cbm').read_bytes()

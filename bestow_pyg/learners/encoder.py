@@ -76,8 +76,9 @@ class Numbers:
     @classmethod
     def fit(cls, x: Tensor, shared_unit: bool, scaled: bool) -> 'Numbers':
         gapped = x.isnan().any(0).nonzero().flatten().cpu()
-        centre = x.nanmean(0) if shared_unit else x.nanmedian(0)[0]
-        centre = centre.nan_to_num()
+        # CUDA has no deterministic median along a dimension.
+        centre = x.nanmean(0) if shared_unit else x.cpu().nanmedian(0)[0]
+        centre = centre.to(x.device).nan_to_num()
         if not scaled:
             return cls(centre.cpu(), gapped)
         x = (x - centre).nan_to_num()

@@ -16,6 +16,7 @@ from bestow_pyg.data.sample_weight import weights_at
 from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.learners.encoder import FEW_LEVELS, Encoder
 from bestow_pyg.learners.level_effects import LevelEffects, level_codes
+from bestow_pyg.learners.moving import Movable
 from bestow_pyg.learners.ridge import Affine, calibrated, fit_labels
 from bestow_pyg.storable import storable
 
@@ -75,7 +76,7 @@ class Linear(Learner):
 
 @storable('model.linear')
 @dataclass(frozen=True, eq=False)
-class LinearModel:
+class LinearModel(Movable):
     """``effects`` are each copy's, where levels are too many for columns."""
 
     encoder: Encoder

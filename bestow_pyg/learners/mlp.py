@@ -11,6 +11,7 @@ from bestow_pyg.data.link import Link, LinkKind
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.learners.base import TrainingSet
 from bestow_pyg.learners.encoder import Encoder, level_budget
+from bestow_pyg.learners.moving import Movable
 from bestow_pyg.learners.network import (
     CHUNK_ROWS,
     BatchedNetwork,
@@ -71,6 +72,8 @@ class MLP(BatchedNetwork):
         return MLPModel(encoder, weights, centre.cpu(), scale.cpu(), link.kind)
 
     def seconds(self, shape: Shape) -> float:
+        if shape.on_gpu:
+            return self.launch_seconds(shape.num_train)
         sizes = pairwise([shape.width, *self.hidden, shape.outputs])
         rows = shape.num_train * self.count_epochs(shape.num_train)
         return 1e-10 * rows * shape.num_copies * sum(a * b for a, b in sizes)
@@ -78,7 +81,7 @@ class MLP(BatchedNetwork):
 
 @storable('model.mlp')
 @dataclass(frozen=True, eq=False)
-class MLPModel:
+class MLPModel(Movable):
     """The fitted copies. Each weight and bias has a leading axis of them."""
 
     encoder: Encoder
@@ -90,9 +93,10 @@ class MLPModel:
     def predict(self, rows: Rows) -> Tensor:
         device = rows.dense_blocks[0].values.device
         weights = [weight.to(device) for weight in self.weights]
-        parts = []
-        for start in range(0, len(rows), CHUNK_ROWS):
-            x = self.encoder(rows.at(slice(start, start + CHUNK_ROWS)))
+        # The chunks suit a CPU's cache. A GPU takes all that it is given.
+        parts, size = [], CHUNK_ROWS if device.type == 'cpu' else len(rows)
+        for start in range(0, len(rows), size):
+            x = self.encoder(rows.at(slice(start, start + size)))
             x = x.expand(len(self.centre), -1, -1)
             parts.append(perceptron(weights, x).transpose(0, 1))
         out = torch.cat(parts)

@@ -34,8 +34,12 @@ class BatchedNetwork(Learner):
         return True
 
     def count_epochs(self, num_rows: int) -> int:
-        steps = max(num_rows // _batch_size(num_rows), _MIN_STEPS_AN_EPOCH)
+        steps = _count_steps(num_rows)
         return max(min(self.num_epochs, self.max_steps // steps), 1)
+
+    def launch_seconds(self, num_rows: int) -> float:
+        """Its rough time on a GPU, where launching the kernels is the cost."""
+        return 2e-3 * self.count_epochs(num_rows) * _count_steps(num_rows)
 
 
 class Copies:
@@ -189,6 +193,10 @@ def perceptron(
                 x = x * masks[depth % len(masks)][:, : x.shape[2]]
         x = torch.baddbmm(weights[2 * depth + 1], x, weights[2 * depth])
     return x
+
+
+def _count_steps(num_rows: int) -> int:
+    return max(num_rows // _batch_size(num_rows), _MIN_STEPS_AN_EPOCH)
 
 
 def _batch_size(num_rows: int) -> int:

@@ -170,8 +170,11 @@ class Adjacency:
         return self._sum_weights(source[source == target], None) == 0
 
     def _sum_weights(self, nodes: Tensor, weight: OptTensor) -> Tensor:
-        weight = None if weight is None else weight.double()
-        return torch.bincount(nodes, weight, self.num_nodes).double()
+        if weight is None:
+            return torch.bincount(nodes, None, self.num_nodes).double()
+        # CUDA has no deterministic form of the weighted bincount.
+        sums = weight.new_zeros(self.num_nodes, dtype=torch.float64)
+        return sums.index_add_(0, nodes.long(), weight.double())
 
     def check_rows(self, x: Tensor) -> None:
         """Refuses an ``x`` that a kernel would read out of bounds."""
@@ -251,16 +254,17 @@ class Adjacency:
     def to_torch(self, dtype: torch.dtype) -> Tensor:
         """A as a torch CSR tensor."""
         # The parts are kept, not the tensor, which cannot be deep-copied.
-        if dtype not in self._derived:
-            rowptr, col, weight = self._summed()
-            self._derived[dtype] = rowptr, col, weight.to(dtype)
-        rowptr, col, weight = self._derived[dtype]
+        if not self.is_simple and 'summed' not in self._derived:
+            self._derived['summed'] = self._summed()
+        rowptr, col, weight = self._derived.get('summed', self._arrays)
+        if weight is None:
+            weight = torch.ones_like(col, dtype=dtype)
         with warnings.catch_warnings():
             warnings.filterwarnings('ignore', 'Sparse CSR tensor support')
             return torch.sparse_csr_tensor(
                 rowptr,
                 col,
-                weight,
+                weight.to(dtype),
                 size=(self.num_nodes, self.num_nodes),
                 device=self.device,
                 check_invariants=False,

@@ -15,7 +15,7 @@ from bestow_pyg.sparse.adjacency import Adjacency
 from bestow_pyg.sparse.energy import Laplacian
 from bestow_pyg.sparse.numba_backend import NumbaStepper
 from bestow_pyg.sparse.step import AffineStep
-from bestow_pyg.sparse.stepper import Stepper
+from bestow_pyg.sparse.stepper import Stepper, must_repeat
 from bestow_pyg.sparse.torch_backend import TorchStepper
 
 Backend = Literal['auto', 'torch', 'numba', 'triton']
@@ -27,8 +27,10 @@ def choose_stepper(backend: Backend, x: Tensor) -> Callable[..., Stepper]:
     if backend == 'auto':
         if x.is_cpu:
             return NumbaStepper
-        wins = x.is_cuda and triton_wins(x.device, x.dtype)
-        backend = 'triton' if wins else 'torch'
+        # No timing may decide a result that must repeat.
+        takes = triton_works if must_repeat(x) else triton_wins
+        suits = x.is_cuda and takes(x.device, x.dtype)
+        backend = 'triton' if suits else 'torch'
     if backend == 'triton':
         import_extra('triton', 'gpu')
         from bestow_pyg.sparse.triton_backend import TritonStepper
@@ -42,11 +44,19 @@ def choose_stepper(backend: Backend, x: Tensor) -> Callable[..., Stepper]:
     return NumbaStepper if backend == 'numba' else TorchStepper
 
 
-@cache
+def triton_works(device: torch.device, dtype: torch.dtype) -> bool:
+    return triton_speed(device, dtype) > 0
+
+
 def triton_wins(device: torch.device, dtype: torch.dtype) -> bool:
-    """Whether the Triton kernel matches torch's product, in less time."""
+    return triton_speed(device, dtype) > 1
+
+
+@cache
+def triton_speed(device: torch.device, dtype: torch.dtype) -> float:
+    """The Triton kernel's speed over torch's; 0 unless their results match."""
     if find_spec('triton') is None:
-        return False
+        return 0.0
     try:
         step, x = _trial(device, dtype)
         expected, torch_seconds = _timed('torch', step, x)
@@ -61,8 +71,8 @@ def triton_wins(device: torch.device, dtype: torch.dtype) -> bool:
             f'sparse product is used instead: {error}',
             stacklevel=2,
         )
-        return False
-    return seconds < torch_seconds
+        return 0.0
+    return torch_seconds / seconds
 
 
 def _trial(

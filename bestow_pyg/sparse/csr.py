@@ -93,18 +93,27 @@ def simplify(edges: Edges, num_nodes: int, directed: bool) -> Arrays:
 def _simplify_by_sorting(
     edges: Edges, num_nodes: int, directed: bool
 ) -> Arrays:
-    key = edges.target.long() * num_nodes + edges.source
-    weight = None if edges.weight is None else edges.weight.double()
+    key = edges.target.to(torch.long, copy=True).mul_(num_nodes)
+    key += edges.source
+    weight = edges.weight
     if weight is not None:
-        key, weight = key[weight > 0], weight[weight > 0]
-    key, weight = _merge(key, weight, 'sum')
+        key, weight = key[weight > 0], weight[weight > 0].double()
+        key, weight = _merge(key, weight, 'sum')
+        weight = _like(weight, edges.weight)
     if not directed:
-        key = torch.cat([key, key % num_nodes * num_nodes + key // num_nodes])
-        weight = None if weight is None else weight.repeat(2)
+        # Each pair is merged before it is mirrored, which halves the sorts.
+        torch.minimum(key, _mirrored(key, num_nodes), out=key)
         key, weight = _merge(key, weight, 'amax')
+        key = torch.cat([key, _mirrored(key, num_nodes)])
+        weight = None if weight is None else weight.repeat(2)
+    key, weight = _merge(key, weight, 'amax')
     check_size(num_nodes, len(key))
     rowptr = _pointer(key // num_nodes, num_nodes)
-    return rowptr, (key % num_nodes).int(), _like(weight, edges.weight)
+    return rowptr, key.remainder_(num_nodes).int(), weight
+
+
+def _mirrored(key: Tensor, num_nodes: int) -> Tensor:
+    return (key // num_nodes).add_(key % num_nodes, alpha=num_nodes)
 
 
 def _merge(

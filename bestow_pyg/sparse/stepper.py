@@ -72,6 +72,8 @@ def sum_dtype(x: Tensor) -> torch.dtype:
 
 def affordable_width(x: Tensor, limit: int, buffers: int) -> int:
     """Halves ``limit`` until that many buffers fit beside the output."""
+    if must_repeat(x):
+        return limit  # A sum's order may depend on the width.
     needed = buffers * len(x) * sum_dtype(x).itemsize
     room = _free_bytes(x.device) - x.numel() * x.element_size()
     while limit > 1 and needed * min(limit, x.size(1)) > room:
@@ -79,9 +81,17 @@ def affordable_width(x: Tensor, limit: int, buffers: int) -> int:
     return limit
 
 
+def must_repeat(x: Tensor) -> bool:
+    """Whether a GPU has been told to round alike in every run."""
+    return x.is_cuda and torch.are_deterministic_algorithms_enabled()
+
+
 def _free_bytes(device: torch.device) -> float:
-    if device.type != 'cuda':
-        return float('inf')
+    return free_device_bytes(device) if device.type == 'cuda' else float('inf')
+
+
+def free_device_bytes(device: torch.device) -> int:
+    """A GPU's free memory, with what torch holds in reserve."""
     idle = torch.cuda.memory_reserved(device)
     idle -= torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + idle

@@ -1,13 +1,16 @@
-"""The step as torch's sparse CSR product: cuSPARSE on CUDA."""
+"""The step in torch's own operators. On CUDA the product is cuSPARSE's."""
 
 import torch
 from torch import Tensor
 
+from bestow_pyg.sparse.adjacency import Adjacency
+from bestow_pyg.sparse.edges import chunks
 from bestow_pyg.sparse.step import AffineStep
 from bestow_pyg.sparse.stepper import (
     Panel,
     Stepper,
     affordable_width,
+    must_repeat,
     sum_dtype,
 )
 
@@ -15,7 +18,11 @@ from bestow_pyg.sparse.stepper import (
 class TorchStepper(Stepper):
     def __init__(self, step: AffineStep, x: Tensor) -> None:
         self.dtype = sum_dtype(x)
-        self.matrix = step.adjacency.to_torch(self.dtype)
+        self.matrix = (
+            _RepeatableMatrix(step.adjacency)
+            if must_repeat(x)
+            else step.adjacency.to_torch(self.dtype)
+        )
         self.scales = [v[:, None] for v in step.vectors(self.dtype)]
         self.panel_width = affordable_width(x, limit=256, buffers=4)
 
@@ -31,3 +38,19 @@ class TorchStepper(Stepper):
 
     def unpack(self, panel: Panel, out: Tensor) -> None:
         out[:, panel.columns] = panel.y
+
+
+class _RepeatableMatrix:
+    """Multiplies by ``index_add_``, which torch can make deterministic."""
+
+    def __init__(self, adjacency: Adjacency) -> None:
+        self.edges = adjacency.edges()
+
+    def __matmul__(self, y: Tensor) -> Tensor:
+        (source, target, weight), total = self.edges, torch.zeros_like(y)
+        for chunk in chunks(len(source), y.size(1)):
+            sent = y.index_select(0, source[chunk])
+            if weight is not None:
+                sent *= weight[chunk, None]
+            total.index_add_(0, target[chunk], sent)
+        return total

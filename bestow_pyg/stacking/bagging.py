@@ -11,12 +11,15 @@ from torch import Tensor
 from bestow_pyg.data.blocks import storage_dtype
 from bestow_pyg.data.problem import Rows
 from bestow_pyg.data.sample_weight import weights_at
-from bestow_pyg.data.sizes import SIZES
+from bestow_pyg.data.sizes import cells_at_once
 from bestow_pyg.learners.base import Constant, Learner, Model, TrainingSet
+from bestow_pyg.learners.moving import Movable
 from bestow_pyg.learners.timer import Timer
 from bestow_pyg.storable import storable
 
 _CLUSTER_TRIES = 3
+# A GPU takes a chunk whole, so each copy's hidden layer counts towards it.
+_HIDDEN_WIDTH = 128
 
 
 @storable('bag')
@@ -32,16 +35,20 @@ class Bag:
         problem = rows.whole
         shape = len(rows), problem.folds.num_copies, problem.target.width
         dtype = storage_dtype(len(rows), shape[2])
-        answers = torch.empty(shape, dtype=dtype, device=problem.graph.device)
+        device = problem.graph.device
+        answers = torch.empty(shape, dtype=dtype, device=device)
         width = sum(block.width for block in rows.dense_blocks) + shape[2]
-        size = (
-            len(rows)
-            if self.whole_graph
-            else SIZES.predicted_cells // width + 1
-        )
+        cells = cells_at_once(on_gpu=device.type == 'cuda')
+        if device.type == 'cuda':
+            width += _HIDDEN_WIDTH * shape[1]
+        size = len(rows) if self.whole_graph else cells // width + 1
+        models = [
+            model.to(device) if isinstance(model, Movable) else model
+            for model in self.models
+        ]
         for start in range(0, len(rows), size):
             chunk, copy = slice(start, start + size), 0
-            for model in self.models:
+            for model in models:
                 if timer and timer.cancelled.is_set():
                     raise TimeoutError
                 part = model.predict(rows.at(chunk))

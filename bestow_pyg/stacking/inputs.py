@@ -201,7 +201,9 @@ class FitInputs:
                 replace(dataset, features=features),
                 notes + remarks,
             )
-        shape = measure(dataset, target, split, directed, paths)
+        shape = measure(
+            dataset, target, split, directed, paths, resources.device
+        )
         return cls(
             dataset,
             encoded,
@@ -236,6 +238,7 @@ class FitInputs:
             folds: The fit's numbers of folds and of repeats.
         """
         seed, directed = pick_seed(params['random_state']), params['directed']
+        resources = pick_resources(params['device'], params['checkpoint_dir'])
         train, val = read_masks(dataset, None, None, target.task)
         train, val, weights = _weigh(dataset, train, val, sample_weight)
         known = train | val
@@ -264,10 +267,12 @@ class FitInputs:
             labels,
             split,
             Metric.of(None, target),
-            measure(dataset, target, split, directed, plan.paths),
+            measure(
+                dataset, target, split, directed, plan.paths, resources.device
+            ),
             plan,
             directed,
-            pick_resources(params['device'], params['checkpoint_dir']),
+            resources,
             seed,
             count_threads(params['n_jobs']),
             [],

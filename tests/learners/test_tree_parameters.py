@@ -43,3 +43,17 @@ def test_catboost_aliases_win_over_our_defaults():
     by_alias = fit(CatBoost(params=params))
     by_field = fit(CatBoost(learning_rate=0.5, depth=2, num_rounds=9))
     assert torch.equal(by_alias.predict_proba(), by_field.predict_proba())
+
+
+def test_catboost_gets_no_callback_on_a_gpu(monkeypatch):
+    catboost = pytest.importorskip('catboost')
+    real_fit, given = catboost.CatBoost.fit, []
+
+    def on_the_cpu(model, *args, **options):
+        given.append(options['callbacks'])
+        model.set_params(task_type='CPU')
+        return real_fit(model, *args, **options)
+
+    monkeypatch.setattr(catboost.CatBoost, 'fit', on_the_cpu)
+    fit(CatBoost(num_rounds=2, params={'task_type': 'GPU'}))
+    assert given == [None, None]

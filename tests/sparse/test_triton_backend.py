@@ -34,6 +34,7 @@ def values(width):
     return torch.randn(26, width, generator=generator).to(DEVICE)
 
 
+@pytest.mark.cuda
 @pytest.mark.skipif(
     not (INTERPRETED or torch.cuda.is_available()),
     reason='needs CUDA; test_in_the_interpreter runs these without it',
@@ -184,10 +185,11 @@ def test_auto_takes_a_kernel_that_is_right_and_faster(
 
     monkeypatch.setattr(backends, '_timed', stand_in)
     monkeypatch.setattr(backends, '_TRIAL_NODES', 50)
-    backends.triton_wins.cache_clear()
+    backends.triton_speed.cache_clear()
     trial = torch.device('cpu'), torch.float32
     assert [backends.triton_wins(*trial) for _ in range(2)] == [wins, wins]
-    backends.triton_wins.cache_clear()
+    assert backends.triton_works(*trial) == (outcome in ('faster', 'slower'))
+    backends.triton_speed.cache_clear()
     assert calls == ['torch', 'triton']
     warned = any('failed its check' in str(w.message) for w in recwarn)
     assert warned == (outcome in ('wrong', 'broken'))

@@ -46,7 +46,12 @@ class TextEncoder(torch.nn.Module):
         options = {'revision': revision, 'trust_remote_code': False}
         with _library(name) as library, seeded(0, torch.device('cpu')):
             model, report = library.AutoModel.from_pretrained(
-                name, dtype=torch.float32, output_loading_info=True, **options
+                name,
+                dtype=torch.float32,
+                output_loading_info=True,
+                # Else on CUDA it fetches kernels from the hub, and runs them.
+                use_kernels=False,
+                **options,
             )
             tokenizer = library.AutoTokenizer.from_pretrained(name, **options)
             # Both would otherwise be made up, with only a line in a log.

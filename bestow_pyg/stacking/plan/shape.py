@@ -1,5 +1,7 @@
 """Measuring the sizes that a plan may depend on."""
 
+import torch
+
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.problem import Shape
 from bestow_pyg.data.split import Split
@@ -15,6 +17,7 @@ def measure(
     split: Split,
     directed: bool,
     paths: PathPlan | None,
+    device: torch.device,
 ) -> Shape:
     features, num_train = dataset.features, int(split.fitting.sum())
     types = list(features.column_types().values())
@@ -43,6 +46,9 @@ def measure(
         num_targets=target.num_targets,
         path_width=path_width,
         timed=dataset.is_timed,
+        one_way=dataset.edges.looks_one_way,
+        weighted=dataset.edges.weight is not None,
+        on_gpu=device.type == 'cuda',
         has_amounts=has_sparse
         and not (target.num_classes and features.x_is_like_words()),
     )

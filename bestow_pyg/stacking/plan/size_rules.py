@@ -144,6 +144,7 @@ def suited(learners: list[Learner], shape: Shape) -> list[Learner]:
         and shape.num_train * shape.outputs <= SIZES.max_tree_cells
         and shape.num_targets <= SIZES.max_tree_targets
         and not is_large(shape)
+        and not _idles_gpu(shape)
     )
     if trees_scale:
         return learners
@@ -200,6 +201,11 @@ def _repays(learner: Learner, shape: Shape) -> bool:
         and shape.num_nodes <= SIZES.max_kriged_nodes
         and shape.num_entries <= SIZES.max_kriged_entries
     )
+
+
+def _idles_gpu(shape: Shape) -> bool:
+    """Whether trees, which train on the CPU, would keep a GPU waiting."""
+    return shape.on_gpu and LightGBM().seconds(shape) > SIZES.max_host_seconds
 
 
 def _has_mlp(learners: list[Learner]) -> bool:

@@ -1,0 +1,92 @@
+"""What a fit asks of a GPU: copies, waits and memory."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from benchmarks import synthetic
+from benchmarks.ogb_node import scaled_size_rules
+from bestow_pyg import Preset
+from bestow_pyg.data.blocks import Block
+from bestow_pyg.data.problem import Rows, Shape
+from bestow_pyg.learners import MLP, LightGBM, TrainingSet
+from bestow_pyg.stacking.plan import Plan
+from bestow_pyg.stacking.runtime import memory, training
+from tests.toys import NET, Spy, graph, plain, trainer
+
+pytestmark = pytest.mark.cuda
+
+
+def test_the_mlp_waits_only_at_its_validation_checks(pretend):
+    data, counts = graph('multiclass').to('cuda'), []
+    rows = torch.arange(240, device='cuda')
+    lesson = TrainingSet(
+        Rows([Block('x', 'number', data.x)], rows),
+        data.y,
+        rows[:, None] % 2 == rows[:2],
+        3,
+        report=lambda _: counts.append((pretend.uploads, pretend.waits)),
+        weights=1.0 + rows % 3,
+    )
+    replace(NET, num_epochs=3).fit(lesson)
+    assert torch.tensor(counts).diff(dim=0).tolist() == [[0, 1], [0, 1]]
+
+
+def test_more_chunks_of_rows_upload_nothing_more(pretend, sizes):
+    def count_uploads():
+        before = pretend.uploads
+        model.predict(later)
+        return pretend.uploads - before
+
+    learners, later = [replace(NET, num_epochs=1), 'linear'], graph(seed=1)
+    model = plain(learners).fit(graph()).set_params(device='cuda')
+    at_once = count_uploads()
+    sizes(predicted_cells=1000)
+    assert count_uploads() == at_once
+
+
+@pytest.mark.parametrize('num_classes', [0, 2])
+def test_trees_that_would_idle_a_gpu_give_way(num_classes):
+    def count_trees(num_train, **more):
+        shape = Shape(2_449_029, 10**8, num_train, 100, num_classes, 5, **more)
+        members = Plan.make(Preset(), shape, chosen=False).members
+        return sum(isinstance(x.learner, LightGBM) for x in members)
+
+    assert count_trees(196_615) == count_trees(10_000, on_gpu=True) == 3
+    assert count_trees(196_615, on_gpu=True) == 0
+
+
+@pytest.mark.parametrize('kind', ['products', 'binary', 'weighted'])
+def test_the_estimate_covers_the_live_bytes(kind, pretend, monkeypatch, sizes):
+    scale, estimates = 0.002, []
+    data = synthetic.generate_task('products', scale)
+    if kind != 'products':
+        data.x, data.y = data.x[:, :4], data.y % 2
+    if kind == 'weighted':
+        data.edge_index = data.edge_index[:, : data.num_edges // 2]
+        data.edge_weight = torch.linspace(1, 2, data.num_edges)
+
+    def spare_bytes(plan, shape, device):
+        estimates.append(sum(memory.estimate_bytes(plan, shape).values()))
+        return 0
+
+    monkeypatch.setattr(training, 'spare_bytes', spare_bytes)
+    monkeypatch.setattr('bestow_pyg.sparse.edges._CHUNK_NUMBERS', 2**16)
+    sizes(predicted_cells=2**16, max_affinity_entries=0)
+    preset = Preset((MLP((16,), num_epochs=1),), num_folds=2)
+    with scaled_size_rules(scale):
+        trainer(preset=preset, device='cuda').fit(data)
+    assert pretend.peak < estimates[0] < 2 * pretend.peak
+
+
+@pytest.mark.parametrize('short', ['cuda', 'cpu'])
+def test_both_memories_are_checked(short, pretend, monkeypatch):
+    if short == 'cuda':
+        pretend.capacity = 1000
+    else:
+        monkeypatch.setattr(memory, 'free_host_bytes', lambda: 1000)
+    spy = Spy()
+    with pytest.raises(MemoryError, match=f'are free on {short}'):
+        trainer([spy], device='cuda').fit(graph())
+    assert not spy.lessons
