@@ -17,6 +17,10 @@ from bestow_pyg.data.stores import EDGES, NODES, count_rows
 EdgeType = tuple[str, str, str]
 PLAIN_EDGES: EdgeType = NODES, EDGES, NODES
 
+ONLY_ADDS = (
+    'A Predictor only adds rows, links and labels. Give a new row a new id, '
+    'or build a new Predictor on the corrected data.'
+)
 # These describe all of a store's rows, so later ones need not repeat them.
 _SETTINGS = 'column_types', 'known_later', 'class_names', 'edge_column_types'
 
@@ -33,11 +37,12 @@ class NewEdges(NamedTuple):
 
     Attributes:
         kind: A ``'link'`` is made by a reader, and has no columns or time.
+            A ``'table'`` has a row for each edge, so a repeat is a new one.
     """
 
     edge_type: EdgeType
     store: Mapping[str, Any]
-    kind: Literal['given', 'link', 'foreign key'] = 'given'
+    kind: Literal['given', 'link', 'foreign key', 'table'] = 'given'
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -138,8 +139,14 @@ class Dataset:
         mask = self.masks.get(name) if given is None else given
         if mask is None:
             return None
-        added = no_nodes(self.num_nodes - self.num_rows)
-        return torch.cat([read_mask(mask, self.num_rows, name), added])
+        size = self.num_rows
+        if self.hidden is not None and np.shape(mask) == (
+            (~self.hidden).sum(),
+        ):
+            # A mask over the user's own table lacks the hidden nodes.
+            size = len(mask) if _is_boolean(mask) else size
+        added = no_nodes(self.num_nodes - size)
+        return torch.cat([read_mask(mask, size, name), added])
 
     def training_nodes(
         self, given: Any, others: list[Tensor | None], task: Task | None = None
@@ -159,6 +166,11 @@ def _read_edges(data: Data) -> EdgeList:
         if (adj := getattr(data, name, None)) is not None:
             return EdgeList(adj, getattr(data, 'edge_weight', None))
     return EdgeList.empty()
+
+
+def _is_boolean(mask: Any) -> bool:
+    dtype = mask.dtype if isinstance(mask, Tensor) else np.asarray(mask).dtype
+    return dtype in (torch.bool, np.bool_)
 
 
 def _has_time(data: Data) -> bool:

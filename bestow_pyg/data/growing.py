@@ -118,6 +118,20 @@ class GrowingIndex:
         undo.callback(setattr, self, '_runs', (settled, recent))
         self._runs = settled, _merged(recent, (keys[order], rows[order]))
 
+    def remove(self, keys: np.ndarray, undo: ExitStack) -> None:
+        """One entry for each key that is there. This copies the index."""
+        if len(keys):
+            undo.callback(setattr, self, '_runs', self._runs)
+            (held, rows), keys = _merged(*self._runs), np.sort(keys)
+            places = (
+                held.searchsorted(keys)
+                + np.arange(len(keys))
+                - keys.searchsorted(keys)
+            )
+            places = places[places < held.searchsorted(keys, 'right')]
+            kept = np.delete(held, places), np.delete(rows, places)
+            self._runs = kept, (held[:0], rows[:0])
+
     def count(self, keys: np.ndarray) -> np.ndarray:
         older, newer = (counts for _, _, counts in self._find(keys, keys))
         return older + newer

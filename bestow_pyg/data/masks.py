@@ -10,6 +10,12 @@ from torch import Tensor
 
 def read_mask(mask: Any, num_nodes: int, name: str) -> Tensor:
     """A boolean mask or node indices, as a boolean ``[N]`` on the CPU."""
+    if not isinstance(mask, Tensor) and np.asarray(mask).dtype.kind in 'OU':
+        raise TypeError(
+            f'{name} holds {np.ravel(mask)[:3].tolist()}, but must hold one '
+            f'boolean a node, or node indices. For ids, pass a mask such as '
+            f"nodes['id'].isin(ids)."
+        )
     mask = as_tensor(mask)
     if mask.dim() != 1:
         raise ValueError(

@@ -9,9 +9,10 @@ from torch_geometric.data import Data
 
 from bestow_pyg.tables.headers import match_column
 from bestow_pyg.tables.nodes import align, read_features
-from bestow_pyg.tables.notes import Notes
-from bestow_pyg.tables.options import Options
+from bestow_pyg.tables.notes import Notes, count, listing
+from bestow_pyg.tables.options import Options, as_names
 from bestow_pyg.tables.parsing import Conventions, Parser
+from bestow_pyg.tables.row_ids import INDEX
 from bestow_pyg.tables.sheets import Sheet
 from bestow_pyg.tables.targets import add_target
 from bestow_pyg.tables.times import is_column_name, read_time
@@ -20,8 +21,9 @@ from bestow_pyg.tables.vectors import widths_of
 
 
 def later_parser(sheet: Sheet, saved: Options, notes: Notes) -> Parser:
+    """A file with another separator comes from a program with other habits."""
     usual = Conventions()
-    if saved.separator == sheet.separator:
+    if sheet.separator in (None, saved.separator):
         usual = Conventions(saved.decimal, saved.date_order)
     return Parser(sheet, notes, Conventions(), usual)
 
@@ -42,7 +44,9 @@ def read_later_rows(
         needed: Further columns that new rows must have.
     """
     options = _as_present(sheet, saved, any_new)
-    keys = [*options.link_by, *needed] if any_new else []
+    keys = [*options.link_by, *(needed if any_new else ())]
+    if not (any_new or options.target):
+        _warn_of_unread(sheet, saved, needed, notes)
     sheet = align(sheet, replace(options, link_by=keys), Options(), notes)
     if absent := [name for name in options.targets if name not in sheet.cells]:
         cells = sheet.cells.assign(**dict.fromkeys(absent, float('nan')))
@@ -54,6 +58,11 @@ def read_later_rows(
     add_target(store, parser, options, sheet.cells.index, None, False)
     if options.time is not None:
         times = add_node_times(store, parser, options)
+        if any_new and (empty := int(store.time.isnan().sum())):
+            notes.warn(
+                f'{sheet.name}: the time is empty in {count(empty, "row")}. A '
+                f'row with no time is visible always, so fill it in.'
+            )
     elif is_column_name(options.known_at):
         times = [read_time(parser, str(options.known_at))]
         store.known_at = torch.from_numpy(times[0].seconds)
@@ -88,7 +97,27 @@ def _as_present(sheet: Sheet, saved: Options, any_new: bool) -> Options:
     if any_new:
         return options
     time = saved.time if saved.time and has(saved.time) else None
-    return replace(options, time=time, link_nearest=[], link_by=[])
+    return replace(
+        options,
+        time=time,
+        link_nearest=saved.link_nearest * all(map(has, saved.link_nearest)),
+        link_by=[key for key in saved.link_by if all(map(has, as_names(key)))],
+    )
+
+
+def _warn_of_unread(
+    sheet: Sheet, saved: Options, needed: Sequence[str], notes: Notes
+) -> None:
+    """Held rows with no label may have theirs under another name."""
+    known = [*saved.column_types, *saved.link_columns, *saved.drop, *needed]
+    known += as_names([saved.id_column, saved.time, saved.known_at, INDEX])
+    known += widths_of(saved.column_types)
+    unread = [x for x in sheet.cells if not match_column(known, x)]
+    if unread and saved.targets:
+        notes.warn(
+            f'{sheet.name}: {listing(unread)} is not used. Labels are read '
+            f'from {listing(saved.targets)}.'
+        )
 
 
 def _is_later(name: str, saved: Options) -> bool:

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from torch_geometric.data import Data
 
 from bestow_pyg.data.additions import (
+    ONLY_ADDS,
     PLAIN_EDGES,
     Additions,
     EdgeType,
@@ -44,6 +45,10 @@ class Linker:
             np.arange(len(columns)),
             _times(data.to_dict(), len(columns)),
         )
+        self._cells = {
+            name: GrowingArray(_hashed(columns[name]))
+            for name in options.link_columns
+        }
         self._weight = None
         if (weights := data.get('edge_weight')) is not None:
             usual = weights[(weights > 0) & (not self._timed)].median()
@@ -71,6 +76,12 @@ class Linker:
         undo: ExitStack,
     ) -> None:
         numbers, store = additions.nodes[NODES]
+        if not is_new.all():
+            self._check_held(columns[~is_new], numbers[~is_new])
+        if not is_new.any():
+            return
+        for name, kept in self._cells.items():
+            kept.put(numbers[is_new], _hashed(columns[name])[is_new], undo)
         times = _times(store, len(numbers))[is_new]
         columns, rows = columns[is_new], numbers[is_new]
         if nearest := self._options.link_nearest:
@@ -87,6 +98,15 @@ class Linker:
             )
         if len(hubs := np.arange(size, self._numbers.size)):
             additions.hubs = NewRows(hubs, {})
+
+    def _check_held(self, columns: pd.DataFrame, rows: np.ndarray) -> None:
+        for name, column in columns.items():
+            moved = _hashed(column) != self._cells[name].values[rows]
+            if (moved & column.notna().to_numpy()).any():
+                raise ValueError(
+                    f'A row is already there under its id, with another value '
+                    f'in {name!r}. {ONLY_ADDS}'
+                )
 
     def _to_hubs(
         self,
@@ -207,6 +227,13 @@ class _Places:
                 f'the globe, but a new row lies outside their range. Mend it.'
             )
         return points
+
+
+def _hashed(column: pd.Series) -> np.ndarray:
+    """A category is known by its text, and a coordinate by its float32."""
+    if column.dtype.kind == 'f':
+        return pd.util.hash_array(column.to_numpy(np.float32))
+    return pd.util.hash_array(column.to_numpy(object, na_value=''))
 
 
 def _is_placed(columns: pd.DataFrame) -> np.ndarray:

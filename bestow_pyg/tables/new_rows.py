@@ -21,7 +21,7 @@ from bestow_pyg.tables.networks import Network
 from bestow_pyg.tables.new_links import Linker
 from bestow_pyg.tables.notes import Notes
 from bestow_pyg.tables.options import Options
-from bestow_pyg.tables.row_ids import read_row_ids
+from bestow_pyg.tables.row_ids import INDEX, read_row_ids
 from bestow_pyg.tables.sheets import Sheet
 from bestow_pyg.tables.timing import settle_time_kind
 
@@ -47,7 +47,7 @@ class TableReader:
     def read(self, rows: Any, edges: Any, undo: ExitStack) -> Additions:
         additions, notes, size = Additions(), Notes(), self._numbers.size
         ids: list[str | None] = []
-        if rows is not None:
+        if not _is_empty(rows):
             sheet = with_header(
                 as_sheet(self._open(rows, 'node', notes)),
                 [self._options.id_column, *self._options.column_types],
@@ -61,11 +61,9 @@ class TableReader:
             )
             store.node_id = additions.ids
             additions.nodes[NODES] = NewRows(numbers, store.to_dict())
-            if self._linker and any_new:
+            if self._linker:
                 self._linker.link(additions, places, numbers >= size, undo)
-        if edges is not None and not (
-            isinstance(edges, pd.DataFrame) and edges.empty
-        ):
+        if not _is_empty(edges):
             opened = self._open(edges, 'edge', notes)
             additions.edges += self._read_edges(opened, ids, notes)
         return additions
@@ -80,14 +78,24 @@ class TableReader:
         self, sheet: Sheet, notes: Notes
     ) -> tuple[list[str | None], list[Any]]:
         """As keys, and as the answers show them. A row may have no id."""
-        column = self._options.id_column
+        by_index = self._options.row_ids == INDEX
+        column = INDEX if by_index else self._options.id_column
         options = replace(
             self._options,
             id_column=column and match_column(sheet.cells, column),
         )
-        if column and not options.id_column:
+        if not (by_index or options.id_column):
             options = replace(options, row_ids=None)
         keys, shown = read_row_ids(sheet, options, notes)
+        is_numbered = (
+            by_index and not options.id_column and sheet.index is None
+        )
+        if is_numbered and (self._numbers.find(keys) >= 0).any():
+            raise ValueError(
+                f"The fit's rows are named by their index, and {sheet.name} "
+                f'is merely numbered from 0, as rows that are already there '
+                f'are. Give it its ids as an index, or in a column {INDEX!r}.'
+            )
         if options.id_column or options.row_ids:
             return keys.tolist(), shown
         return [None] * len(keys), shown
@@ -115,3 +123,7 @@ class TableReader:
             store.edge_index
         ]
         return [NewEdges(PLAIN_EDGES, store.to_dict())]
+
+
+def _is_empty(source: Any) -> bool:
+    return source is None or getattr(source, 'shape', (1,))[0] == 0

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from torch_geometric.data import Data
+from torch_geometric.utils import to_undirected
 
 from bestow_pyg import read_tables
 from tests import toys
@@ -43,7 +44,7 @@ def test_a_linear_models_contributions_are_slope_times_distance():
     assert causes['value'].tolist() == x[5].tolist()
     expected = (x[5] - x.median(0)[0]) * torch.tensor([3, -1])
     np.testing.assert_allclose(causes['contribution'], expected, atol=0.03)
-    assert abs(table['contribution'].iloc[-1]) < 1e-5
+    assert abs(table['contribution'].iloc[-1]) < 1e-3
 
 
 def test_the_neighbour_that_holds_the_cause_leads():
@@ -119,7 +120,7 @@ def test_texts_and_shared_values_go_by_the_users_names():
         drop=['team'],
         column_types={'note': 'text'},
     )
-    table = trainer().fit(data).explain(data, [0], top=2)
+    table = trainer().fit(data).explain(data, rows['id'] == 0, top=2)
     assert {*table['cause'][1:3]} == {'note', f"'team'={team[0]}"}
 
 
@@ -168,3 +169,33 @@ def test_bad_arguments_are_refused():
         model.explain(data, data.y > 1e9)
     with pytest.raises(ValueError, match='top'):
         model.explain(data, [0], top=0)
+    with pytest.raises(TypeError, match='For ids'):
+        model.explain(data, ['7'])
+
+
+def test_the_base_is_the_same_for_all_and_the_degree_is_a_cause():
+    data = graph()
+    hub = torch.stack([torch.zeros(12), torch.arange(1, 13)]).long()
+    data.edge_index = to_undirected(torch.cat([data.edge_index, hub], 1))
+    data.y = data.edge_index[0].bincount().float().log()
+    table = trainer().fit(data).explain(data, [0, 50])
+    assert table[table['kind'] == 'base']['contribution'].nunique() == 1
+    assert leading(table).iloc[0].tolist()[2:4] == [
+        '(degree)',
+        round(data.y[0].exp().item()),
+    ]
+
+
+def test_a_sum_does_not_credit_its_column_with_the_count():
+    books, writers, loans = library()
+    loans['days'] = 10 + loans['days'] / 100
+    books['sales'] = (
+        loans.groupby('book').size().reindex(books['id'], fill_value=0)
+        + books['pages'] / 9
+    )
+    data = read_library(books, writers, loans)
+    table = (
+        trainer().fit(data).explain(data, [books['sales'].idxmax()], top=30)
+    )
+    sizes = table.set_index('cause')['contribution']
+    assert sizes['loans (count)'] > 3 and abs(sizes.get('loans.days', 0)) < 0.1

@@ -167,7 +167,7 @@ def test_a_label_moves_its_neighbours_and_never_its_own_row(predictor, data):
             Data(torch.ones(1, 3), y=torch.ones(1)),
             Data(
                 edge_index=torch.tensor([[0], [OLD]]),
-                edge_weight=torch.ones(1),
+                edge_weight=torch.full([1], 2.0),
             ),
             'only the new ones have weights',
         ),
@@ -286,3 +286,78 @@ def test_new_rows_get_the_links_that_the_reader_would_make(links):
         (new,) = predictor._reader._numbers.find([f'h{row}'])
         made = edge_set(predictor._held)
         assert linked <= made and all(new not in x for x in made - linked)
+
+
+@pytest.mark.parametrize(
+    'change',
+    [
+        {'note': 'other words'},
+        {'agent': 'a999'},
+        {'kind': 'unseen'},
+        {'east': 7.0},
+    ],
+)
+def test_a_held_row_with_other_values_is_refused(change):
+    rows = town().assign(
+        note=toys.texts(np.arange(200) % 2), kind=['a', 'b'] * 100
+    )
+    links = {
+        'link_by': ['agent'],
+        'link_nearest': ['east', 'north'],
+        'drop': ['agent', 'east'],
+    }
+    data = read_tables(
+        rows, target='price', column_types={'note': 'text'}, **links
+    )
+    predictor = Predictor(plain().fit(data), data)
+    predictor.update(rows[3:5])
+    with pytest.raises(
+        ValueError, match=f'another value in .{next(iter(change))}'
+    ):
+        predictor.predict(rows[3:5].assign(**change))
+    with pytest.warns(UserWarning, match="'cost' is not used"):
+        predictor.update(rows[['id']][3:5].assign(cost=1.0))
+
+
+def test_a_fresh_frame_is_not_taken_for_the_first_rows():
+    rows = town().drop(columns=['id', 'agent'])
+    data = read_tables(rows, target='price', id_column='index')
+    predictor = Predictor(model := plain().fit(data), data)
+    with pytest.raises(ValueError, match='merely numbered'):
+        predictor.update(rows[7:8].reset_index(drop=True))
+    for named in rows[7:8].set_axis([500]), rows[7:8].assign(index=500):
+        table = predictor.predict(named)
+        assert table['id'][0] == '500'
+        assert table['prediction'][0] == pytest.approx(
+            model.predict()[7], abs=0.5
+        )
+
+
+def test_a_frames_dates_are_read_in_the_fits_order(tmp_path):
+    days = pd.date_range('2023', periods=200)
+    rows = pd.DataFrame(
+        {
+            'id': range(200),
+            'sold': days.strftime('%d/%m/%Y'),
+            'y': np.arange(200.0),
+        }
+    )
+    rows.to_csv(tmp_path / 'rows.csv', index=False)
+    data = read_tables(tmp_path / 'rows.csv', target='y')
+    new = pd.DataFrame({'id': [999], 'sold': ['03/05/2023']})
+    answer = Predictor(plain().fit(data), data).predict(new)['prediction'][0]
+    assert answer == pytest.approx(122, abs=8)
+
+
+def test_masked_labels_and_repeated_edges_change_nothing(model, data):
+    old = first(data, OLD)
+    old.edge_weight = torch.ones(old.num_edges)
+    masked, bare = Predictor(model, old), Predictor(model, old)
+    x, edges = arriving(data, OLD, 235)
+    bare.update(x, edges)
+    masked.update(
+        Data(x, edges, y=torch.full([5], -999.0), train_mask=x[:, 0] > 99)
+    )
+    masked.update(Data(x, edges, n_id=torch.arange(OLD, 235)))
+    last = arriving(data, 235, 240)
+    assert masked.predict(*last).equals(bare.predict(*last))

@@ -6,10 +6,17 @@ import pytest
 import torch
 from torch_geometric.data import Data, HeteroData
 
-from bestow_pyg import Predictor, Table, read_database, read_tables
+from bestow_pyg import (
+    Predictor,
+    Table,
+    make_labels,
+    read_database,
+    read_tables,
+)
+from bestow_pyg.datasets import generate_shop
 from tests.stacking.test_predictor import TOP_LAYER, numbers
 from tests.stacking.test_time import read, shop
-from tests.toys import graph, trainer
+from tests.toys import graph, texts, trainer
 
 pytestmark = pytest.mark.filterwarnings(
     'ignore::bestow_pyg.ShiftWarning', 'ignore::bestow_pyg.tables.TableWarning'
@@ -271,4 +278,76 @@ def test_hetero_tensors_take_the_next_numbers():
     assert table['prediction'].tolist() == [2, 0, 1]
     np.testing.assert_allclose(
         numbers(table), numbers(model.predict_table(later))[200:], atol=0.02
+    )
+
+
+def test_labels_from_events_are_known_by_entity_and_time():
+    tables = generate_shop(40)
+    labels = make_labels(
+        tables['orders'], by='customer_id', time='ordered_at', horizon='30D'
+    )
+    whole = read_database(
+        tables | {'labels': labels}, table='labels', target='label'
+    )
+    model = trainer(preset=TOP_LAYER).fit(whole)
+    is_late = labels['ordered_at'] >= labels['ordered_at'].unique()[-2]
+    open_labels = labels.assign(label=labels['label'].mask(is_late))
+    predictor = Predictor(
+        model,
+        read_database(
+            tables | {'labels': open_labels}, like=model.table_options_
+        ),
+    )
+    predictor.update(labels[is_late])
+    table = predictor.predict(labels[is_late][['customer_id', 'ordered_at']])
+    assert table['id'].tolist() == np.flatnonzero(is_late).tolist()
+    check(table, model.predict_table(whole))
+    with pytest.raises(ValueError, match='columns of orders'):
+        predictor.update(tables['orders'][:1])
+
+
+def test_corrections_to_what_is_known_later_are_exact(model, tables):
+    rows = tables['rows'].assign(known=tables['rows']['known'] + 5)
+    late = rows[rows['at'].between(40, 50)]
+    first = tables['rows'].assign(
+        known=lambda x: x['known'].mask(x['at'] == 45)
+    )
+    first['y'] = first['y'].mask(first['at'] == 45)
+    predictor = Predictor(model, read(tables | {'rows': first}))
+    predictor.update(late[['id', 'known', 'y']])
+    changed = pd.concat([tables['rows'].drop(late.index), late]).sort_index()
+    check(
+        predictor.predict(rows[['id']]),
+        model.predict_table(read(tables | {'rows': changed})),
+    )
+
+
+def test_a_later_number_leaves_a_later_text_as_it_was(tables):
+    rows = tables['rows'].assign(remark=texts(tables['rows']['user'] % 3))
+    options = {
+        'time': 'at',
+        'known_at': 'known',
+        'link_by': ['user'],
+        'column_types': {'remark': 'text'},
+    }
+    data = read_tables(
+        rows, target='y', known_later=['outcome', 'remark'], **options
+    )
+    predictor = Predictor(model := trainer(preset=TOP_LAYER).fit(data), data)
+    predictor.update(rows[['id', 'outcome']])
+    check(predictor.predict(rows[['id']]), model.predict_table(data))
+
+
+def test_a_dated_edges_reverse_counts_once_whenever_it_comes():
+    data = graph()
+    data.time, data.train_mask = torch.arange(240), torch.arange(240) < 200
+    data.val_mask = data.test_mask = None
+    predictor = Predictor(model := trainer(preset=TOP_LAYER).fit(data), data)
+    predictor.update(None, data.edge_index[:, :300].flip(0))
+    data.edge_index = torch.cat(
+        [data.edge_index, data.edge_index[:, :300].flip(0)], 1
+    )
+    check(
+        predictor.predict(Data(n_id=torch.arange(200, 240), num_nodes=40)),
+        model.predict_table(data),
     )

@@ -20,6 +20,7 @@ from bestow_pyg.stacking.features.paths.bags import bag_blocks
 from bestow_pyg.stacking.features.paths.columns import path_blocks
 from bestow_pyg.stacking.plan import FeatureSettings, Plan
 
+PATH_COLUMNS = 'paths'
 _CHUNK_COLUMNS = 32
 
 
@@ -28,11 +29,10 @@ def graph_columns(problem: Problem, plan: Plan) -> list[Block]:
     graph, settings, blocks = problem.graph, plan.settings, []
     if paths := plan.paths:
         blocks += graph.memo(
-            'paths',
-            lambda: (
-                path_blocks(graph, paths.columns)
-                + bag_blocks(graph.encoded, paths.bags)
-            ),
+            PATH_COLUMNS, lambda: path_blocks(graph, paths.columns)
+        )
+        blocks += graph.memo(
+            'bags', lambda: bag_blocks(graph.encoded, paths.bags)
         )
     if not plan.uses_adjacency:
         dense = any(block.is_dense for block in problem.features + blocks)

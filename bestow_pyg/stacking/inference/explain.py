@@ -18,12 +18,13 @@ from torch import Tensor
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.sizes import SIZES
-from bestow_pyg.stacking.features.structure import graph_columns
 from bestow_pyg.stacking.inference.local import causes
 from bestow_pyg.stacking.inference.local.causes import Neighbour
 from bestow_pyg.stacking.inference.local.changes import Changes
+from bestow_pyg.stacking.inference.local.copies import repeated
 from bestow_pyg.stacking.inference.local.dated_selection import since
 from bestow_pyg.stacking.inference.local.held import HeldGraph
+from bestow_pyg.stacking.inference.local.linked_columns import LinkedColumns
 from bestow_pyg.stacking.inference.local.part import Part, remember_all
 from bestow_pyg.stacking.inference.local.selection import (
     Selection,
@@ -36,6 +37,7 @@ from bestow_pyg.stacking.inference.local.typical import (
 from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 
 COLUMNS = ['id', 'kind', 'cause', 'value', 'contribution']
+DEGREE = '(degree)'
 _MAX_CELLS = 400_000
 
 
@@ -50,18 +52,16 @@ def explain(matched: MatchedGraph, mask: Tensor, top: int) -> pd.DataFrame:
 
 
 class _Explainer:
+    """The causes are a row's own columns, linked ones, and its neighbours."""
+
     def __init__(self, matched: MatchedGraph) -> None:
         self.held = held = HeldGraph(matched)
         self.dataset, whole = matched.dataset, held.whole
         # With time, a part gives the whole graph's answer. Without, nearly.
         self.answers = None if held.timed else matched.predict().values
-        problem = remember_all(held) if held.timed else whole
-        linked = []
-        if held.paths and held.paths.columns:
-            linked = graph_columns(problem, held.plan)
-        linked = [x for x in linked if x.is_dense and x.origin(0).table]
+        if held.timed:
+            remember_all(held)
         self.typical_own = [*map(typical_row, whole.features)]
-        self.typical_linked = {x.name: typical_row(x) for x in linked}
         self.typical_tables = {
             (key, later): [
                 *map(typical_row, whole.graph.encoded.blocks((key, later)))
@@ -70,67 +70,45 @@ class _Explainer:
             for later in held.tables[key].blocks
         }
         self.own_names = causes.name_own_columns(whole.features)
-        self.linked_names = {
-            x.name: [*map(causes.name_linked_column, x.origins)]
-            for x in linked
-        }
-        self.own, self.linked = (
-            list(
-                dict.fromkeys(
-                    filter(None, (x for names in each for x in names))
-                )
-            )
-            for each in (self.own_names, self.linked_names.values())
+        names = (name for each in self.own_names for name in each if name)
+        self.own = list(dict.fromkeys(names))
+        self.linked = LinkedColumns(
+            whole.graph, held.paths.columns if held.paths else ()
         )
+        self.columns = self.own + self.linked.names
+        middling = causes.middling_row(held, self.dataset)
+        self.base = self._all_typical(middling)
+        self.usual_degree = len(causes.find_neighbours(held, middling))
 
     def lines(self, row: int, top: int) -> list[tuple[Any, ...]]:
-        held, dataset = self.held, self.dataset
-        nodes = causes.find_neighbours(held, row)
-        named = causes.most_unusual(held, nodes)
-        cells = causes.cells_of(held, dataset, row)
-        described = [
-            ('column', x, cells.get(x)) for x in self.own + self.linked
-        ]
-        described += [
-            (
-                'neighbour',
-                causes.name_node(dataset, nodes[place]),
-                causes.known_label(held, dataset, nodes[place], row),
-            )
-            for place in named
-        ]
-        # The last cause is all else: the other neighbours, and the position.
-        cause_of = np.full(len(nodes), len(described))
-        cause_of[named] = np.arange(len(described))[
-            len(described) - len(named) :
-        ]
-        orders = self._orders(len(described) + 1)
-        steps = np.arange(len(described) + 2)[:, None]
-        ignored = np.concatenate([order.argsort() < steps for order in orders])
-        values, weights = (
-            self._answers(row, nodes, cause_of, ignored),
-            held.blend.class_weights,
-        )
+        dataset, target = self.dataset, self.held.model.target
+        described, orders, values = self._walk(row)
         final = (
             values[:1] if self.answers is None else self.answers[row : row + 1]
         )
-        name, lines = dataset.ids[row] if dataset.ids else row, []
-        target = held.model.target
-        totals, columns = (target.columns(x, weights) for x in (final, values))
+        weights, lines = self.held.blend.class_weights, []
+        answers = target.columns(
+            torch.cat([final, self.base, values]), weights
+        )
+        name = dataset.ids[row] if dataset.ids else row
         for subject, column in target.explained_columns(
             final[0], weights
         ).items():
-            walks = np.asarray(columns[column], float).reshape(2, -1)
+            total, base, *steps = np.asarray(answers[column], float)
+            walks = np.reshape(steps, (len(orders), -1))
             sizes = np.mean(
                 [
-                    -np.diff(x)[order.argsort()]
-                    for x, order in zip(walks, orders, strict=True)
+                    -np.diff(walk)[order.argsort()]
+                    for walk, order in zip(walks, orders, strict=True)
                 ],
                 axis=0,
-            )[:-1]
+            )
+            # With every cause typical, only a row's links set it apart.
+            is_usual = self.held.timed or described[-1][2] == self.usual_degree
+            sizes[-1] = 0 if is_usual else walks[0, -1] - base
             chosen = np.argsort(-np.abs(sizes), kind='stable')[:top]
-            chosen, base = chosen[sizes[chosen] != 0], walks[0, -1]
-            rest = float(totals[column][0]) - base - sizes[chosen].sum()
+            chosen = chosen[np.abs(sizes[chosen]) > 1e-6 * np.abs(walks).max()]
+            rest = total - base - sizes[chosen].sum()
             lines += [
                 (name, 'base', column, None, base, subject),
                 *((name, *described[x], sizes[x], subject) for x in chosen),
@@ -138,10 +116,39 @@ class _Explainer:
             ]
         return lines
 
-    def _orders(self, count: int) -> list[np.ndarray]:
-        """Own columns go first, so that they are judged in their setting."""
-        own, others = np.split(np.arange(count), [len(self.own)])
-        return [np.arange(count), np.append(own[::-1], others[::-1])]
+    def _walk(self, row: int) -> tuple[list[tuple], list[np.ndarray], Tensor]:
+        """The causes, their orders, and the answers as each is made typical.
+
+        The last cause is all else: the other neighbours, and the position.
+        """
+        held, dataset = self.held, self.dataset
+        nodes = causes.find_neighbours(held, row)
+        named = causes.most_unusual(held, nodes)
+        cells = causes.cells_of(held, dataset, row)
+        described: list[tuple] = [
+            ('column', x, cells.get(x)) for x in self.columns
+        ]
+        cause_of = np.full(len(nodes), len(described) + len(named))
+        for place in named:
+            cause_of[place], node = len(described), nodes[place]
+            label = causes.known_label(held, dataset, node, row)
+            described.append(
+                ('neighbour', causes.name_node(dataset, node), label)
+            )
+        described.append(('column', DEGREE, len(nodes)))
+
+        # Own columns go first, so that they are judged in their setting.
+        forward = np.arange(len(described))
+        own, others = np.split(forward, [len(self.own)])
+        orders = [forward, np.append(own[::-1], others[::-1])]
+        steps = np.arange(len(described) + 1)[:, None]
+        ignored = np.concatenate([order.argsort() < steps for order in orders])
+        return described, orders, self._answers(row, nodes, cause_of, ignored)
+
+    def _all_typical(self, row: int) -> Tensor:
+        nodes = causes.find_neighbours(self.held, row)
+        ignored = np.ones((1, len(self.columns) + 1), bool)
+        return self._answers(row, nodes, np.full(len(nodes), -1), ignored)
 
     def _answers(
         self,
@@ -159,7 +166,7 @@ class _Explainer:
         answers = []
         for run in runs:
             with ExitStack() as undo:
-                copies = _repeated(
+                copies = repeated(
                     self.held, selection, nodes, run[:, cause_of]
                 )
                 answers.append(
@@ -193,10 +200,8 @@ class _Explainer:
         held, selection = self.held, part.selection
         rows = np.flatnonzero(selection.asking)
 
-        def cells(
-            names: list[str | None], among: list[str], first: int
-        ) -> np.ndarray:
-            columns = [first + among.index(x) if x else -1 for x in names]
+        def cells(names: list[str | None]) -> np.ndarray:
+            columns = [self.own.index(x) if x else -1 for x in names]
             return ignored[:, columns] & np.array([*map(bool, names)])
 
         for key, typical in self.typical_tables.items():
@@ -209,19 +214,16 @@ class _Explainer:
             selection.stand_ins[held.predicted],
         )
         part.features = [
-            with_typical(block, typical, rows, cells(names, self.own, 0))
+            with_typical(block, typical, rows, cells(names))
             for block, typical, names in zip(
                 own, self.typical_own, self.own_names, strict=True
             )
         ]
         if (embedding := part.problem.embedding) is not None:
             embedding[torch.from_numpy(rows[ignored[:, -1]])] = 0
-        for block in (
-            graph_columns(part.problem, held.plan) if self.linked else ()
-        ):
-            if names := self.linked_names.get(block.name):
-                off = cells(names, self.linked, len(self.own))
-                with_typical(block, self.typical_linked[block.name], rows, off)
+        if self.linked.names:
+            linked = ignored[:, len(self.own) : len(self.columns)]
+            self.linked.make_typical(part.problem.graph, rows, linked)
         return part.predict(rows).values
 
 
@@ -234,52 +236,3 @@ def _ignoring(
         with_typical(*each, rows, cells)
         for each in zip(blocks, typical, strict=True)
     ]
-
-
-def _repeated(
-    held: HeldGraph,
-    selection: Selection,
-    nodes: list[Neighbour],
-    ignored: np.ndarray,
-) -> Selection:
-    """A copy for each row of ``ignored``, a mask over ``nodes``."""
-    count, rows = len(ignored), dict(selection.rows)
-    stand_ins, cut_off = (
-        {
-            name: np.zeros((count, len(rows[name])), bool)
-            for name in held.typed.nodes
-        }
-        for _ in range(2)
-    )
-    for node, mask in zip(nodes, ignored.T, strict=True):
-        places = np.flatnonzero(rows[node.node_type] == node.number)
-        stand_ins[node.node_type][:, places] = mask[:, None]
-        cut_off[node.node_type][:, places] = mask[:, None] & node.is_linked
-    kept = {name: np.ones_like(mask) for name, mask in stand_ins.items()}
-    ends, copies = {}, np.arange(count)[:, None]
-    for key, edges in held.edges.items():
-        sides = list(zip(edges.types, selection.ends[key], strict=True))
-        kept[key] = ~np.any([cut_off[name][:, end] for name, end in sides], 0)
-        for name, end in sides:
-            if name == held.predicted:
-                kept[key] |= selection.asking[end]
-        ends[key] = np.stack(
-            [
-                (end + copies * len(rows[name]))[kept[key]]
-                for name, end in sides
-            ]
-        )
-
-    def tiled(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return {
-            key: np.tile(x, (count, 1))[kept[key]] for key, x in values.items()
-        }
-
-    return Selection(
-        tiled(rows),
-        ends,
-        np.tile(selection.asking, count),
-        tiled(selection.changed),
-        {name: mask.ravel() for name, mask in stand_ins.items()},
-        np.arange(count).repeat(len(selection.asking)),
-    )

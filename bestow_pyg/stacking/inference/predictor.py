@@ -37,7 +37,8 @@ class Predictor:
     """Answers new rows from their neighbourhood, in milliseconds.
 
     Building one costs about as much as ``model.predict(data)``. After that a
-    call's cost follows the rows that it brings, not the size of the graph.
+    call's cost follows the rows that it brings, not the size of the graph,
+    except that held rows dated after them are computed again.
     With time, the answers are those of ``model.predict`` on all the rows so
     far. Without, they are close to them: docs/in-use.md says how close.
 
@@ -141,7 +142,7 @@ def _reader(
     if isinstance(data, HeteroData):
         from bestow_pyg.tables.database.new_rows import DatabaseReader
 
-        return DatabaseReader(data, options.get('database', options))
+        return DatabaseReader(data, options)
     from bestow_pyg.tables import apply_links
     from bestow_pyg.tables.new_rows import TableReader
 

@@ -6,31 +6,34 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch_geometric.data import HeteroData
 
 from bestow_pyg.data.additions import Additions, NewEdges, NewRows
 from bestow_pyg.data.growing import RowNumbers
-from bestow_pyg.tables.cells import spell_value
 from bestow_pyg.tables.database.contents import read_matrix
 from bestow_pyg.tables.database.graph import node_type
-from bestow_pyg.tables.database.keys import Ids, check_key, read_ids
+from bestow_pyg.tables.database.held_keys import (
+    held_keys,
+    held_names_by_links,
+    keys_in,
+    names_of_rows,
+    own_keys,
+)
 from bestow_pyg.tables.database.layout import Link, find_table
 from bestow_pyg.tables.database.opened import (
     OpenTable,
     TableNotes,
-    make_parser,
     open_sheet,
 )
 from bestow_pyg.tables.database.relations import MANY_DANGLING
 from bestow_pyg.tables.database.saved import Saved
 from bestow_pyg.tables.database.table import Table
 from bestow_pyg.tables.headers import find_column, match_column
-from bestow_pyg.tables.later_rows import read_later_rows
+from bestow_pyg.tables.later_rows import later_parser, read_later_rows
 from bestow_pyg.tables.notes import Notes, count, listing, quote
 from bestow_pyg.tables.options import Options
-from bestow_pyg.tables.sheets import named_sheet
+from bestow_pyg.tables.timing import read_declared_time
 
 Key = tuple[str, tuple[str, ...]]
 
@@ -46,10 +49,14 @@ class DatabaseReader:
         for name in saved.tables:
             if node_type(name) in data.node_types:
                 for columns in self._keys_of(name):
-                    keys = _held_keys(
+                    keys = held_keys(
                         data[node_type(name)], columns, self._key(name)
                     )
                     self._numbers[name, columns] = RowNumbers(keys)
+        names = held_names_by_links(data, saved)
+        self._is_named_by_links = names is not None
+        if names is not None:
+            self._numbers[str(saved.table), ()] = RowNumbers(names)
 
     def read(self, rows: Any, edges: Any, undo: ExitStack) -> Additions:
         if edges is not None:
@@ -57,14 +64,15 @@ class DatabaseReader:
                 "A database's links are in its tables, so expected no edges. "
                 'Pass rows as a dict from table names to their new rows.'
             )
-        given = (
-            rows if isinstance(rows, Mapping) else {self._saved.table: rows}
-        )
         additions, notes, tables = Additions(), Notes(), {}
-        for name, source in given.items():
-            name = find_table(self._saved.tables, name, 'The rows name')
-            if len(table := self._open(name, source, notes)):
-                tables[name] = table, *self._read_table(table, additions, undo)
+        if not isinstance(rows, Mapping):
+            rows = {} if rows is None else {None: rows}
+        opened = [self._open(name, x, notes) for name, x in rows.items()]
+        # Rows that are named by their parents come after those.
+        for table in sorted(opened, key=lambda x: x.name == self._saved.table):
+            if len(table):
+                read = self._read_table(table, additions, undo)
+                tables[table.name] = table, *read
         # Links come last, as they may lead to any of the new rows.
         for name, (table, numbers, store) in tables.items():
             links = [
@@ -98,17 +106,41 @@ class DatabaseReader:
         )
         return list(dict.fromkeys([self._key(name), *others]))
 
-    def _open(self, name: str, source: Any, notes: Notes) -> OpenTable:
+    def _open(self, called: Any, source: Any, notes: Notes) -> OpenTable:
+        """With no name, it is the predicted table."""
+        name = find_table(
+            self._saved.tables, called or self._saved.table, 'The rows name'
+        )
         saved, notes = self._saved.tables[name], TableNotes(name, notes)
         given = source if isinstance(source, Table) else Table(source)
         anchors = [*saved.needed, *saved.optional, *saved.layout.column_types]
         sheet, is_typed = open_sheet(
             name, given.source, anchors, notes, Options(), saved.habits
         )
-        parser = make_parser(sheet, notes, Options(), saved.habits)
+        if called is None:
+            self._check_is_predicted(list(sheet.cells))
+        parser = later_parser(sheet, saved.habits, notes)
         return OpenTable(
             name, parser, saved.layout, not is_typed, features=given.features
         )
+
+    def _check_is_predicted(self, columns: list[str]) -> None:
+        fits = {
+            name: len(
+                {*x.needed, *x.optional, *x.layout.column_types, *x.unused}
+                & {*columns}
+            )
+            for name, x in self._saved.tables.items()
+        }
+        best, predicted = (
+            max(fits, key=fits.__getitem__),
+            str(self._saved.table),
+        )
+        if fits[best] > fits[predicted]:
+            raise ValueError(
+                f'Rows with no table name belong to {predicted}, but these '
+                f'have the columns of {best}. Pass {{{best!r}: rows}}.'
+            )
 
     def _read_table(
         self, table: OpenTable, additions: Additions, undo: ExitStack
@@ -117,11 +149,13 @@ class DatabaseReader:
         name, saved = table.name, self._saved
         numbers, shown, any_new = None, None, True
         if known := self._numbers.get((name, self._key(name))):
-            size, ids, shown = known.size, *_own_keys(table)
+            size, ids, shown = known.size, *own_keys(table)
+            if name == saved.table and self._is_named_by_links:
+                ids = self._names_by_links(table)
             numbers = known.add(ids, undo)
             any_new = bool((is_new := numbers >= size).any())
             for columns in self._keys_of(name)[1:] if any_new else ():
-                others = np.array(_keys(table, columns), object)[is_new]
+                others = np.array(keys_in(table, columns), object)[is_new]
                 self._add_unique(name, columns, others.tolist(), undo)
         store, _ = read_later_rows(
             table.sheet,
@@ -145,6 +179,21 @@ class DatabaseReader:
                     numbers.tolist() if shown is None else list(shown)
                 )
         return numbers, store.to_dict()
+
+    def _names_by_links(self, table: OpenTable) -> list[Any]:
+        layout = table.layout
+        time = find_column(table.sheet, layout.time, 'for the time')
+        declared = layout.column_types.get(str(layout.time))
+        names = names_of_rows(
+            [self._follow(table, link) for link in layout.links or ()],
+            read_declared_time(table.parser, time, declared).seconds,
+        )
+        if len({*filter(None, names)}) < len([*filter(None, names)]):
+            raise ValueError(
+                f'{table.name} has two rows with the same links and time. '
+                f'Give each one row.'
+            )
+        return names
 
     def _add_unique(
         self, name: str, columns: tuple[str, ...], keys: list, undo: ExitStack
@@ -178,7 +227,7 @@ class DatabaseReader:
     def _follow(self, table: OpenTable, link: Link) -> np.ndarray:
         """The parent's row for each row, or -1."""
         columns = tuple(link.parent_columns) or self._key(link.parent)
-        keys = _keys(table, tuple(link.columns))
+        keys = keys_in(table, tuple(link.columns))
         found = self._numbers[link.parent, columns].find(keys)
         dangling = [
             x for x, row in zip(keys, found, strict=True) if x and row < 0
@@ -192,56 +241,6 @@ class DatabaseReader:
                 f'or with them.'
             )
         return found
-
-
-def _own_keys(table: OpenTable) -> tuple[list[str | None], pd.Index | None]:
-    """As text, and as ``node_id`` would hold them."""
-    key = tuple(table.layout.key or ())
-    if not key:
-        return [None] * len(table), None
-    names = [find_column(table.sheet, name, 'for the key') for name in key]
-    check_key(table.sheet, names, [*map(table.ids, names)])
-    own = [*map(table.own_ids, names)]
-    return _keys(table, key), pd.MultiIndex.from_arrays(own) if own[
-        1:
-    ] else own[0]
-
-
-def _keys(table: OpenTable, columns: tuple[str, ...]) -> list[str | None]:
-    names = [find_column(table.sheet, name, 'to link') for name in columns]
-    return _spelled([*map(table.ids, names)])
-
-
-def _held_keys(
-    store: Any, columns: tuple[str, ...], key: tuple[str, ...]
-) -> list[str | None]:
-    if not columns:
-        return [None] * store.num_nodes
-    if columns == key:
-        cells = store.node_id.to_frame(index=False).set_axis(key, axis=1)
-    else:
-        cells = store.link_table[list(columns)]
-    parser = make_parser(
-        named_sheet('The keys', cells), Notes(), Options(), Options()
-    )
-    return _spelled([read_ids(parser, name, True) for name in columns])
-
-
-def _spelled(key: list[Ids]) -> list[str | None]:
-    """One text for each row's key, or ``None`` if a part of it is empty."""
-    parts = []
-    for ids in key:
-        values = ids.values.to_numpy()
-        text = (
-            [*map(spell_value, values)]
-            if values.dtype.kind == 'f'
-            else values.astype(str).tolist()
-        )
-        parts.append(np.array([*text, None], object)[ids.codes].tolist())
-    if len(parts) == 1:
-        return parts[0]
-    rows = zip(*parts, strict=True)
-    return [None if None in row else repr(row) for row in rows]
 
 
 def _as_edges(
@@ -258,4 +257,4 @@ def _as_edges(
     for attribute in filter(own.__contains__, names):
         store[names[attribute]] = own[attribute].to_dense()[rows]
     source, target = (node_type(link.parent) for link in links)
-    return NewEdges((source, name, target), store)
+    return NewEdges((source, name, target), store, 'table')

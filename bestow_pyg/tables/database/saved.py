@@ -102,6 +102,9 @@ class Saved:
 
     @classmethod
     def from_dict(cls, like: Mapping[str, Any]) -> 'Saved':
+        if isinstance(like, Mapping):
+            # A fit from events keeps its question beside these.
+            like = like.get('database', like)
         if not isinstance(like, Mapping) or like.get('kind') != 'database':
             raise ValueError(
                 'like must be the table_options of a model that was fitted on '

@@ -38,9 +38,15 @@ def path_blocks(
     graph: Graph, plans: Iterable[PathColumns], labels: Stream | None = None
 ) -> list[Block]:
     """The plans' columns. ``labels`` are for those that read the labels."""
+    found = ((plan, summarise(graph, plan, labels)) for plan in plans)
+    return as_blocks(graph, found)
+
+
+def as_blocks(
+    graph: Graph, found: Iterable[tuple[PathColumns, Summaries]]
+) -> list[Block]:
     blocks = []
-    for number, plan in enumerate(plans):
-        summaries = summarise(graph, plan, labels)
+    for number, (plan, summaries) in enumerate(found):
         levels = {
             key: column.code
             for key in plan.columns
@@ -56,9 +62,11 @@ def path_blocks(
                 torch.stack([summaries[key] for key in keys], 1).to(
                     graph.device
                 ),
-                GRAPH if labels is None else LABELS,
+                LABELS if plan.table == LABEL_TABLE else GRAPH,
                 tuple(levels[key] for key in keys if key in levels),
-                tuple(_origin(graph.encoded, plan, *key) for key in keys),
+                tuple(
+                    summary_origin(graph.encoded, plan, *key) for key in keys
+                ),
             )
             for kind, keys in kinds.items()
             if keys
@@ -203,7 +211,7 @@ def _column(
     return graph.columns(plan.table)[place]
 
 
-def _origin(
+def summary_origin(
     graph: EncodedGraph, plan: PathColumns, summary: str, place: int
 ) -> Origin:
     column = _column(graph, plan, place)

@@ -50,9 +50,15 @@ def continue_history(
     news = _differs(log, events, numbers) | (holders[events.holders] < 0)
     silence = np.zeros(len(queries.nodes), np.float32)
     if (pause := half_lives.longest_pause) < np.inf:
-        times = arrivals(graph, path, events)
-        times = np.unique(times[news & (times < np.inf)])
-        log.arrivals.add(times, np.zeros(len(times), np.int8), part.undo)
+        before = events._replace(times=log.times.values[numbers])
+        moved = before.times != events.times
+        gone, come = (
+            arrivals(graph, path, x)[moved] for x in (before, events)
+        )
+        if part.keeps:
+            log.arrivals.remove(gone[gone < np.inf], part.undo)
+        come = come[come < np.inf]
+        log.arrivals.add(come, np.zeros(len(come), np.int8), part.undo)
         latest = log.arrivals.latest(queries.times)
         queries, silence = stopped(queries, latest, pause)
     local, numbers = events.holders[news], numbers[news]

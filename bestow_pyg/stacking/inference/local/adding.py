@@ -3,13 +3,15 @@
 import warnings
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import torch
 
-from bestow_pyg.data.additions import Additions, NewEdges
+from bestow_pyg.data.additions import ONLY_ADDS, Additions, NewEdges
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.features import Features
+from bestow_pyg.data.growing import GrowingBlock
 from bestow_pyg.data.steps import Step
 from bestow_pyg.data.typed import Relation, Store, TypedGraph, hash_ids
 from bestow_pyg.stacking.features.encoding import with_own_time
@@ -22,10 +24,6 @@ from bestow_pyg.stacking.inference.local.new_stores import (
 )
 
 _CPU = torch.device('cpu')
-_ONLY_ADDS = (
-    'A Predictor only adds rows, links and labels. Give a new row a new id, '
-    'or build a new Predictor on the corrected data.'
-)
 
 
 class Adder:
@@ -34,6 +32,7 @@ class Adder:
     def __init__(self, held: HeldGraph, undo: ExitStack, keeps: bool) -> None:
         self.held, self.undo, self.keeps = held, undo, keeps
         self.changes = Changes()
+        self._resent: dict[str, np.ndarray] = {}
         self._sizes = {key: table.size for key, table in held.tables.items()}
 
     def add(self, additions: Additions) -> Changes:
@@ -76,6 +75,8 @@ class Adder:
         is_new = numbers >= self._sizes[name]
         new, places = numbers[is_new], np.flatnonzero(is_new)
         self.changes.added[name] = np.append(self.changes.added[name], new)
+        if not are_hubs:
+            self._resent[name] = numbers[~is_new]
         undo.callback(setattr, table, 'size', table.size)
         table.size += len(new)
         complete = are_hubs or not is_new.any()
@@ -90,7 +91,7 @@ class Adder:
             if later:
                 self._add_later(name, numbers, is_new, blocks)
             else:
-                _put(kept, numbers, is_new, blocks, undo)
+                _put(kept, numbers, is_new, blocks, store.features, undo)
         if name == held.predicted:
             self._add_own_features(numbers, is_new, store, graph, complete)
 
@@ -110,7 +111,7 @@ class Adder:
         if held.paths and times is not None and held.typed.dates:
             own = with_own_time(own, times, held.paths, _CPU)
         own = held.plan.with_learned_blocks(own, held.resources)
-        _put(held.features, numbers, is_new, own, undo)
+        _put(held.features, numbers, is_new, own, store.features, undo)
         for each in (
             held.labels,
             held.known,
@@ -148,7 +149,7 @@ class Adder:
         if store.time is not None and moved.any():
             raise ValueError(
                 f'A row of {key} is already there, with another time. '
-                f'{_ONLY_ADDS}'
+                f'{ONLY_ADDS}'
             )
         table.date(numbers[is_new], store.times[is_new], self.undo)
         known_at = store.known_at
@@ -157,7 +158,9 @@ class Adder:
         given = is_new | (known_at < np.inf)
         old, now = numbers[given & ~is_new], known_at[given & ~is_new]
         before = table.known_at.values[old]
-        corrected = (before != now) & (before < np.inf)
+        corrected = (before != now) & (
+            (before < np.inf) | (True in table.blocks)
+        )
         self.changes.revise(key, old[before != now])
         self.changes.note(np.minimum(before, now)[corrected])
         table.known_at.put(numbers[given], known_at[given], self.undo)
@@ -186,13 +189,17 @@ class Adder:
         """A held row's later columns fill in. A gap changes no cell."""
         table, filled = self.held.tables[key], np.zeros(len(numbers), bool)
         old = np.flatnonzero(~is_new)
-        has_cells = [_has_cells(x) for x in blocks if x.kind != 'vector']
-        filled[old] = np.any([x[old] for x in has_cells], axis=0)
+        texts = [_has_cells(x) for x in blocks if x.kind == 'text']
         for kept, block in zip(table.blocks[True], blocks, strict=True):
-            if block.is_dense:
+            if block.kind in ('number', 'category'):
+                sent = _has_cells(block)
                 before, now = kept.take(numbers[old]).values, block.values[old]
                 block.values[old] = torch.where(now.isnan(), before, now)
-            rows = np.flatnonzero(is_new | filled)
+            else:
+                # Terms and their components are made from all the texts.
+                sent = np.any(texts, axis=0)
+            filled |= sent & ~is_new
+            rows = np.flatnonzero(is_new | sent)
             kept.put(
                 numbers[rows], block.subset(torch.from_numpy(rows)), self.undo
             )
@@ -203,53 +210,62 @@ class Adder:
     def _add_edges(self, relation: Relation, given: NewEdges) -> None:
         held, undo, key = self.held, self.undo, relation.key
         edges, table = held.edges[key], held.tables[key]
-        if given.kind == 'foreign key' or not self.keeps:
+        if given.kind in ('given', 'foreign key'):
             relation = self._without_held(
                 relation, given.kind == 'foreign key'
             )
+        if held.timed and key in held.undirected:
+            relation = self._without_mirrors(relation)
         if not len(store := relation.store):
             return
         numbers = edges.ends.append(relation.ends.T, undo)
         for index, end in zip(edges.by_end, relation.ends, strict=True):
             index.add(end, numbers, undo)
-        if edges.weight is not None and relation.weight is not None:
-            edges.weight.put(numbers, relation.weight, undo)
-        elif edges.weight is not None or relation.weight is not None:
-            raise ValueError(
-                f'Of the new and the earlier edges of {relation.name}, only '
-                f'the {"earlier" if relation.weight is None else "new"} ones '
-                f'have weights. Give the new ones as the others were given.'
-            )
+        edges.weigh(numbers, relation.weight, undo)
         is_new, is_link = np.ones(len(store), bool), given.kind == 'link'
         if table.time is not None:
             self._add_times(key, numbers, is_new, store, is_link)
         for later, kept in table.blocks.items():
             blocks = self._encode(key, later, store, is_link or later)
-            _put(kept, numbers, is_new, blocks, undo)
+            _put(kept, numbers, is_new, blocks, store.features, undo)
         self.changes.added[key] = np.append(self.changes.added[key], numbers)
 
     def _without_held(self, relation: Relation, is_key: bool) -> Relation:
-        """Less the edges that are there already, as held rows repeat them."""
-        (sources, targets), held = relation.ends, self.held
-        old = np.flatnonzero(sources < self._sizes[relation.source])
-        if not len(old):
+        """Less the edges that a held row, sent again, merely repeats."""
+        ends, none = relation.ends, np.empty(0, np.int64)
+        again = np.isin(ends[0], self._resent.get(relation.source, none))
+        if not is_key:
+            again |= np.isin(ends[1], self._resent.get(relation.target, none))
+        if not again.any():
             return relation
-        step = Step(relation.key, relation.source, relation.target, 'along')
-        found = held.follow(step, sources[old])
-        places = old[found.starts]
-        same = found.far == targets[places]
-        same &= (
-            held.tables[relation.key].times(found.edges)
-            == relation.store.times[places]
-        )
-        if is_key and not same.all():
+        same, any_edge = self._find(relation, 'along')
+        if is_key and (again & any_edge & ~same).any():
             raise ValueError(
                 f'A row of {relation.source} is already there, with another '
-                f'{relation.name}. {_ONLY_ADDS}'
+                f'{relation.name}. {ONLY_ADDS}'
             )
-        return relation.take(
-            np.setdiff1d(np.arange(len(sources)), places[same])
+        return relation.take(np.flatnonzero(~(again & same)))
+
+    def _without_mirrors(self, relation: Relation) -> Relation:
+        """An edge that is read both ways already stands for its reverse."""
+        mirrored = self._find(relation, 'against')[0]
+        repeated = self._find(relation, 'along')[0]
+        return relation.take(np.flatnonzero(~mirrored | repeated))
+
+    def _find(
+        self, relation: Relation, direction: Literal['along', 'against']
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each edge is held, and whether its source has any edge."""
+        (sources, targets), held = relation.ends, self.held
+        step = Step(relation.key, relation.source, relation.target, direction)
+        found, times = held.follow(step, sources), relation.store.times
+        matches = found.far == targets[found.starts]
+        matches &= (
+            held.tables[relation.key].times(found.edges) == times[found.starts]
         )
+        same, any_edge = np.zeros((2, len(sources)), bool)
+        same[found.starts[matches]] = any_edge[found.starts] = True
+        return same, any_edge
 
     def _warn_of_mirror(self, relation: Relation, graph: TypedGraph) -> None:
         for key, edges in self.held.edges.items():
@@ -292,10 +308,11 @@ class Adder:
 
 
 def _put(
-    kept: list,
+    kept: list[GrowingBlock],
     numbers: np.ndarray,
     is_new: np.ndarray,
     blocks: list[Block],
+    given: Features,
     undo: ExitStack,
 ) -> None:
     """Writes the new rows, and checks that held ones are as they were."""
@@ -304,18 +321,37 @@ def _put(
         held.put(
             numbers[is_new], block.subset(new) if len(old) else block, undo
         )
-        if len(old) and block.kind in ('number', 'category'):
-            before, now = (
-                held.take(numbers[~is_new]).values,
-                block.take(old).cpu(),
+        if not len(old):
+            continue
+        before, now = held.take(numbers[~is_new]), block.subset(old)
+        differs = _differing_cells(before, now, given.take(old.numpy()))
+        if differs.any():
+            column = block.origin(int(differs.any(0).argmax())).column
+            raise ValueError(
+                f'A row is already there under its id, with another value in '
+                f'{column!r}. {ONLY_ADDS}'
             )
-            differs = ~(now.isclose(before) | now.isnan())
-            if differs.any():
-                column = block.origin(int(differs.any(0).nonzero()[0])).column
-                raise ValueError(
-                    f'A row is already there under its id, with another value '
-                    f'in {column!r}. {_ONLY_ADDS}'
-                )
+
+
+def _differing_cells(before: Block, now: Block, given: Features) -> np.ndarray:
+    """Of those that were sent. An unseen category is encoded as a gap."""
+    if now.kind == 'text':
+        return ((now.values != before.values) & (now.values != ''))[:, None]
+    if now.kind == 'sparse':
+        apart = abs(now.values - before.values).sum(1) > 1e-4
+        return (apart & _has_cells(now))[:, None]
+    if now.kind == 'vector' and (now.name != 'x' or given.x is None):
+        return np.zeros((0, 1), bool)
+    sent = ~now.values.isnan().numpy()
+    if now.kind == 'category':
+        sent = (
+            given.table.reindex(columns=[x.column for x in now.origins])
+            .notna()
+            .to_numpy()
+        )
+    return sent & ~np.isclose(
+        now.values, before.values, 1e-5, 1e-5, equal_nan=True
+    )
 
 
 def _has_cells(block: Block) -> np.ndarray:

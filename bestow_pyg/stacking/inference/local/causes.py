@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bestow_pyg.data.blocks import Block, Origin
+from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.features import Features, densify, name_x_columns
 from bestow_pyg.data.steps import Path
@@ -42,14 +42,16 @@ def name_own_columns(blocks: list[Block]) -> list[list[str | None]]:
     ]
 
 
-def name_linked_column(origin: Origin) -> str | None:
-    """Of a column that was joined or summarised from another table."""
-    if origin.table is None:
-        return None
-    if origin.column is not None:
-        return f'{origin.table}.{origin.column}'
-    summary = origin.summary[-1]
-    return f'{origin.table} ({summary if "since" in summary else "count"})'
+def middling_row(held: HeldGraph, dataset: Dataset) -> int:
+    """The row of the median time or, without time, of the median degree."""
+    rows = np.arange(held.rows.size)
+    if dataset.hidden is not None:
+        rows = rows[~dataset.hidden.numpy()]
+    sizes = held.rows.times(rows)
+    if not held.timed:
+        steps = [step for step in held.ways() if step.near == held.predicted]
+        sizes = sum((held.count(step, rows) for step in steps), 0 * rows)
+    return int(rows[np.argsort(sizes, kind='stable')[len(rows) // 2]])
 
 
 def find_neighbours(held: HeldGraph, row: int) -> list[Neighbour]:

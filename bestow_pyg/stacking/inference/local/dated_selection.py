@@ -28,10 +28,12 @@ def since(
     assert held.paths is not None
     gathering, paths = Gathering(held), held.paths.all_paths()
     linked = [path for path in paths if not _is_among_rows(path)]
+    # A row reads earlier rows' predictions, and never those of its own time.
+    before = np.nextafter(until, -np.inf)
+    redone = _between(held, held.predicted, changes.earliest, before)
+    asking = union([rows, changes.added[held.predicted], redone])
     stale = _stale(held, held.paths, changes, until)
-    asking = union(
-        [rows, changes.added[held.predicted], stale[held.predicted]]
-    )
+    stale[held.predicted] = union([stale[held.predicted], redone])
     changed = {
         key: union([changes.added[key], changes.revised[key], stale[key]])
         for key in held.tables
@@ -66,18 +68,26 @@ def since(
 def _stale(
     held: HeldGraph, plan: PathPlan, changes: Changes, until: float
 ) -> Numbers:
-    """The rows, and the links that carry a history, after the first change."""
+    """The links that carry a history, and their ends, after a change."""
     start, carrying = changes.earliest, _carrying_steps(plan.all_paths())
     of_labels = [x.path for x in plan.label_histories]
     if _carrying_steps(of_labels + [x for x, _ in plan.prediction_histories]):
         start = min(start, changes.earliest_label)
-    stale = {key: union([]) for key in held.tables}
     keys = {key for step in carrying for key in (step.relation, step.far)}
-    for key in keys | {held.predicted} if start <= until else ():
-        if (table := held.tables[key]).time is not None:
-            last = min(until, float(np.finfo(float).max))
-            stale[key] = table.by_time.between(start, last)
-    return stale
+    return {
+        key: _between(held, key, start if key in keys else np.inf, until)
+        for key in held.tables
+    }
+
+
+def _between(
+    held: HeldGraph, key: str, start: float, end: float
+) -> np.ndarray:
+    """Never a hidden node that does not begin, whose time is infinity."""
+    table, end = held.tables[key], min(end, float(np.finfo(float).max))
+    if table.time is None or start > end:
+        return union([])
+    return table.by_time.between(start, end)
 
 
 def _walk_back(

@@ -73,8 +73,24 @@ class HeldEdges:
             relation.weight,
         )
         self.ends = GrowingArray(ends.T)
-        self.weight = None if weight is None else GrowingArray(weight)
+        self.weight = None if weight is None else GrowingArray(weight, 1)
+        self._all_ones = weight is None or bool((weight == 1).all())
         self.by_end = [GrowingIndex(end) for end in ends]
+
+    def weigh(
+        self, edges: np.ndarray, weight: np.ndarray | None, undo: ExitStack
+    ) -> None:
+        """Weights of 1 are as good as none."""
+        if self.weight is not None and (weight is not None or self._all_ones):
+            self.weight.put(edges, 1 if weight is None else weight, undo)
+        elif self.weight is not None or not (
+            weight is None or (weight == 1).all()
+        ):
+            raise ValueError(
+                f'Of the new and the earlier edges of {self.name}, only the '
+                f'{"earlier" if weight is None else "new"} ones have weights. '
+                f'Give the new ones as the others were given.'
+            )
 
     def weights(self, edges: np.ndarray) -> np.ndarray | None:
         return None if self.weight is None else self.weight.values[edges]
@@ -122,6 +138,12 @@ class HeldGraph:
         }
         self.tables = {
             key: self._hold(key) for key in (*typed.nodes, *self.edges)
+        }
+        self.undirected = {
+            step.relation
+            for path in (paths.all_paths() if paths else ())
+            for step in path
+            if step.direction == 'both'
         }
         self.features = [*map(GrowingBlock, whole.features)]
         self.labels, self.known, self.held_out = map(

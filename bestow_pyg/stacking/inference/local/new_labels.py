@@ -8,6 +8,7 @@ import torch
 
 from bestow_pyg.data.additions import NewRows
 from bestow_pyg.data.labels import Labels
+from bestow_pyg.data.masks import read_mask
 from bestow_pyg.data.split import deal_in_turn
 from bestow_pyg.stacking.inference.local.changes import Changes
 from bestow_pyg.stacking.inference.local.held import HeldGraph
@@ -29,6 +30,8 @@ def add_labels(
         True,
     )
     known = given.present(target.allows_minus_one)
+    if not held.timed and store.get('train_mask') is not None:
+        known &= read_mask(store['train_mask'], len(known), 'train_mask')
     labels = target.encode(given, known)
     known = without_unseen(known, target.is_unseen(labels))
     rows, values = numbers[known.numpy()], labels[known].numpy()

@@ -239,8 +239,8 @@ def forward_first_layer(
         )
 
 
-def remember_all(held: HeldGraph) -> Problem:
-    """The one pass over the whole graph. Returns what it ran on."""
+def remember_all(held: HeldGraph) -> None:
+    """The one pass over the whole graph."""
 
     def run(member: Member, rows: Rows) -> Tensor:
         copies = held.model.stack.bags[member.number].predict(rows)
@@ -250,9 +250,8 @@ def remember_all(held: HeldGraph) -> Problem:
     if not held.timed:
         problem = replace(held.whole, graph=held.whole.graph.afresh())
         forward_first_layer(held, problem, run)
-        return problem
+        return
     with ExitStack() as undo:
         part = Part(held, everything(held), undo, keeps=True)
         part.learn()
         undo.pop_all()
-    return part.problem
