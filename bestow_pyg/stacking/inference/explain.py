@@ -7,7 +7,6 @@ contributions add up, and any two causes that interact share the effect.
 """
 
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from bestow_pyg.stacking.inference.local.copies import repeated
 from bestow_pyg.stacking.inference.local.dated_selection import since
 from bestow_pyg.stacking.inference.local.held import HeldGraph
 from bestow_pyg.stacking.inference.local.linked_columns import LinkedColumns
-from bestow_pyg.stacking.inference.local.part import Part, remember_all
+from bestow_pyg.stacking.inference.local.part import Part, remember_first_layer
 from bestow_pyg.stacking.inference.local.selection import (
     Selection,
     around,
@@ -42,9 +41,9 @@ _MAX_CELLS = 400_000
 
 
 def explain(matched: MatchedGraph, mask: Tensor, top: int) -> pd.DataFrame:
-    explainer, lines = _Explainer(matched), []
-    for row in nodes_of(mask).tolist():
-        lines += explainer.lines(row, top)
+    rows = nodes_of(mask).tolist()
+    explainer = _Explainer(matched, rows)
+    lines = [line for row in rows for line in explainer.lines(row, top)]
     table = pd.DataFrame(lines, columns=[*COLUMNS, 'target'], dtype=object)
     table = table.astype({'contribution': float})
     table['id'] = table['id'].infer_objects()
@@ -54,13 +53,16 @@ def explain(matched: MatchedGraph, mask: Tensor, top: int) -> pd.DataFrame:
 class _Explainer:
     """The causes are a row's own columns, linked ones, and its neighbours."""
 
-    def __init__(self, matched: MatchedGraph) -> None:
+    def __init__(self, matched: MatchedGraph, rows: list[int]) -> None:
         self.held = held = HeldGraph(matched)
         self.dataset, whole = matched.dataset, held.whole
         # With time, a part gives the whole graph's answer. Without, nearly.
         self.answers = None if held.timed else matched.predict().values
-        if held.timed:
-            remember_all(held)
+        middling = causes.middling_row(held, self.dataset)
+        near = np.zeros(held.rows.size, bool)
+        for row in () if held.timed else (middling, *rows):
+            near[self._select(row, []).rows[held.predicted]] = True
+        remember_first_layer(held, np.flatnonzero(near))
         self.typical_own = [*map(typical_row, whole.features)]
         self.typical_tables = {
             (key, later): [
@@ -76,7 +78,6 @@ class _Explainer:
             whole.graph, held.paths.columns if held.paths else ()
         )
         self.columns = self.own + self.linked.names
-        middling = causes.middling_row(held, self.dataset)
         self.base = self._all_typical(middling)
         self.usual_degree = len(causes.find_neighbours(held, middling))
 
@@ -187,14 +188,7 @@ class _Explainer:
                     ]
                 )
             return since(held, rows, changes, -np.inf)
-        selection = around(held, rows, SIZES.explained_edges)
-        with ExitStack() as undo:
-            everyone = replace(
-                selection, asking=np.ones_like(selection.asking)
-            )
-            Part(held, everyone, undo, keeps=True).learn()
-            undo.pop_all()
-        return selection
+        return around(held, rows, SIZES.explained_edges)
 
     def _predict(self, part: Part, ignored: np.ndarray) -> Tensor:
         held, selection = self.held, part.selection

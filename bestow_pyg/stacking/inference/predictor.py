@@ -17,7 +17,7 @@ from bestow_pyg.stacking.inference.local.adding import Adder
 from bestow_pyg.stacking.inference.local.changes import Changes
 from bestow_pyg.stacking.inference.local.dated_selection import since
 from bestow_pyg.stacking.inference.local.held import HeldGraph
-from bestow_pyg.stacking.inference.local.part import Part, remember_all
+from bestow_pyg.stacking.inference.local.part import Part, remember_first_layer
 from bestow_pyg.stacking.inference.local.selection import (
     Selection,
     around,
@@ -66,7 +66,7 @@ class Predictor:
         self._held = held = HeldGraph(matched)
         self._reader = _reader(data, model.table_options_, held.predicted)
         self._lock = threading.Lock()
-        remember_all(held)
+        remember_first_layer(held)
         # The whole graph's means and scales are computed on first use.
         with ExitStack() as undo:
             rows = np.array([held.rows.size - 1])

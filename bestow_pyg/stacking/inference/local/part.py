@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bestow_pyg.data.blocks import Block
+from bestow_pyg.data.blocks import Block, is_large_block
 from bestow_pyg.data.features import Features
 from bestow_pyg.data.graph import EdgeList, Graph
 from bestow_pyg.data.growing import GrowingArray
@@ -61,7 +61,7 @@ class Part:
             asking = self.selection.asking
             values = problem.embedding.cpu().numpy()[asking]
             held.embedding.put(self.numbers[asking], values, self.undo)
-        forward_first_layer(held, problem, self._run)
+        _forward_first_layer(held, problem, problem.nodes, self._run)
 
     @cached_property
     def problem(self) -> Problem:
@@ -93,11 +93,6 @@ class Part:
             return stack.run(member, rows)
         places = rows.index.cpu().numpy()
         numbers, asking = self.numbers[places], self.selection.asking[places]
-        if member.number not in held.first_layer:
-            shape = held.rows.size, *prior_of(self.problem).shape[1:]
-            held.first_layer[member.number] = GrowingArray(
-                np.zeros(shape, 'f')
-            )
         remembered = held.first_layer[member.number]
         copies = self._tensor(remembered.values[numbers])
         if asking.any():
@@ -220,8 +215,40 @@ def is_remembered(held: HeldGraph, member: Member) -> bool:
     )
 
 
-def forward_first_layer(
-    held: HeldGraph, problem: Problem, run: RunMember
+def remember_first_layer(
+    held: HeldGraph, nodes: np.ndarray | None = None
+) -> None:
+    """The one pass over the whole graph. With time it fills the logs too.
+
+    Args:
+        nodes: Without time, the only ones that will be looked up.
+    """
+    whole = replace(held.whole, graph=held.whole.graph.afresh())
+    shape = held.rows.size, whole.folds.num_copies, whole.target.width
+    dtype = 'f2' if is_large_block(shape[0], shape[2]) else 'f4'
+    for member in held.plan.members:
+        if is_remembered(held, member):
+            held.first_layer[member.number] = GrowingArray(
+                np.zeros(shape, dtype)
+            )
+
+    def run(member: Member, rows: Rows) -> Tensor:
+        copies = held.model.stack.bags[member.number].predict(rows)
+        kept = held.first_layer[member.number].values
+        kept[rows.index.cpu().numpy()] = copies.cpu().numpy()
+        return copies
+
+    if not held.timed:
+        at = whole.nodes if nodes is None else torch.from_numpy(nodes)
+        _forward_first_layer(held, whole, at.to(whole.graph.device), run)
+        return
+    with ExitStack() as undo:
+        Part(held, everything(held), undo, keeps=True).learn()
+        undo.pop_all()
+
+
+def _forward_first_layer(
+    held: HeldGraph, problem: Problem, nodes: Tensor, run: RunMember
 ) -> None:
     """Runs the members that are remembered and, with time, every history."""
     members = [x for x in held.plan.members if is_remembered(held, x)]
@@ -230,28 +257,10 @@ def forward_first_layer(
         forward(
             problem,
             held.plan,
-            problem.nodes,
+            nodes,
             lambda member, rows: (
                 run(member, rows) if member in members else None
             ),
             lambda candidate, answer: None,
             held.blend.weights if held.timed else wanted,
         )
-
-
-def remember_all(held: HeldGraph) -> None:
-    """The one pass over the whole graph."""
-
-    def run(member: Member, rows: Rows) -> Tensor:
-        copies = held.model.stack.bags[member.number].predict(rows)
-        held.first_layer[member.number] = GrowingArray(copies.cpu().numpy())
-        return copies
-
-    if not held.timed:
-        problem = replace(held.whole, graph=held.whole.graph.afresh())
-        forward_first_layer(held, problem, run)
-        return
-    with ExitStack() as undo:
-        part = Part(held, everything(held), undo, keeps=True)
-        part.learn()
-        undo.pop_all()
