@@ -138,10 +138,14 @@ class _Explainer:
             )
         described.append(('column', DEGREE, len(nodes)))
 
-        # Own columns go first, so that they are judged in their setting.
-        forward = np.arange(len(described))
-        own, others = np.split(forward, [len(self.own)])
-        orders = [forward, np.append(own[::-1], others[::-1])]
+        # Own columns go first, so that they are judged in their setting. A
+        # dated row's parents go after the columns that are read through them.
+        stages = np.ones(len(described), int)
+        stages[: len(self.own)], stages[-1] = 0, 2
+        if held.timed:
+            stages[cause_of[[node.is_linked for node in nodes]]] = 2
+        places = np.arange(len(described))
+        orders = [np.lexsort([way * places, stages]) for way in (1, -1)]
         steps = np.arange(len(described) + 1)[:, None]
         ignored = np.concatenate([order.argsort() < steps for order in orders])
         return described, orders, self._answers(row, nodes, cause_of, ignored)

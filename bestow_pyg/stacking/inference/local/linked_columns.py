@@ -13,6 +13,7 @@ from bestow_pyg.stacking.features.paths.columns import (
     summarise,
     summary_origin,
 )
+from bestow_pyg.stacking.features.paths.search import count_fan_outs
 from bestow_pyg.stacking.features.structure import PATH_COLUMNS
 from bestow_pyg.stacking.plan.paths import COUNTS, PathColumns
 
@@ -35,12 +36,13 @@ class LinkedColumns:
         )
         for plan in plans:
             found = summarise(whole, _with_count(plan), rows=rows)
-            sums = [key for key in plan.columns if _count_of(key)]
-            keys = [*plan.columns, *filter(None, map(_count_of, sums))]
+            counts = (_count_of(plan, key) for key in plan.columns)
+            keys = [*plan.columns, *filter(None, counts)]
             typical = {key: found[key].cpu().nanmedian() for key in keys}
-            for key in sums:
-                total = found[_count_of(key) or key].expm1().nansum()
-                typical[key] = (found[key].nansum() / total).nan_to_num().cpu()
+            for key in plan.columns:
+                if _is_sum(key) and (count := _count_of(plan, key)):
+                    mean = found[key].nansum() / found[count].expm1().nansum()
+                    typical[key] = mean.nan_to_num().cpu()
             self._typical.append(typical)
             self._names.append({key: _name(whole, plan, key) for key in keys})
         names = (name for each in self._names for name in each.values())
@@ -61,40 +63,47 @@ class LinkedColumns:
             is_off = {key: masks[name] for key, name in names.items()}
             for key in plan.columns:
                 values = summaries[key].cpu().clone()
-                values[at] = _typical_where(key, own, typical, is_off)
+                count = _count_of(plan, key)
+                values[at] = _typical_where(key, count, own, typical, is_off)
                 summaries[key] = values
             found.append((plan, summaries))
         graph.memo(PATH_COLUMNS, lambda: as_blocks(graph, found))
 
 
 def _typical_where(
-    key: Key, own: Summaries, typical: Summaries, is_off: Summaries
+    key: Key,
+    count: Key | None,
+    own: Summaries,
+    typical: Summaries,
+    is_off: Summaries,
 ) -> Tensor:
-    """A gap stays one, since it says that there was nothing to summarise."""
-    values = own[key]
-    if (count := _count_of(key)) is None:
-        return torch.where(is_off[key] & ~values.isnan(), typical[key], values)
+    values, off = own[key], is_off[key]
+    if count is None:
+        return torch.where(off, typical[key], values)
+    if not _is_sum(key):
+        # A gap says that there were no rows, so it goes with their count.
+        off = torch.where(values.isnan(), is_off[count], off)
+        return torch.where(off, typical[key], values)
     size = own[count].expm1()
-    mean = torch.where(
-        is_off[key] | (size < 1e-4), typical[key], values / size
-    )
+    mean = torch.where(off | (size < 1e-4), typical[key], values / size)
     size = torch.where(is_off[count], typical[count].expm1(), size)
-    return torch.where(is_off[key] | is_off[count], mean * size, values)
+    return torch.where(off | is_off[count], mean * size, values)
 
 
-def _count_of(key: Key) -> Key | None:
-    """Of a sum, the summary that holds the log of its count."""
-    summary = key[0]
-    return (
-        (summary.replace('sum', 'count'), COUNTS)
-        if summary.startswith('sum')
-        else None
-    )
+def _is_sum(key: Key) -> bool:
+    return key[0].startswith('sum')
+
+
+def _count_of(plan: PathColumns, key: Key) -> Key | None:
+    """The summary that has the log of how many rows ``key`` summarises."""
+    if key[1] == COUNTS or not (plan.half_lives or count_fan_outs(plan.path)):
+        return None
+    return key[0].replace('sum', 'count') if _is_sum(key) else 'count', COUNTS
 
 
 def _with_count(plan: PathColumns) -> PathColumns:
     """A history always has its counts. Other summaries must ask."""
-    if plan.half_lives or not any(map(_count_of, plan.columns)):
+    if plan.half_lives or not count_fan_outs(plan.path):
         return plan
     return replace(plan, columns=(*plan.columns, ('count', COUNTS)))
 
