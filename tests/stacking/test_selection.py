@@ -91,3 +91,14 @@ def test_calibration_leaves_the_score_of_a_ranking_alone():
     selection = select(answers, y, metric, 0, calibrates=True)
     assert selection.calibration
     assert selection.score == pytest.approx(roc_auc_score(y, chance))
+
+
+def test_a_nearly_constant_answer_does_not_dilute_a_ranking():
+    rng = np.random.default_rng(0)
+    chance = np.where(rng.random(400) < 0.5, 0.9, 0.1)
+    y = (rng.random(400) < chance).astype(int)
+    yes = np.array([chance, 0.5 + rng.normal(0, 0.01, 400)], np.float32)
+    metric = Metric.of('roc_auc', Target('binary', np.arange(2)))
+    selection = select(np.stack([1 - yes, yes], 2), y, metric, 0)
+    assert selection.weights.tolist() == [1, 0]
+    assert selection.score == pytest.approx(roc_auc_score(y, chance))

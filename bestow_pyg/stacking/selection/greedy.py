@@ -17,6 +17,7 @@ _NUM_ROUNDS = 6
 _MAX_STARTERS = 5
 _CLOSE = 3.0
 _SHORTLIST = 2
+_LEAST_SPREAD = 0.05
 _MAX_SCORED_ROWS = 5000
 # The joint weights count as much as so many of a target's own rows.
 _JOINT_ROWS = 200
@@ -192,6 +193,13 @@ class _Search:
         )
         self.sample_weight = weights_at(sample_weight, slice(0, None, stride))
         self.exhaustive = bool(metric.function) or metric.name == 'mae'
+        # A nearly constant answer moves a ranking only by chance, and would
+        # pull every probability towards the mean.
+        self.dilutes = np.zeros(len(answers), bool)
+        if metric.is_ranking:
+            spread = self.answers.var(1).sum(1)
+            best = np.diag(self.gram).argmin()
+            self.dilutes = spread < _LEAST_SPREAD * spread[best]
 
     def run(self) -> np.ndarray:
         alone = np.diag(self.gram)
@@ -206,6 +214,7 @@ class _Search:
             trials = (counts + np.eye(len(alone))) / (counts.sum() + 1)
             errors = ((trials @ self.gram) * trials).sum(1)
             ranked = np.argsort(errors, kind='stable')
+            ranked = ranked[~self.dilutes[ranked]]
             if not self.exhaustive:
                 ranked = ranked[:_SHORTLIST]
             merits = {j: (self._score(trials[j]), -errors[j]) for j in ranked}
