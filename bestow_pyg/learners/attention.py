@@ -162,6 +162,7 @@ class Viewer:
         labels = problem.link.targets(problem.labels)
         visible = problem.visible()
         cells = problem.link.present(problem.labels)
+        encoder = self.encoder.to(graph.device)
         for begin in range(0, len(rows), _CHUNK_ROWS):
             chunk = slice(begin, begin + _CHUNK_ROWS)
             part, near = rows.at(chunk), Closest(*(x[chunk] for x in closest))
@@ -178,7 +179,7 @@ class Viewer:
             pairs += [0.4 * label, apart, apart.abs(), apart + error / 2]
             start = problem.link.scores(mine)
             yield _View(
-                self.encoder(part),
+                encoder(part),
                 torch.cat([*pairs, error], 2),
                 present.float(),
                 start[:, 0],

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.problem import Rows
+from bestow_pyg.learners.moving import Movable
 from bestow_pyg.storable import storable
 
 _SAMPLE_ROWS = 10_000
@@ -143,7 +144,7 @@ class Numbers:
 
 @storable('encoder')
 @dataclass(frozen=True, eq=False)
-class Encoder:
+class Encoder(Movable):
     """Turns rows into one finite float32 matrix, on the blocks' device."""
 
     parts: list[OneHot | Numbers]

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from bestow_pyg.data.link import Link, LinkKind
 from bestow_pyg.data.problem import Rows, Shape
@@ -19,6 +20,9 @@ from bestow_pyg.learners.network import (
     perceptron,
 )
 from bestow_pyg.storable import storable
+
+# From here on, oneDNN repays the copies into its layout and its set-up.
+_MIN_ONEDNN_ROWS = 1024
 
 
 @storable('learner.mlp')
@@ -97,10 +101,28 @@ class MLPModel(Movable):
         parts, size = [], CHUNK_ROWS if device.type == 'cpu' else len(rows)
         for start in range(0, len(rows), size):
             x = self.encoder(rows.at(slice(start, start + size)))
-            x = x.expand(len(self.centre), -1, -1)
-            parts.append(perceptron(weights, x).transpose(0, 1))
+            parts.append(_each_copy(weights, x))
         out = torch.cat(parts)
         link = Link.of_width(out.shape[2], self.link_kind)
         if link.gives_probabilities:
             return link.activate(out)
         return out * self.scale.to(device) + self.centre.to(device)
+
+
+def _each_copy(weights: list[Tensor], x: Tensor) -> Tensor:
+    """``[n, inputs]`` to ``[n, m, outputs]``."""
+    onednn = torch.backends.mkldnn
+    usable = x.is_cpu and onednn.is_available() and onednn.enabled
+    if not usable or len(x) < _MIN_ONEDNN_ROWS:
+        x = x.expand(len(weights[0]), -1, -1)
+        return perceptron(weights, x).transpose(0, 1)
+    # On AMD processors its product is twice as fast as torch's usual one.
+    shared, answers = x.to_mkldnn(), []
+    for copy in zip(*weights, strict=True):
+        y = shared
+        for weight, bias in zip(copy[::2], copy[1::2], strict=True):
+            if y is not shared:
+                y = functional.silu(y, inplace=True).to_mkldnn()
+            y = functional.linear(y, weight.T.contiguous(), bias[0]).to_dense()
+        answers.append(y)
+    return torch.stack(answers, dim=1)

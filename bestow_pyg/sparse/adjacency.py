@@ -22,6 +22,7 @@ from bestow_pyg.sparse.locality import local_order
 # column, and saves nothing while a panel of columns fits in the cache.
 _MIN_RENUMBERED_WORK = 400
 _MIN_RENUMBERED_NODES = 30_000
+_MIN_MOVED_SHARE = 0.01
 _WEIGHT_RANGE = (1e-15, 1e15)
 
 
@@ -108,7 +109,7 @@ class Adjacency:
 
     @property
     def num_nodes(self) -> int:
-        return len(self.rowptr) - 1
+        return self.rowptr.size(0) - 1
 
     @property
     def num_entries(self) -> int:
@@ -241,7 +242,11 @@ class Adjacency:
         too_small = work < _MIN_RENUMBERED_WORK or size < _MIN_RENUMBERED_NODES
         if too_small or self.renumbered is not None:
             return self
-        return self._with_order(local_order(self.rowptr, self.col))
+        order = local_order(self.rowptr, self.col)
+        # Where hardly a node moves, as in a star, the copy would only cost.
+        if (order.diff() != 1).sum() < _MIN_MOVED_SHARE * self.num_nodes:
+            return self
+        return self._with_order(order)
 
     def _with_order(self, order: Tensor) -> 'Adjacency':
         rank = torch.empty_like(order)

@@ -75,6 +75,8 @@ def split_rows(rowptr: np.ndarray, width: int) -> list[int]:
     work = total * max(width, 8)
     threads = torch.get_num_threads()
     count = min(threads * _RANGES_PER_THREAD, work // _MIN_RANGE_WORK)
+    if count < 2:
+        return [0, num_rows]
 
     def cost(row: int) -> int:
         return int(rowptr[row]) + _ROW_COST * row
@@ -88,6 +90,9 @@ def split_rows(rowptr: np.ndarray, width: int) -> list[int]:
 
 def run_ranges(function: Callable, bounds: Sequence[int], *args: Any) -> None:
     """Calls ``function(start, stop, *args)`` on each range, on threads."""
+    if len(bounds) == 2:
+        function(*bounds, *args)
+        return
     waiting = deque(pairwise(bounds))
 
     def work() -> None:

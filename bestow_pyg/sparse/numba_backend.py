@@ -15,12 +15,14 @@ import torch
 from torch import Tensor
 
 from bestow_pyg.sparse import simd
+from bestow_pyg.sparse.energy import Scale
 from bestow_pyg.sparse.jit import kernel, run_ranges, split_rows
 from bestow_pyg.sparse.step import AffineStep
 from bestow_pyg.sparse.stepper import Panel, Stepper, sum_dtype
 
 WIDTHS = (1, 4, 8, 16, 32, 40, 48, 64)
-_LOOKAHEAD = 40
+# The cache lines that are on their way at once: half of a small L1 cache.
+_LINES_AHEAD = 256
 _BLOCK = 256
 
 
@@ -40,6 +42,8 @@ def _step(
     lanes: tuple,
 ) -> None:
     last = np.uint64(len(col) - 1)
+    lines = -(-len(lanes) * y.itemsize // simd.CACHE_LINE)
+    lookahead = np.uint64(_LINES_AHEAD // lines)
     for row in range(np.uint64(start), np.uint64(stop)):
         total = simd.zeros(y, lanes)
         first = np.uint64(rowptr[row])
@@ -50,7 +54,7 @@ def _step(
             block = simd.zeros(y, lanes)
             for entry in range(first, block_end):
                 if len(lanes) > 1:
-                    ahead = min(entry + np.uint64(_LOOKAHEAD), last)
+                    ahead = min(entry + lookahead, last)
                     simd.prefetch(y, (col[ahead],), lanes)
                 neighbour = simd.load(y, (col[entry],), lanes)
                 if weight is None:
@@ -98,7 +102,7 @@ class _Plan(NamedTuple):
 
 def _plan(step: AffineStep, dtype: torch.dtype) -> _Plan:
     adjacency = step.adjacency
-    p, q, r, s = (vector.numpy() for vector in step.vectors(dtype))
+    p, q, r, s = (_vector(x, adjacency.num_nodes, dtype) for x in step.scales)
     order = rank = np.arange(len(p), dtype=np.int32)
     if adjacency.renumbered is not None:
         order, rank = (ids.numpy() for ids in adjacency.renumbered[1:])
@@ -107,6 +111,8 @@ def _plan(step: AffineStep, dtype: torch.dtype) -> _Plan:
     rowptr, col = adjacency.rowptr.numpy(), adjacency.col.numpy()
     weight: Any = adjacency.weight
     weight = None if weight is None else weight.to(dtype).numpy()
+    if not isinstance(step.q, Tensor) and step.q == 1:
+        return _Plan((rowptr, col, weight, p, r, s), (order, q), (rank, q))
     moderate = (abs(q) > 1e-10) & (abs(q) < 1e10)
     if not moderate.all():
         # Z cannot be divided by such a q, so it goes into the weights.
@@ -115,6 +121,16 @@ def _plan(step: AffineStep, dtype: torch.dtype) -> _Plan:
         q = np.where(moderate, q, 1)
     arrays = (rowptr, col, weight, q * p, r, s)
     return _Plan(arrays, (order, q), (rank, 1 / q.take(rank)))
+
+
+def _vector(scale: Scale, size: int, dtype: torch.dtype) -> np.ndarray:
+    """In NumPy, whose calls cost a small graph less than torch's."""
+    vector = np.empty(size, 'd' if dtype == torch.float64 else 'f')
+    if isinstance(scale, Tensor):
+        vector[:] = scale.detach().to('cpu', dtype).numpy()
+    else:
+        vector.fill(scale)
+    return vector
 
 
 class NumbaStepper(Stepper):
@@ -126,13 +142,15 @@ class NumbaStepper(Stepper):
         self.rows = split_rows(self.plan.arrays[0], x.size(1))
         count, size = len(self.rows) - 1, x.size(0)
         self.even_rows = [size * part // count for part in range(count + 1)]
+        self.reads_x = isinstance(step.s, Tensor) or step.s != 0
         # Fresh memory costs a page fault, so buffers are used again.
         self.spare: list[np.ndarray] = []
 
     def pack(self, x: Tensor, columns: slice) -> Panel:
         first, count = columns.start, columns.stop - columns.start
         packed = self._buffer(next(w for w in WIDTHS if w >= count))
-        packed[:, count:] = 0
+        if count < packed.shape[1]:
+            packed[:, count:] = 0
         if x.dtype != self.dtype or not x.is_contiguous():
             x, first = x[:, columns].to(self.dtype).contiguous(), 0
         self._copy(*self.plan.packing, x.numpy(), first, packed, 0, count)
@@ -143,9 +161,11 @@ class NumbaStepper(Stepper):
         out = self._buffer(width)
         arrays = (*self.plan.arrays, panel.x, panel.y, out)
         run_ranges(_step, self.rows, *arrays, (0,) * width)
-        if panel.y is not panel.x:
+        if panel.y is not panel.x or not self.reads_x:
             self.spare.append(panel.y)
         panel.y = out
+        if not self.reads_x:
+            panel.x = out  # Any buffer will do, as it is multiplied by 0.
 
     def unpack(self, panel: Panel, out: Tensor) -> None:
         first = panel.columns.start
@@ -159,13 +179,22 @@ class NumbaStepper(Stepper):
             out[:, panel.columns] = torch.from_numpy(staged)[:, :count]
             self.spare.append(staged)
 
-    def new_output(self, x: Tensor) -> Tensor:
-        raw = _allocate(x.numel() * x.element_size())
-        return torch.frombuffer(raw, dtype=x.dtype).view(x.shape).detach()
+    def new_output(self, like: Tensor, rows: int) -> Tensor:
+        shape = rows, like.size(1)
+        size = rows * like.size(1) * like.element_size()
+        # A spare buffer serves, unless much of it would go to waste.
+        if self.spare and size <= self.spare[-1].nbytes <= 1.25 * size:
+            raw = self.spare.pop().reshape(-1).view(np.uint8)[:size]
+        else:
+            raw = _allocate(size)
+        return torch.frombuffer(raw, dtype=like.dtype).view(shape).detach()
 
     def release(self, panel: Panel) -> None:
-        self.spare += [panel.x, panel.y]
+        self.spare += [panel.x, panel.y] if self.reads_x else [panel.y]
         super().release(panel)
+
+    def close(self) -> None:
+        self.spare.clear()
 
     def _copy(self, *args: Any) -> None:
         run_ranges(_copy_rows, self.even_rows, *args)

@@ -62,5 +62,6 @@ class Operator(AffineStep):
         for _ in trivial:
             yield x.clone()
         if steps := steps[len(trivial) :]:
-            stepper = choose_stepper(self.backend, x)
-            yield from stepper(self, x).iterate(x, steps)
+            states = choose_stepper(self.backend, x)(self, x).iterate(x, steps)
+            del x  # A caller that lets go of it too gets its memory back.
+            yield from states

@@ -39,8 +39,11 @@ class Stepper(ABC):
     def unpack(self, panel: Panel, out: Tensor) -> None:
         """Writes the panel's Y to its columns of ``out``."""
 
-    def new_output(self, x: Tensor) -> Tensor:
-        return x.new_empty(x.shape)
+    def new_output(self, like: Tensor, rows: int) -> Tensor:
+        return like.new_empty(rows, like.size(1))
+
+    def close(self) -> None:  # noqa: B027
+        """Frees what is kept between panels, after the last step."""
 
     def release(self, panel: Panel) -> None:
         """Frees the buffers of a panel that has made its last step."""
@@ -48,21 +51,29 @@ class Stepper(ABC):
 
     def iterate(self, x: Tensor, steps: Sequence[int]) -> Iterator[Tensor]:
         """Y after each of ``steps``, which ascend from 1 or more."""
+        (rows, width), like = x.shape, x.new_empty(0, x.size(1))
         panels: dict[int, Panel] = {}
-        done = 0
+        # Neither X nor a result is held for longer than it is needed here.
+        unpacked, done = [x], 0
+        del x
         for count in steps:
-            out = self.new_output(x)
-            for first in range(0, x.size(1), self.panel_width):
+            outputs: list[Tensor] = []
+            for first in range(0, width, self.panel_width):
+                stop = min(first + self.panel_width, width)
                 if first not in panels:
-                    stop = min(first + self.panel_width, x.size(1))
-                    panels[first] = self.pack(x, slice(first, stop))
+                    panels[first] = self.pack(unpacked[0], slice(first, stop))
+                if stop == width:
+                    unpacked.clear()
                 for _ in range(count - done):
                     self.step(panels[first])
-                self.unpack(panels[first], out)
+                outputs = outputs or [self.new_output(like, rows)]
+                self.unpack(panels[first], outputs[0])
                 if count == steps[-1]:
                     self.release(panels[first])
             done = count
-            yield out
+            if count == steps[-1]:
+                self.close()
+            yield outputs.pop()
 
 
 def sum_dtype(x: Tensor) -> torch.dtype:

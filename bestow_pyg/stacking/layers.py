@@ -22,7 +22,7 @@ def forward(
     plan: Plan,
     nodes: Tensor,
     run_member: RunMember,
-    collect: Callable[[Candidate, Tensor], None],
+    collect: Callable[[Candidate, Tensor], Tensor | None],
     wanted: Collection[Candidate] | None = None,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> None:
@@ -31,6 +31,8 @@ def forward(
     Args:
         run_member: Predicts with a member's bag. In a fit it trains it first.
         collect: Takes each candidate, with its ``[n, C]`` answer at ``nodes``.
+            If it keeps that for every node, it returns its copy for the next
+            layer to share.
         wanted: The candidates to compute; by default all. Work that none of
             them needs is skipped.
         should_stop: Asked after each candidate.
@@ -62,17 +64,22 @@ def forward(
             if (copies := run()) is None:
                 continue
             answer = problem.folds.combine(copies, at)
+            # On a large graph, whatever lingers adds to the next peak.
+            del run
             if propagated:
+                kept = collect(candidate, answer[nodes]) if is_wanted else None
+                answer = answer if kept is None else kept
                 outputs.add(member, copies, answer, needs)
-                answer = answer[nodes]
-            # On a large graph, these would double the next member's peak.
-            del run, copies
-            if is_wanted:
-                collect(candidate, answer.float())
+            del copies
+            if not propagated:
+                collect(candidate, answer)
             del answer
             if should_stop():
                 return
 
+        if plan.large and outputs.feeds:
+            # It needs the most working space, so it goes while least is held.
+            outputs.propagated()
         if layer == 1:
             for form, needs, answer in closed_forms(outputs, formulas, nodes):
                 collect(replace(form, needs=needs), answer)

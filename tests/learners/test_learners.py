@@ -187,3 +187,12 @@ def test_the_mlp_learns_what_no_line_can(device, num_classes):
     assert answers.device.type == device.type
     unseen = answers.cpu()[held_out][:, -1] - (0.5 if num_classes else 0)
     assert (unseen.sign() == x.prod(1).sign()).float().mean() > 0.9
+
+
+def test_the_mlp_answers_many_rows_as_it_does_few():
+    x = torch.randn(2500, 3, generator=torch.Generator().manual_seed(0))
+    held_out = torch.arange(2500)[:, None] % 2 == torch.arange(2)
+    lesson = lesson_of(x, x.argmax(1), held_out, 3)
+    model = replace(NET, hidden=(16, 8), num_epochs=1).fit(lesson)
+    few = model.predict(lesson.rows.at(slice(50)))
+    torch.testing.assert_close(model.predict(lesson.rows)[:50], few)

@@ -110,3 +110,15 @@ def test_neighbour_extremes_skip_gaps(place):
         best = (sign * x).masked_fill(hidden, -torch.inf).amax(1)
         expected = sign * best.nan_to_num(neginf=torch.nan)
         assert_close(found.cpu(), expected, equal_nan=True)
+
+
+def test_a_star_is_not_renumbered():
+    leaves = torch.arange(1, 40_000)
+    star = Adjacency.simple(
+        torch.stack([leaves, 0 * leaves]),
+        None,
+        40_000,
+        directed=False,
+        device='cpu',
+    )
+    assert star.localized(work=10**5) is star

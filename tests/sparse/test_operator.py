@@ -1,5 +1,7 @@
 import os
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numba
 import numpy as np
@@ -123,3 +125,20 @@ def test_kernels_compile_where_no_folder_is_writable(monkeypatch):
     caching = numba.core.caching
     monkeypatch.setattr(caching.CacheImpl, '_locator_classes', [])
     assert jit.kernel(lambda number: number + 1)(1) == 2
+
+
+@pytest.mark.parametrize('width', [8, 47, 131])
+def test_results_survive_the_buffers_that_are_used_again(width):
+    operator = replace(random_step()[0], s=0.0)
+    x, steps = values(width), [1, 2, 5]
+    expected = replace(operator, backend='torch').iterate(x, steps)
+    assert_close([*operator.iterate(x, steps)], [*expected])
+
+
+def test_neither_the_input_nor_a_result_is_held():
+    x = values(4)
+    given = weakref.ref(x.untyped_storage())
+    states = random_step()[0].iterate(x, [1, 2])
+    del x
+    result = weakref.ref(next(states))
+    assert given() is None and result() is None

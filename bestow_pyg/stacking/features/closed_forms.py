@@ -66,15 +66,18 @@ def _nearby(
 ) -> Answers:
     problem, kind = outputs.problem, forms[0].kind.removeprefix('nearby_')
     nearby = outputs.nearby(kind, problem.graph.adjacency)
+    # A slice spares a large graph the copies that an index would make.
+    rows = slice(None) if nodes.equal(problem.nodes) else nodes
     if kind == 'labels':
         base = _prior(outputs, nodes)
     else:
-        base = problem.folds.combine(outputs.blend.copies)[nodes]
+        base = problem.folds.combine(outputs.blend.copies[rows], rows)
     for form in forms:
         values = nearby[
             outputs.plan.settings.signal_steps.index(*form.parameters)
         ]
-        yield form, LABELS, base + values[nodes]
+        answer = base if form is forms[-1] else base.clone()
+        yield form, LABELS, answer.add_(values[rows])
 
 
 def _along(

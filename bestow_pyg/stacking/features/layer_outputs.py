@@ -56,6 +56,7 @@ class LayerOutputs:
         self._predictions: list[Block] = []
         self._blend: FoldPredictions | None = None
         self._signals: dict[tuple[str, int], list[Tensor]] = {}
+        self._spread: dict[str, list[Block]] = {}
         self._blended = self._choose_blended()
 
     def add(
@@ -101,7 +102,7 @@ class LayerOutputs:
         if not self.plan.uses_adjacency:
             return blocks
         for direction, adjacency in problem.graph.directions.items():
-            blocks += self._propagated(adjacency, (direction,))
+            blocks += self.propagated()[direction]
             if self.layer == 1:
                 blocks += self._label_signals(adjacency, (direction,))
         if self.layer == 1 and preset.affinity_signals:
@@ -109,6 +110,13 @@ class LayerOutputs:
         if self.layer == 1 and (embedding := problem.embedding) is not None:
             blocks.append(derived_block(embedding, POSITIONS, (), 'embedding'))
         return blocks
+
+    def propagated(self) -> dict[str, list[Block]]:
+        """The predictions after each number of steps, by direction."""
+        if not self._spread and self.plan.uses_adjacency:
+            for name, adjacency in self.problem.graph.directions.items():
+                self._spread[name] = [*self._propagated(adjacency, (name,))]
+        return self._spread
 
     def nearby(self, kind: str, adjacency: Adjacency) -> list[Tensor]:
         """The nearby ``'labels'`` or ``'errors'``, at each signal step."""

@@ -6,6 +6,8 @@ So nothing that a node receives depends on the labels of its fold.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from operator import methodcaller
 from typing import Protocol
 
 import torch
@@ -125,8 +127,8 @@ def correct_and_smooth(
             _known_targets(problem)[:, None],
             corrected[known],
         )
-        for smooth in smooths:
-            yield from _iterate(smooth, corrected, [num_steps])
+        walks = [_iterate(each, corrected, [num_steps]) for each in smooths]
+        return chain.from_iterable(walks)
 
     return _by_fold(problem, answers)
 
@@ -178,9 +180,10 @@ def _errors(
         _known_targets(problem)[:, None] - guess[:, copies][known]
     )
     least = floor * problem.known_share(copies) + 1e-12
-    totals, masses = _iterate(walk, errors, steps), _iterate(walk, mass, steps)
-    for total, reached in zip(totals, masses, strict=True):
-        yield total.div_(reached + least)
+    totals = _iterate(walk, errors, steps)
+    del errors
+    for reached in _iterate(walk, mass, steps):
+        yield next(totals).div_(reached + least)
 
 
 def _known_targets(problem: Problem) -> Tensor:
@@ -190,9 +193,10 @@ def _known_targets(problem: Problem) -> Tensor:
 def _iterate(
     step: Walk, values: Tensor, steps: Sequence[int]
 ) -> Iterator[Tensor]:
+    """Holds on to neither ``values`` nor a result, as each may be large."""
     # To the kernel, copies are only more columns.
-    for result in step.iterate(values.flatten(1).float().contiguous(), steps):
-        yield result.view(values.shape)
+    results = step.iterate(values.flatten(1).float().contiguous(), steps)
+    return map(methodcaller('view', values.shape), results)
 
 
 def _by_fold(
@@ -204,7 +208,8 @@ def _by_fold(
     """
     totals: list[Tensor] = []
     for copies in problem.folds.chunks(problem.target.width):
-        for index, result in enumerate(results_of(copies)):
+        index = 0  # enumerate would hold a result while the next is made.
+        for result in results_of(copies):
             if index == len(totals):
                 size = len(result), result.shape[2]
                 dtype = storage_dtype(*size)
@@ -212,4 +217,5 @@ def _by_fold(
             shares = problem.folds.shares[:, copies]
             add_weighted(totals[index], result, shares)
             del result
+            index += 1  # noqa: SIM113
     return totals

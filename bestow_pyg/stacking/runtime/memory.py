@@ -23,7 +23,9 @@ def estimate_bytes(plan: Plan, shape: Shape) -> dict[str, int]:
     cell = storage_dtype(nodes, outputs).itemsize
     widest = max(plan.input_shape(x, shape).width for x in plan.members)
     # A large graph gets one forward pass, which keeps all the answers.
-    kept = plan.large * (len(plan.members) + _LARGE_FORMULAS)
+    # Those of the lower layers are among the input columns.
+    top = plan.layer(plan.preset.num_layers)
+    kept = plan.large * (len(top) + _LARGE_FORMULAS)
     matrices = 1 + 2 * shape.directed
     entry = 8 * (1 + shape.weighted)
     uses = {
@@ -31,7 +33,7 @@ def estimate_bytes(plan: Plan, shape: Shape) -> dict[str, int]:
         'input columns': cell * nodes * (widest - shape.width),
         "the folds' predictions": cell * nodes * outputs * shape.num_copies,
         "the candidates' answers": cell * nodes * outputs * kept,
-        'working space': max(24 * nodes * outputs, *_learners(plan, shape)),
+        'working space': max(16 * nodes * outputs, *_learners(plan, shape)),
     }
     return _on_gpu(uses, plan, shape, widest) if shape.on_gpu else uses
 
@@ -52,7 +54,7 @@ def _on_gpu(
     """A GPU also holds the input, and builds the graph by sorting."""
     nodes, outputs, copies = shape.num_nodes, shape.outputs, shape.num_copies
     side_by_side = max(SIZES.propagated_cells // (nodes * outputs), 1)
-    propagating = 28 * nodes * max(outputs * min(side_by_side, copies), 32)
+    propagating = 24 * nodes * max(outputs * min(side_by_side, copies), 32)
     # cuSPARSE needs a weight for each entry, in float64 for the nodes' hash.
     propagating += 8 * shape.num_stored
     predicting = 16 * min(cells_at_once(on_gpu=True), nodes * widest)

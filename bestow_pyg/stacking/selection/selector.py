@@ -122,13 +122,15 @@ class EnsembleSelector:
         """The nodes on which the scores are measured."""
         return self._kept[: self._size]
 
-    def add(self, candidate: Candidate, answer: Tensor) -> None:
+    def add(self, candidate: Candidate, answer: Tensor) -> Tensor | None:
+        """Returns the copy that it keeps in ``everywhere``, if it does."""
         if self._keeps_all:
             self.everywhere[candidate] = answer.to(
                 storage_dtype(*answer.shape)
             )
             answer = answer[self._kept]
         self.answers[candidate] = answer.cpu().numpy()
+        return self.everywhere.get(candidate)
 
     def shortfall(self, answer: Tensor) -> float:
         """By how much an answer's squared error passes the best one so far.
