@@ -31,7 +31,8 @@ from bestow_pyg.stacking.selection.mean_correction import (
 )
 
 _LEAST_SKEW = 2.0
-_LEAST_GAIN = 0.02
+# A smaller gain of the quick learners does not carry over to the stack.
+_LEAST_GAIN = 0.08
 _NUM_FOLDS = 3
 _MAX_ROWS = 4000
 _TREES = LightGBM(0.25, num_leaves=16, num_rounds=50, patience=5)
