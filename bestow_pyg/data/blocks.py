@@ -39,8 +39,11 @@ class Origin:
 
     def through(self, path: tuple[str, ...], summary: str) -> 'Origin':
         """The origin of a summary of this column along ``path``."""
-        return replace(
-            self, path=(*path, *self.path), summary=(*self.summary, summary)
+        return Origin(
+            self.column,
+            self.table,
+            (*path, *self.path),
+            (*self.summary, summary),
         )
 
 

@@ -1,10 +1,10 @@
 """A typed graph with its columns encoded, and steps along its relations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from bestow_pyg.storable import storable
 
 # A node type's name or a relation's key, and whether its later columns.
 TableKey = tuple[str, bool]
+T = TypeVar('T')
 
 
 @storable('edge_part')
@@ -181,6 +182,7 @@ class EncodedGraph:
     _blocks: dict[TableKey, list[Block]] = field(default_factory=dict)
     _columns: dict[TableKey, list[Column]] = field(default_factory=dict)
     _links: dict[Step, Links] = field(default_factory=dict)
+    _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def blocks(self, table: TableKey) -> list[Block]:
         if table not in self._blocks:
@@ -219,10 +221,20 @@ class EncodedGraph:
         return self.typed.relations[key]
 
     def links(self, step: Step) -> Links:
-        key = replace(step, joins=False, dated=False)
-        if key not in self._links:
-            self._links[key] = self._find_links(key)
-        return self._links[key]
+        if step not in self._links:
+            key = replace(step, joins=False, dated=False)
+            if key not in self._links:
+                self._links[key] = self._find_links(key)
+            self._links[step] = self._links[key]
+        return self._links[step]
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """``compute()``. The parts of one graph share a single result."""
+        if self.part is None:
+            return compute()
+        if key not in (shared := self.part.whole._shared):
+            shared[key] = compute()
+        return shared[key]
 
     def _find_links(self, step: Step) -> Links:
         relation, nodes = self.relation(step.relation), self.typed.nodes

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -47,31 +48,40 @@ def as_blocks(
 ) -> list[Block]:
     blocks = []
     for number, (plan, summaries) in enumerate(found):
-        levels = {
-            key: column.code
-            for key in plan.columns
-            if (column := _column(graph.encoded, plan, key[1]))
-            and column.kind == 'category'
-        }
-        numbers = [key for key in plan.columns if key not in levels]
-        kinds: dict[Kind, list] = {'number': numbers, 'category': [*levels]}
-        blocks += [
-            Block(
+        describe = partial(_describe, graph.encoded, plan)
+        needs = LABELS if plan.table == LABEL_TABLE else GRAPH
+        for kind, keys, levels, origins in graph.encoded.once(plan, describe):
+            values = torch.stack([summaries[key] for key in keys], 1)
+            name, values = (
                 f'{plan.table[0]} {number}: {kind}',
-                kind,
-                torch.stack([summaries[key] for key in keys], 1).to(
-                    graph.device
-                ),
-                LABELS if plan.table == LABEL_TABLE else GRAPH,
-                tuple(levels[key] for key in keys if key in levels),
-                tuple(
-                    summary_origin(graph.encoded, plan, *key) for key in keys
-                ),
+                values.to(graph.device),
             )
-            for kind, keys in kinds.items()
-            if keys
-        ]
+            blocks.append(Block(name, kind, values, needs, levels, origins))
     return blocks
+
+
+def _describe(
+    graph: EncodedGraph, plan: PathColumns
+) -> list[tuple[Kind, list, tuple[int, ...], tuple[Origin, ...]]]:
+    """The kind, summaries, levels and origins of each of a plan's blocks."""
+    levels = {
+        key: column.code
+        for key in plan.columns
+        if (column := _column(graph, plan, key[1]))
+        and column.kind == 'category'
+    }
+    numbers = [key for key in plan.columns if key not in levels]
+    kinds: dict[Kind, list] = {'number': numbers, 'category': [*levels]}
+    return [
+        (
+            kind,
+            keys,
+            tuple(levels[key] for key in keys if key in levels),
+            tuple(summary_origin(graph, plan, *key) for key in keys),
+        )
+        for kind, keys in kinds.items()
+        if keys
+    ]
 
 
 def summarise(

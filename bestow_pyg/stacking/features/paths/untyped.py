@@ -1,6 +1,6 @@
 """A typed graph with its types erased, as the predicted rows see it."""
 
-from weakref import WeakKeyDictionary
+from functools import partial
 
 import numpy as np
 import scipy.sparse
@@ -15,7 +15,6 @@ _ENTRIES_A_ROW = 60
 _MAX_ENTRIES = 20_000_000
 # In a later graph, a shared node may grow by this factor and still count.
 _GROWTH = 4
-_HUBS: WeakKeyDictionary[EncodedGraph, dict] = WeakKeyDictionary()
 
 
 def plan_untyped(
@@ -70,7 +69,9 @@ def untyped_edges(
         degree = incidence.sum(0)
         is_small = degree <= most
         if graph.part is not None:
-            hubs = _hubs(graph.part.whole, path, most)
+            hubs = graph.once(
+                path, partial(_hubs, graph.part.whole, path, most)
+            )
             is_small &= ~np.isin(graph.part.holders(path[-1].far), hubs)
         through = np.flatnonzero((degree > 1) & is_small)
         incidence = incidence[:, through]
@@ -119,6 +120,4 @@ def _incidence(graph: EncodedGraph, path: Path) -> scipy.sparse.csr_array:
 
 def _hubs(graph: EncodedGraph, path: Path, most: int) -> np.ndarray:
     """The shared nodes that are too large, which a part might not show."""
-    if path not in (found := _HUBS.setdefault(graph, {})):
-        found[path] = np.flatnonzero(_incidence(graph, path).sum(0) > most)
-    return found[path]
+    return np.flatnonzero(_incidence(graph, path).sum(0) > most)
