@@ -8,6 +8,7 @@ own process, so that a crash or a hang costs only that part's rows.
 
 import argparse
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -97,6 +98,13 @@ def measure(device: torch.device, scale: float, path: Path) -> None:
                 print(json.dumps([names[0], found, False]), file=file)
 
 
+def files_to_collect() -> list[Path]:
+    """The others hold no CUDA case, and may need packages that are missing."""
+    words = re.compile(r'mark\.cuda|[( ]device[,)\n]')
+    paths = sorted(ROOT.glob('tests/**/test_*.py'))
+    return [path for path in paths if words.search(path.read_text())]
+
+
 def read_tests(path: Path) -> Iterator[Row]:
     """From pytest's JUnit report. A file that cannot be imported is named."""
     passed, skipped, failed, unread = 0, 0, [], []
@@ -105,7 +113,8 @@ def read_tests(path: Path) -> Iterator[Row]:
         if not case.get('classname'):
             unread += [case.get('name', '')] * ('error' in tags)
         elif tags & {'failure', 'error'}:
-            failed.append(case.get('name', ''))
+            file = case.get('classname', '').rpartition('.')[2]
+            failed.append(f'{file}::{case.get("name")}')
         else:
             skipped += 'skipped' in tags
             passed += 'skipped' not in tags
@@ -151,7 +160,11 @@ def check(scale: float, folder: Path) -> pd.DataFrame:
     options = '--scale', scale, '--measure', figures
     run_for(MEASURING_SECONDS, '-m', 'benchmarks.gpu_check', *options)
     rows = [*map(json.loads, figures.read_text().splitlines())]
-    options = '--continue-on-collection-errors', f'--junitxml={report}'
+    options = (
+        *files_to_collect(),
+        '--continue-on-collection-errors',
+        f'--junitxml={report}',
+    )
     ended = run_for(
         end - time.monotonic(), '-m', 'pytest', '-q', '-m', 'cuda', *options
     )

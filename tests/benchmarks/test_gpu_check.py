@@ -27,7 +27,7 @@ def test_the_table_says_what_failed_and_what_never_ran(tmp_path, monkeypatch):
     monkeypatch.setattr(gpu_check, 'run_for', run_for)
     table = gpu_check.check(1.0, tmp_path)
     assert table['found'].tolist() == [
-        '1 passed, 1 skipped, 1 failed, test_bad, then out of time',
+        '1 passed, 1 skipped, 1 failed, a::test_bad, then out of time',
         '2x',
         'did not finish',
         'did not finish',

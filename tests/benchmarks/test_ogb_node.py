@@ -111,6 +111,7 @@ def test_raw_text_reaches_the_stack(tmp_path, monkeypatch):
 
 
 def test_tiny_run_writes_a_table_and_a_plot(tmp_path, device, monkeypatch):
+    pytest.importorskip('ogb')
     miniatures.shrink_presets(monkeypatch, smoothed_features=False)
     options = ['--tiny', '--device', str(device), '--out', str(tmp_path)]
     table = ogb_node.main(options)

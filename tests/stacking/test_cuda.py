@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmarks.text import write_tiny_encoder
 from bestow_pyg import Predictor, StackedEnsemble
 from bestow_pyg.learners import Transformer
 from bestow_pyg.learners.network import BatchedNetwork
@@ -140,17 +139,20 @@ def test_a_transformer_reads_alike_on_the_cpu(
     epochs, card, gpu, tmp_path, monkeypatch
 ):
     pytest.importorskip('transformers')
+    text = pytest.importorskip('benchmarks.text')  # Its peers need lightgbm.
     # An older card trains in float16, under a gradient scaler.
     card = min(card, torch.cuda.get_device_capability())
     monkeypatch.setattr(
         torch.cuda, 'get_device_capability', lambda *_, **__: card
     )
-    learner = Transformer(write_tiny_encoder(tmp_path / 'tiny'), epochs=epochs)
+    learner = Transformer(
+        text.write_tiny_encoder(tmp_path / 'tiny'), epochs=epochs
+    )
     assert not learner.pinned().load().model.use_kernels
     data = graph('binary', 16)
     data.text, data.x = [f'{"ab"[c]} {i}' for i, c in enumerate(data.y)], None
     model = plain([learner], device=gpu, num_folds=2).fit(data)
-    data.text = [f'{text} c' for text in data.text]
+    data.text = [f'{each} c' for each in data.text]
     torch.testing.assert_close(
         model.predict_proba(data),
         moved(model, 'cpu', tmp_path / 'model').predict_proba(data),
