@@ -316,11 +316,13 @@ class EnergyPropagation(MessagePassing):
                 f'Expected x to be floats of shape [N, C], but got {x.dtype} '
                 f'of shape {list(x.shape)}. Use x.float(), or x[:, None]'
             )
+        if x.dim() == 2 and self.input_node_dim in (0, -2):
+            return x
         return x.movedim(self.input_node_dim, 0).flatten(1)
 
     def _from_rows(self, rows: Tensor, like: Tensor) -> Tensor:
         if like.dim() == 2 and self.input_node_dim in (0, -2):
-            return rows.to(like.dtype)
+            return rows if rows.dtype == like.dtype else rows.to(like.dtype)
         shape = like.movedim(self.input_node_dim, 0).shape
         return (
             rows.reshape(shape).movedim(0, self.input_node_dim).to(like.dtype)

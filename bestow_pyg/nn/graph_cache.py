@@ -42,7 +42,7 @@ class GraphCache:
         self, edge_index: Adj, edge_weight: OptTensor, x: Tensor
     ) -> Adjacency | None:
         """The matrix, if these very tensors were checked and are unchanged."""
-        if self.adjacency is None or self.adjacency.num_nodes != len(x):
+        if self.adjacency is None or self.adjacency.num_nodes != x.size(0):
             return None
         tensors = _versioned_tensors(edge_index, edge_weight)
         unchanged = len(tensors) == len(self._seen) > 0 and all(

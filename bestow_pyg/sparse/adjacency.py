@@ -179,7 +179,7 @@ class Adjacency:
 
     def check_rows(self, x: Tensor) -> None:
         """Refuses an ``x`` that a kernel would read out of bounds."""
-        fits = x.dim() == 2 and len(x) == self.num_nodes
+        fits = x.dim() == 2 and x.size(0) == self.num_nodes
         if not (fits and x.is_floating_point() and x.device == self.device):
             raise ValueError(
                 f'Expected floats of shape [{self.num_nodes}, C] on '

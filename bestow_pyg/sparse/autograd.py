@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 from torch_geometric.typing import OptTensor
 
 from bestow_pyg.sparse.edges import Edges, chunks
@@ -23,7 +24,19 @@ def run_steps(
     adjacency must have been built from.
     """
     weight = None if edges is None else edges.weight
+    if not _is_recorded(x, weight, *operator.scales):
+        return tuple(operator.iterate(x, steps))
     return _Steps.apply(operator, edges, steps, x, weight, *operator.scales)
+
+
+def _is_recorded(*inputs: Scale | None) -> bool:
+    """Whether autograd or a trace must see the call, which takes time."""
+    tensors = [each for each in inputs if isinstance(each, Tensor)]
+    return torch.jit.is_tracing() or any(
+        (each.requires_grad and torch.is_grad_enabled())
+        or unpack_dual(each).tangent is not None
+        for each in tensors
+    )
 
 
 class _Steps(torch.autograd.Function):

@@ -8,6 +8,7 @@ multiplication for each neighbour:
     Z <- diag(q p) A Z + diag(r) Z + diag(s) diag(q) X
 """
 
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,6 +99,8 @@ class _Plan(NamedTuple):
     arrays: tuple
     packing: tuple[np.ndarray, np.ndarray]
     unpacking: tuple[np.ndarray, np.ndarray]
+    # Buffers for small inputs, by their columns. A run takes them out to use.
+    scratch: dict[int, tuple]
 
 
 def _plan(step: AffineStep, dtype: torch.dtype) -> _Plan:
@@ -112,7 +115,7 @@ def _plan(step: AffineStep, dtype: torch.dtype) -> _Plan:
     weight: Any = adjacency.weight
     weight = None if weight is None else weight.to(dtype).numpy()
     if not isinstance(step.q, Tensor) and step.q == 1:
-        return _Plan((rowptr, col, weight, p, r, s), (order, q), (rank, q))
+        return _Plan((rowptr, col, weight, p, r, s), (order, q), (rank, q), {})
     moderate = (abs(q) > 1e-10) & (abs(q) < 1e10)
     if not moderate.all():
         # Z cannot be divided by such a q, so it goes into the weights.
@@ -120,7 +123,7 @@ def _plan(step: AffineStep, dtype: torch.dtype) -> _Plan:
         weight = extreme if weight is None else extreme * weight
         q = np.where(moderate, q, 1)
     arrays = (rowptr, col, weight, q * p, r, s)
-    return _Plan(arrays, (order, q), (rank, 1 / q.take(rank)))
+    return _Plan(arrays, (order, q), (rank, 1 / q.take(rank)), {})
 
 
 def _vector(scale: Scale, size: int, dtype: torch.dtype) -> np.ndarray:
@@ -140,11 +143,15 @@ class NumbaStepper(Stepper):
         self.dtype = sum_dtype(x)
         self.plan = step.derived(_plan, self.dtype)
         self.rows = split_rows(self.plan.arrays[0], x.size(1))
-        count, size = len(self.rows) - 1, x.size(0)
-        self.even_rows = [size * part // count for part in range(count + 1)]
         self.reads_x = isinstance(step.s, Tensor) or step.s != 0
         # Fresh memory costs a page fault, so buffers are used again.
         self.spare: list[np.ndarray] = []
+
+    def iterate(self, x: Tensor, steps: Sequence[int]) -> Iterator[Tensor]:
+        is_small = len(self.rows) == 2 and x.size(1) <= self.panel_width
+        if is_small and x.dtype == self.dtype:
+            return _iterate_small(self.plan, x.contiguous().numpy(), steps)
+        return super().iterate(x, steps)
 
     def pack(self, x: Tensor, columns: slice) -> Panel:
         first, count = columns.start, columns.stop - columns.start
@@ -197,7 +204,9 @@ class NumbaStepper(Stepper):
         self.spare.clear()
 
     def _copy(self, *args: Any) -> None:
-        run_ranges(_copy_rows, self.even_rows, *args)
+        count, size = len(self.rows) - 1, self.rows[-1]
+        even_rows = [size * part // count for part in range(count + 1)]
+        run_ranges(_copy_rows, even_rows, *args)
 
     def _buffer(self, width: int) -> np.ndarray:
         self.spare = [b for b in self.spare if b.shape[1] == width]
@@ -206,6 +215,32 @@ class NumbaStepper(Stepper):
         _, scale = self.plan.packing
         raw = _allocate(scale.nbytes * width)
         return raw.view(scale.dtype).reshape(-1, width)
+
+
+def _iterate_small(
+    plan: _Plan, x: np.ndarray, steps: Sequence[int]
+) -> Iterator[Tensor]:
+    """One panel on one thread, where Python costs more than the kernels."""
+    (size, count), dtype, done = x.shape, x.dtype, 0
+    scratch = plan.scratch.pop(count, None)
+    if scratch is None:
+        width = next(w for w in WIDTHS if w >= count)
+        raw = _allocate(3 * size * width * x.itemsize)
+        raw.fill(0)
+        scratch = *raw.view(dtype).reshape(3, size, width), (0,) * width
+    packed, *turns, lanes = scratch
+    _copy_rows(0, size, *plan.packing, x, 0, packed, 0, count)
+    del x
+    y = packed
+    for stop in steps:
+        for number in range(done, stop):
+            _step(0, size, *plan.arrays, packed, y, turns[number % 2], lanes)
+            y = turns[number % 2]
+        out, done = np.empty((size, count), dtype), stop
+        _copy_rows(0, size, *plan.unpacking, y, 0, out, 0, count)
+        if stop == steps[-1]:
+            plan.scratch[count] = scratch
+        yield torch.from_numpy(out)
 
 
 def _allocate(size: int) -> np.ndarray:

@@ -57,7 +57,7 @@ class Operator(AffineStep):
             raise ValueError(
                 f'Expected steps to ascend from 0 or more, but got {steps}'
             )
-        x = x.detach()
+        x = x.detach() if x.requires_grad else x
         trivial = [count for count in steps if count == 0 or x.numel() == 0]
         for _ in trivial:
             yield x.clone()

@@ -12,6 +12,13 @@ from torch.testing import assert_close
 from bestow_pyg.sparse import Adjacency, Operator, jit, stepper
 
 
+@pytest.fixture(params=['small', 'in panels'])
+def course(request, monkeypatch):
+    """A small input's own loop, and the one that a large input takes."""
+    if request.param == 'in panels':
+        monkeypatch.setattr(jit, '_MIN_RANGE_WORK', 1000)
+
+
 def random_step(device='cpu', backend='auto'):
     """An operator, and the same step as dense float64 algebra."""
     generator = torch.Generator().manual_seed(0)
@@ -52,6 +59,7 @@ def test_other_types_and_strides_come_back_alike(dtype):
     assert_close(operator.run(x, 3), by_hand(x, 3))
 
 
+@pytest.mark.usefixtures('course')
 def test_the_caller_may_overwrite_what_was_yielded():
     operator, by_hand = random_step()
     states = operator.iterate(values(4), [0, 1, 2])
@@ -127,14 +135,17 @@ def test_kernels_compile_where_no_folder_is_writable(monkeypatch):
     assert jit.kernel(lambda number: number + 1)(1) == 2
 
 
-@pytest.mark.parametrize('width', [8, 47, 131])
-def test_results_survive_the_buffers_that_are_used_again(width):
-    operator = replace(random_step()[0], s=0.0)
+@pytest.mark.usefixtures('course')
+@pytest.mark.parametrize('width', [1, 3, 8, 47, 131])
+@pytest.mark.parametrize('s', [0.0, 0.5])
+def test_results_survive_the_buffers_that_are_used_again(s, width):
+    operator = replace(random_step()[0], s=s)
     x, steps = values(width), [1, 2, 5]
     expected = replace(operator, backend='torch').iterate(x, steps)
     assert_close([*operator.iterate(x, steps)], [*expected])
 
 
+@pytest.mark.usefixtures('course')
 def test_neither_the_input_nor_a_result_is_held():
     x = values(4)
     given = weakref.ref(x.untyped_storage())
@@ -142,3 +153,11 @@ def test_neither_the_input_nor_a_result_is_held():
     del x
     result = weakref.ref(next(states))
     assert given() is None and result() is None
+
+
+def test_two_runs_of_one_operator_may_overlap():
+    operator, by_hand = random_step()
+    operator.run(x := values(4), 1)
+    first, second = (operator.iterate(y, [1, 2]) for y in (x, -x))
+    next(first), next(second)
+    assert_close([next(first), -next(second)], [by_hand(x, 2)] * 2)
