@@ -235,7 +235,10 @@ def run(args: argparse.Namespace) -> pd.DataFrame:
             generator = torch.Generator(device).manual_seed(0)
             x = torch.randn(size, width, generator=generator, device=device)
             methods = make_methods(edge_index, ready)
-            table = measure(methods, x, timer, entries < LARGE)
+            if args.pair:
+                methods = {name: methods[name] for name in (PEER, OURS)}
+            backward = entries < LARGE and not args.pair
+            table = measure(methods, x, timer, backward)
             # An index and a row for each entry; Y, X and the result a node.
             moved = 4 * STEPS * (entries * (1 + width) + 3 * size * width)
             table['bandwidth %'] = 100 * moved / table['forward ms'] / speed
@@ -280,6 +283,7 @@ def main(argv: list[str] | None = None) -> pd.DataFrame:
         action='store_true',
         help='run on one thread and count its time, for a busy machine',
     )
+    add('--pair', action='store_true', help=f'only forward, beside {PEER}')
     add('--out', type=Path, default=output.RESULTS)
     add('--tiny', action='store_true', help='a check that it runs')
     args = parser.parse_args(argv)

@@ -44,3 +44,10 @@ def test_tiny_run_writes_a_table_and_a_plot(tmp_path, device):
     text = (tmp_path / 'propagation_arxiv_star.md').read_text()
     assert '| star | 8 | ours, uncached |' in text
     assert (tmp_path / 'propagation_arxiv_star.png').stat().st_size > 0
+
+
+def test_a_pair_is_ours_and_its_peer_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(propagation, 'plot', lambda *_: None)
+    table = propagation.main(['--tiny', '--pair', '--out', str(tmp_path)])
+    assert set(table['method']) == {propagation.OURS, propagation.PEER}
+    assert 'with backward ms' not in table
