@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from bestow_pyg.stacking.fit import fit
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inputs import FitInputs
@@ -24,6 +26,9 @@ Stage = tuple[dict[str, Any], str | None]
 # enough to go straight to the preset that was asked for.
 _ENOUGH_TO_TRY = 2
 _PLENTY = 40
+# Of the score's standard error, the gain that tells two fits on the same nodes
+# apart.
+_MARGIN = 0.25
 
 
 def list_stages(params: dict[str, Any]) -> list[Stage]:
@@ -57,12 +62,15 @@ def escalate(
                 # The first fit gave every warning about the data.
                 warnings.filterwarnings('always', 'Left out')
                 inputs = prepare(params)
+                margin = _MARGIN * model.score_error(inputs.metric)
                 richer = fit(inputs, rest, Reporter(params['verbose']))
         except (TimeoutError, MemoryError):
             break
         seconds = rest.elapsed()
         gain = richer.prediction.blend.score - model.prediction.blend.score
-        if not rest.may_have_cut or inputs.metric.sign * gain > 0:
+        if not rest.may_have_cut or inputs.metric.sign * gain > np.nan_to_num(
+            margin
+        ):
             model, kept = richer, name
     reporter = Reporter(params['verbose'])
     if kept:
