@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric.data import Data
 
 from bestow_pyg import Predictor, Preset, StackedEnsemble
@@ -123,24 +122,6 @@ def test_several_targets_with_gaps_share_one_network(task):
     data = toys.several(task, gaps=0.2)
     model = plain([SMALL]).fit(data)
     assert model.score_ > 0.7 and len(model.fitted_.stack.bags[0].models) == 1
-
-
-def test_more_epochs_read_no_more_numbers_back():
-    class Counter(TorchDispatchMode):
-        reads = 0
-
-        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-            names = '_local_scalar_dense', 'nonzero', 'equal', 'masked_select'
-            self.reads += function.__name__.split('.')[0] in names
-            return function(*args, **kwargs or {})
-
-    def reads(epochs):
-        deep = replace(SMALL, num_epochs=epochs, dropout=0.1)
-        with Counter() as counter:
-            plain([deep], num_folds=2).fit(graph())
-        return counter.reads
-
-    assert reads(2) == reads(22) > 0
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from bestow_pyg import Predictor, StackedEnsemble
-from bestow_pyg.learners import Transformer
+from bestow_pyg.learners import DeepGNN, Transformer
 from bestow_pyg.learners.network import BatchedNetwork
 from tests import toys
 from tests.stacking.test_large import second_pass
@@ -82,6 +82,24 @@ def test_a_weighted_fit_predicts_alike_on_the_cpu(preset, make, gpu, tmp_path):
     # A rounding may carry the odd row across a tree's split.
     alike = again.isclose(model.fitted_.prediction.values, 0.01, 0.01)
     assert alike.float().mean() > 0.97
+
+
+def test_the_deep_member_a_link_and_level_effects(gpu, tmp_path, sizes):
+    sizes(min_linked_labels=0)
+    data = graph()
+    codes = np.arange(240)[:, None] % np.arange(100, 104)
+    data.table = pd.DataFrame(codes).astype('category')
+    data.y = data.y.exp()
+    deep = DeepGNN(2, 4, 0.1, num_epochs=2, tolerance=1e9)
+    preset = replace(toys.FULL, column_screen=False)
+    model = on(gpu, [['linear'], ['linear', deep]], preset=preset).fit(data)
+    fitted = model.fitted_
+    assert fitted.target.is_bent and fitted.stack.bags[0].models[0].effects
+    assert 'deep_gnn' in model.leaderboard()['candidate'].tolist()
+    again = second_pass(moved(model, 'cpu', tmp_path), data)
+    torch.testing.assert_close(
+        again, fitted.prediction.values, rtol=0.01, atol=0.01
+    )
 
 
 def test_a_large_graphs_course_needs_no_cpu_tensor(gpu, sizes):

@@ -10,7 +10,7 @@ from benchmarks.ogb_node import scaled_size_rules
 from bestow_pyg import Preset
 from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.learners import MLP, LightGBM, TrainingSet
+from bestow_pyg.learners import MLP, DeepGNN, LightGBM, TrainingSet
 from bestow_pyg.stacking.plan import Plan
 from bestow_pyg.stacking.runtime import memory, training
 from tests.toys import NET, Spy, graph, plain, trainer
@@ -31,6 +31,17 @@ def test_the_mlp_waits_only_at_its_validation_checks(pretend):
     )
     replace(NET, num_epochs=3).fit(lesson)
     assert torch.tensor(counts).diff(dim=0).tolist() == [[0, 1], [0, 1]]
+
+
+def test_the_deep_members_epochs_neither_upload_nor_wait(pretend):
+    def count(num_epochs):
+        before = torch.tensor([pretend.uploads, pretend.waits])
+        deep = DeepGNN(1, 4, 0.1, num_epochs=num_epochs)
+        assert not plain([deep], device='cuda').fit(graph()).failures_
+        return torch.tensor([pretend.uploads, pretend.waits]) - before
+
+    count(1)  # The first fit also chooses the kernel.
+    assert torch.equal(count(2), count(21))
 
 
 def test_more_chunks_of_rows_upload_nothing_more(pretend, sizes):
