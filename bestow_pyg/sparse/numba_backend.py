@@ -21,7 +21,9 @@ from bestow_pyg.sparse.jit import kernel, run_ranges, split_rows
 from bestow_pyg.sparse.step import AffineStep
 from bestow_pyg.sparse.stepper import Panel, Stepper, sum_dtype
 
-WIDTHS = (1, 4, 8, 16, 32, 40, 48, 64)
+WIDTHS = (1, 4, 8, 16, 32, 40, 48)
+# Wider inputs go in panels of so many columns, of which more rows stay cached.
+_SPLIT_WIDTH = 32
 # The cache lines that are on their way at once: half of a small L1 cache.
 _LINES_AHEAD = 256
 _BLOCK = 256
@@ -137,10 +139,11 @@ def _vector(scale: Scale, size: int, dtype: torch.dtype) -> np.ndarray:
 
 
 class NumbaStepper(Stepper):
-    panel_width = WIDTHS[-1]
-
     def __init__(self, step: AffineStep, x: Tensor) -> None:
         self.dtype = sum_dtype(x)
+        self.panel_width = (
+            _SPLIT_WIDTH if x.size(1) > WIDTHS[-1] else x.size(1)
+        )
         self.plan = step.derived(_plan, self.dtype)
         self.rows = split_rows(self.plan.arrays[0], x.size(1))
         self.reads_x = isinstance(step.s, Tensor) or step.s != 0
