@@ -15,6 +15,7 @@ from tests.stacking.version2_more import write as version2_more
 from tests.stacking.version3 import write as version3
 from tests.stacking.version4 import write as version4
 from tests.stacking.version5 import write as version5
+from tests.stacking.version6 import write as version6
 from tests.toys import NET, TREES, graph, plain, trainer
 
 
@@ -130,6 +131,7 @@ def test_saving_deletes_nothing_but_a_model(model, tmp_path, name):
             version3,
             version4,
             version5,
+            version6,
         )
         for name in write.trainers()
     ],
