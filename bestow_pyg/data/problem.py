@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -209,6 +210,11 @@ class Rows:
         """The dense blocks side by side as they are, with gaps and codes."""
         parts = [block.take(self.index) for block in self.dense_blocks]
         return torch.cat(parts, dim=1).cpu().numpy()
+
+    @cached_property
+    def shared_matrix(self) -> np.ndarray:
+        """:meth:`matrix`, once for all the copies that only read it."""
+        return self.matrix()
 
     def category_columns(self) -> list[int]:
         """Where :meth:`matrix` holds codes."""

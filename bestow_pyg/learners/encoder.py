@@ -131,7 +131,11 @@ class Numbers:
         )
 
     def _normal_ranks(self, x: Tensor) -> list[Tensor]:
-        if self.skewed is None or self.quantiles is None:
+        if (
+            self.skewed is None
+            or self.quantiles is None
+            or not len(self.skewed)
+        ):
             return []
         knots = self.quantiles.to(x.device)
         values = x[:, self.skewed.to(x.device)].T.contiguous()

@@ -140,13 +140,24 @@ class KrigingModel:
         errors = link.targets(labels)[:, None] - priors
         pulls = torch.zeros_like(errors)
         for present, columns in link.groups(labels):
-            for copy, train in enumerate(~held_out.T & present):
-                factor = _factor(among[train][:, train], self.noise)
-                cells = train[:, None] & columns
-                wanted = errors[train, copy][:, columns].double()
-                solved = wanted.cholesky_solve(factor).float()
-                pulls[:, copy][cells] = solved.flatten()
+            covariance = among if present.all() else among[present][:, present]
+            inverse = torch.cholesky_inverse(_factor(covariance, self.noise))
+            cells = present[:, None] & columns
+            for copy, hidden in enumerate(held_out[present].T):
+                wanted = errors[present, copy][:, columns].double()
+                solved = _solve_without(inverse, wanted, hidden)
+                pulls[:, copy][cells] = solved.float().flatten()
         return kernels, known, priors, pulls
+
+
+def _solve_without(inverse: Tensor, y: Tensor, hidden: Tensor) -> Tensor:
+    """Solves the system that lacks the ``hidden`` rows, which get 0.
+
+    By block inversion, so that all copies share one factorisation.
+    """
+    solved, rows = inverse @ y.masked_fill(hidden[:, None], 0), inverse[hidden]
+    solved -= rows.T @ torch.linalg.solve(rows[:, hidden], solved[hidden])
+    return solved.masked_fill_(hidden[:, None], 0)
 
 
 def _explained(

@@ -130,7 +130,7 @@ class LightGBMModel:
 
     def predict(self, rows: Rows) -> Tensor:
         answers = _booster(self).predict(
-            rows.matrix(), num_threads=_threads(torch.get_num_threads())
+            rows.shared_matrix, num_threads=_threads(torch.get_num_threads())
         )
         if self.binary:
             answers = np.column_stack([1 - answers, answers])

@@ -48,10 +48,11 @@ class Bag:
         ]
         for start in range(0, len(rows), size):
             chunk, copy = slice(start, start + size), 0
+            some = rows.at(chunk)
             for model in models:
                 if timer and timer.cancelled.is_set():
                     raise TimeoutError
-                part = model.predict(rows.at(chunk))
+                part = model.predict(some)
                 if not part.sum().isfinite():
                     raise ValueError('it predicted NaN or infinity')
                 answers[chunk, copy : copy + part.shape[1]] = part
