@@ -1,6 +1,7 @@
 """The graph of one call of the layer, eager or under ``torch.compile``."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -101,7 +102,8 @@ class Graph:
         else:
             settings += (self.backend, torch.is_inference_mode_enabled())
             if cache.step is None or cache.step[0] != settings:
-                cache.step = settings, self.operator(build())
+                kept = replace(self.operator(build()), keeps_buffers=True)
+                cache.step = settings, kept
             operator = cache.step[1]
         return run_steps(operator, self.learned_edges, x, steps)
 

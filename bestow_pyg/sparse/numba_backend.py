@@ -27,6 +27,7 @@ _SPLIT_WIDTH = 32
 # The cache lines that are on their way at once: half of a small L1 cache.
 _LINES_AHEAD = 256
 _BLOCK = 256
+_MAX_KEPT_BYTES = 2**27
 
 
 @kernel
@@ -101,8 +102,9 @@ class _Plan(NamedTuple):
     arrays: tuple
     packing: tuple[np.ndarray, np.ndarray]
     unpacking: tuple[np.ndarray, np.ndarray]
-    # Buffers for small inputs, by their columns. A run takes them out to use.
-    scratch: dict[int, tuple]
+    # Buffers between runs: a small input's by its columns, others as 'spare'.
+    # A run takes them out to use, so no two runs share one.
+    scratch: dict[int | str, tuple]
 
 
 def _plan(step: AffineStep, dtype: torch.dtype) -> _Plan:
@@ -148,7 +150,8 @@ class NumbaStepper(Stepper):
         self.rows = split_rows(self.plan.arrays[0], x.size(1))
         self.reads_x = isinstance(step.s, Tensor) or step.s != 0
         # Fresh memory costs a page fault, so buffers are used again.
-        self.spare: list[np.ndarray] = []
+        self.keeps_buffers = step.keeps_buffers
+        self.spare: list[np.ndarray] = [*self.plan.scratch.pop('spare', ())]
 
     def iterate(self, x: Tensor, steps: Sequence[int]) -> Iterator[Tensor]:
         is_small = len(self.rows) == 2 and x.size(1) <= self.panel_width
@@ -204,7 +207,10 @@ class NumbaStepper(Stepper):
         super().release(panel)
 
     def close(self) -> None:
-        self.spare.clear()
+        size = sum(buffer.nbytes for buffer in self.spare)
+        if self.keeps_buffers and size <= _MAX_KEPT_BYTES:
+            self.plan.scratch['spare'] = tuple(self.spare)
+        self.spare = []
 
     def _copy(self, *args: Any) -> None:
         count, size = len(self.rows) - 1, self.rows[-1]

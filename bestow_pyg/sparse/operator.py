@@ -1,7 +1,7 @@
 """Runs an affine step. Every kind of propagation here is such a step."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -42,9 +42,7 @@ class Operator(AffineStep):
     def transposed(self) -> 'Operator':
         """The step whose map of Y is the transpose of this one's."""
         adjacency = self.adjacency.transposed()
-        return Operator(
-            adjacency, self.q, self.p, self.r, self.s, self.backend
-        )
+        return replace(self, adjacency=adjacency, p=self.q, q=self.p)
 
     def run(self, x: Tensor, num_steps: int) -> Tensor:
         """Y after ``num_steps`` from Y = X, in the dtype of ``x``."""

@@ -16,7 +16,8 @@ class AffineStep:
     """The step Y <- diag(p) A diag(q) Y + diag(r) Y + diag(s) X.
 
     Each of ``p``, ``q``, ``r`` and ``s`` is a number, or a tensor with one
-    number a node.
+    number a node. A step that ``keeps_buffers`` may hold working memory from
+    one run to the next.
     """
 
     adjacency: Adjacency
@@ -24,6 +25,7 @@ class AffineStep:
     q: Scale
     r: Scale
     s: Scale
+    keeps_buffers: bool = field(default=False, kw_only=True)
     _derived: dict = field(default_factory=dict, init=False)
 
     @property

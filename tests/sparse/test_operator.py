@@ -139,10 +139,13 @@ def test_kernels_compile_where_no_folder_is_writable(monkeypatch):
 @pytest.mark.parametrize('width', [1, 3, 8, 47, 131])
 @pytest.mark.parametrize('s', [0.0, 0.5])
 def test_results_survive_the_buffers_that_are_used_again(s, width):
-    operator = replace(random_step()[0], s=s)
+    operator = replace(random_step()[0], s=s, keeps_buffers=True)
     x, steps = values(width), [1, 2, 5]
     expected = replace(operator, backend='torch').iterate(x, steps)
-    assert_close([*operator.iterate(x, steps)], [*expected])
+    found = [*operator.iterate(x, steps)]
+    again = [-y for y in operator.iterate(-x, steps)]
+    assert_close(found, [*expected])
+    assert_close(again, found)
 
 
 @pytest.mark.usefixtures('course')
