@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
@@ -83,7 +84,7 @@ class Predictor:
                 which the new rows have the next free numbers.
         """
         held = self._held
-        with self._lock, ExitStack() as undo:
+        with self._lock, torch.inference_mode(), ExitStack() as undo:
             additions = self._reader.read(rows, edges, undo)
             if held.predicted not in additions.nodes:
                 raise ValueError(
@@ -104,7 +105,7 @@ class Predictor:
         call raises, nothing has changed.
         """
         held = self._held
-        with self._lock, ExitStack() as undo:
+        with self._lock, torch.inference_mode(), ExitStack() as undo:
             additions = self._reader.read(rows, edges, undo)
             changes = Adder(held, undo, keeps=True).add(additions)
             if selection := self._outdated(changes):
