@@ -56,7 +56,10 @@ def one_row(
     copies: int = 10,
     most: int = 700,
 ) -> Lines:
-    """Some test rows arrive later, each with its edges to the earlier rows."""
+    """Some test rows arrive later, each with its edges to the earlier rows.
+
+    For a target of 0 and 1, the RMSE is that of the probabilities.
+    """
     nodes, edges, split = read_frames(name)
     target, rng = graphs.describe(name)['target'], np.random.default_rng(0)
     count = min(int(LATE_SHARE * len(nodes)), most)
@@ -68,7 +71,9 @@ def one_row(
     model.fit(data)
     like = {'like': model.table_options_, 'split': 'split'}
     whole = read_tables(nodes, edges, **like)
-    answers, seconds = timed(model.predict, whole)
+    column = 'prediction' if model.task_ == 'regression' else 'probability_1'
+    table, seconds = timed(model.predict_table, whole)
+    answers = table[column]
     yield 'predict on the whole graph, s', seconds
 
     def one_by_one(predictor: Predictor, rows: pd.DataFrame) -> tuple:
@@ -80,7 +85,7 @@ def one_row(
             row = rows[place : place + 1].drop(columns=target)
             found.append(timed(predictor.predict, row, own))
         tables, seconds = zip(*found, strict=True)
-        return pd.concat(tables)['prediction'], 1000 * np.median(seconds)
+        return pd.concat(tables)[column], 1000 * np.median(seconds)
 
     predictor, seconds = timed(Predictor, model, data)
     local, median = one_by_one(predictor, late)
@@ -89,6 +94,12 @@ def one_row(
     yield 'RMSE on the whole graph', rmse(answers[late.index], late[target])
     yield 'RMSE one row at a time', rmse(local, late[target])
     yield 'RMS difference between the two', rmse(local, answers[late.index])
+    # A row that comes alone also lacks the other late rows. Here it has them.
+    complete = Predictor(model, whole)
+    held = [complete.predict(late[['id']][i : i + 1]) for i in range(count)]
+    held = pd.concat(held)[column]
+    yield 'RMSE locally, with all rows held', rmse(held, late[target])
+    yield 'its RMS difference', rmse(held, answers[late.index])
     if copies > 1:
         step, links = nodes['id'].max() + 1, edges[ends == 0]
         large = read_tables(
