@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import sys
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -102,6 +103,11 @@ def run_interpreted():
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason='they ran on CUDA')
+@pytest.mark.skipif(
+    triton.__version__.startswith('3.6.')
+    and np.lib.NumpyVersion(np.__version__) >= '2.4.0',
+    reason="Triton 3.6's interpreter fails under NumPy 2.4",
+)
 @pytest.mark.filterwarnings('ignore:.*fork')
 def test_in_the_interpreter(capfd):
     """A fork spares the seconds that importing torch and PyG would take."""
