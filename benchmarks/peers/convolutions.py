@@ -9,7 +9,6 @@ import scipy.sparse
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.utils import softmax
 
 MANY_HEADS_UP_TO = 50_000  # Entries. Each head is one more product.
 
@@ -36,13 +35,24 @@ class Graph:
             self.pointers, self.columns, values, size, check_invariants=False
         )
 
+    def product(self, values: Tensor, x: Tensor) -> Tensor:
+        # On a CPU, this is twice as fast as the product with a CSR tensor.
+        return F.embedding_bag(
+            self.columns,
+            x.detach().contiguous(),
+            self.pointers,
+            mode='sum',
+            per_sample_weights=values.detach(),
+            include_last_offset=True,
+        )
+
 
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx, graph: Graph, values: Tensor, x: Tensor) -> Tensor:
         ctx.graph = graph
         ctx.save_for_backward(values, x)
-        return graph.matrix(values) @ x.contiguous()
+        return graph.product(values, x)
 
     @staticmethod
     def backward(ctx, grad: Tensor) -> tuple[None, Tensor | None, Tensor]:
@@ -52,8 +62,17 @@ class _Product(torch.autograd.Function):
             grad_values = torch.sparse.sampled_addmm(
                 graph.matrix(values), grad, x.contiguous().T, beta=0
             ).values()
-        transposed = graph.matrix(values.index_select(0, graph.twins))
-        return None, grad_values, transposed @ grad
+        transposed = values.index_select(0, graph.twins)
+        return None, grad_values, graph.product(transposed, grad)
+
+
+def _convolve(
+    graph: Graph, values: Tensor, x: Tensor, linear: nn.Linear
+) -> Tensor:
+    """The sparse product is taken on the narrower side of ``linear``."""
+    if linear.in_features < linear.out_features and not x.is_sparse_csr:
+        return linear(_Product.apply(graph, values, x))
+    return _Product.apply(graph, values, linear(x))
 
 
 class Sage(nn.Module):
@@ -66,7 +85,7 @@ class Sage(nn.Module):
         self.neighbours = nn.Linear(inputs, outputs, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        mean = _Product.apply(self.graph, self.values, self.neighbours(x))
+        mean = _convolve(self.graph, self.values, x, self.neighbours)
         return mean + self.own(x)
 
 
@@ -83,8 +102,7 @@ class Gcn(nn.Module):
         nn.init.xavier_uniform_(self.linear.weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.linear(x)
-        return _Product.apply(self.graph, self.values, x) + self.bias
+        return _convolve(self.graph, self.values, x, self.linear) + self.bias
 
 
 class Gat(nn.Module):
@@ -111,10 +129,14 @@ class Gat(nn.Module):
         graph = self.graph
         logits = (x @ source).index_select(0, graph.columns)
         logits = logits + (x @ target).index_select(0, graph.rows)
-        attention = softmax(
-            F.leaky_relu(logits, 0.2), graph.rows.long(), num_nodes=len(x)
+        logits = F.leaky_relu(logits, 0.2)
+        top = torch.segment_reduce(
+            logits.detach(), 'max', offsets=graph.pointers
         )
-        return _Product.apply(graph, attention, x)
+        scores = (logits - top.index_select(0, graph.rows)).exp()
+        # A column of ones sums the scores, which is the softmax's divisor.
+        sums = _Product.apply(graph, scores, F.pad(x, (0, 1), value=1))
+        return sums[:, :-1] / sums[:, -1:]
 
 
 CONVOLUTIONS = {'sage': Sage, 'gcn': Gcn, 'gat': Gat}
