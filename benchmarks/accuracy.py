@@ -78,7 +78,11 @@ def run_tuned(
     epochs = 10 if args.tiny else tuned_gnn.MAX_EPOCHS
     log = args.out / f'search_{graph}.csv'
     trials = tuned_gnn.search(
-        Task.from_data(first, metric), log, args.settings, epochs
+        Task.from_data(first, metric),
+        log,
+        args.settings,
+        epochs,
+        args.max_width,
     )
     watch, task = Stopwatch(), Task.from_data(data, metric)
     predict = cache(partial(tuned_gnn.fit_predict, task, epochs=epochs))
@@ -163,6 +167,8 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     add('--splits', nargs='+', type=int, choices=range(5), default=range(5))
     add('--threads', type=int, default=1)
     add('--settings', type=int, default=20, help="that 'tuned' tries")
+    widths = tuned_gnn.GRID['width']
+    add('--max-width', type=int, choices=widths, default=widths[-1])
     add('--autogluon-python', type=Path, help='a Python that has AutoGluon')
     add('--again', action='store_true', help='rerun what has a result')
     add('--out', type=Path, default=output.RESULTS)

@@ -4,6 +4,7 @@ They compute what PyG's ``SAGEConv``, ``GCNConv`` and ``GATConv`` do, with no
 message an edge and no transpose a step, so that a search fits on a CPU.
 """
 
+import numba
 import numpy as np
 import scipy.sparse
 import torch
@@ -29,11 +30,11 @@ class Graph:
             np.argsort(adjacency.indices, kind='stable')
         )
 
-    def matrix(self, values: Tensor) -> Tensor:
-        size = (len(self.degrees),) * 2
-        return torch.sparse_csr_tensor(
-            self.pointers, self.columns, values, size, check_invariants=False
-        )
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        """``left[i] @ right[j]`` for each entry (i, j)."""
+        parts = self.rows, self.columns, left, right
+        arrays = (each.detach().contiguous().numpy() for each in parts)
+        return torch.from_numpy(_dots(*arrays))
 
     def product(self, values: Tensor, x: Tensor) -> Tensor:
         # On a CPU, this is twice as fast as the product with a CSR tensor.
@@ -45,6 +46,20 @@ class Graph:
             per_sample_weights=values.detach(),
             include_last_offset=True,
         )
+
+
+# Torch's sampled_addmm does this without vector instructions.
+@numba.njit(fastmath=True)
+def _dots(
+    rows: np.ndarray, columns: np.ndarray, left: np.ndarray, right: np.ndarray
+) -> np.ndarray:
+    out = np.zeros(len(rows), left.dtype)
+    for entry in range(len(rows)):
+        a, b, total = left[rows[entry]], right[columns[entry]], out[entry]
+        for k in range(len(a)):
+            total += a[k] * b[k]
+        out[entry] = total
+    return out
 
 
 class _Product(torch.autograd.Function):
@@ -59,9 +74,7 @@ class _Product(torch.autograd.Function):
         graph, (values, x) = ctx.graph, ctx.saved_tensors
         grad, grad_values = grad.contiguous(), None
         if ctx.needs_input_grad[1]:
-            grad_values = torch.sparse.sampled_addmm(
-                graph.matrix(values), grad, x.contiguous().T, beta=0
-            ).values()
+            grad_values = graph.dots(grad, x)
         transposed = values.index_select(0, graph.twins)
         return None, grad_values, graph.product(transposed, grad)
 

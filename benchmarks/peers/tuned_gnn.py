@@ -96,7 +96,11 @@ def fit_predict(
 
 
 def search(
-    task: Task, log: Path, count: int, epochs: int = MAX_EPOCHS
+    task: Task,
+    log: Path,
+    count: int,
+    epochs: int = MAX_EPOCHS,
+    max_width: int = GRID['width'][-1],
 ) -> pd.DataFrame:
     """``count`` trials: the starts, then single changes to the best so far.
 
@@ -105,7 +109,8 @@ def search(
     """
     rows = pd.read_csv(log).to_dict('records') if log.exists() else []
     while len(rows) < count:
-        watch, setting = Stopwatch(), _next_setting(pd.DataFrame(rows))
+        setting = _next_setting(pd.DataFrame(rows), max_width)
+        watch = Stopwatch()
         alone = fit_predict(task, setting, epochs)
         answers = alone, correct_and_smooth(task, alone)
         errors = [task.val_error(answer[task.val]) for answer in answers]
@@ -139,11 +144,15 @@ def _settings(trials: pd.DataFrame) -> list[Setting]:
     return [Setting(**row) for row in rows]
 
 
-def _next_setting(trials: pd.DataFrame) -> Setting:
+def _next_setting(trials: pd.DataFrame, max_width: int) -> Setting:
     if len(trials) < len(STARTS):
-        return STARTS[len(trials)]
+        start = STARTS[len(trials)]
+        return start._replace(width=min(start.width, max_width))
     # The two errors take turns, as each may have its own best network.
     error = ERRORS[len(trials) % 2]
     ranked = _settings(trials.sort_values(error, kind='stable'))
-    options = ([x for x in neighbours(s) if x not in ranked] for s in ranked)
+    options = (
+        [x for x in neighbours(s) if x not in ranked and x.width <= max_width]
+        for s in ranked
+    )
     return random.Random(len(trials)).choice(next(filter(None, options)))

@@ -49,3 +49,10 @@ def test_the_benchmark_runs_the_best_trial_and_counts_every_trial(tmp_path):
     least = trials[list(tuned_gnn.ERRORS)].min()
     assert runs.reported_score.tolist() == pytest.approx(least.tolist())
     assert runs.cpu_seconds[0] == pytest.approx(trials.cpu_seconds.sum())
+
+
+def test_no_trial_is_wider_than_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(tuned_gnn, 'STARTS', [START._replace(width=256)])
+    task = Task.from_data(accuracy.tiny_graph('rmse'), 'rmse')
+    trials = tuned_gnn.search(task, tmp_path / 'log.csv', 12, 1, max_width=32)
+    assert set(trials.width) == {32}
