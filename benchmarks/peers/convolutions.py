@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 MANY_HEADS_UP_TO = 50_000  # Entries. Each head is one more product.
+_SLOPE = 0.2
 
 
 class Graph:
@@ -79,6 +80,73 @@ class _Product(torch.autograd.Function):
         return None, grad_values, graph.product(transposed, grad)
 
 
+class _Attention(torch.autograd.Function):
+    """Each row's softmax of ``leaky_relu(source[j] + target[i])``."""
+
+    @staticmethod
+    def forward(ctx, graph: Graph, source: Tensor, target: Tensor) -> Tensor:
+        parts = graph.pointers, graph.columns, source, target
+        ctx.arrays = [each.detach().numpy() for each in parts]
+        shares = torch.from_numpy(_shifted_logits(*ctx.arrays)).exp_()
+        _normalise_rows(ctx.arrays[0], shares.numpy())
+        ctx.save_for_backward(shares)
+        return shares
+
+    @staticmethod
+    def backward(ctx, grad: Tensor) -> tuple[None, Tensor, Tensor]:
+        shares = ctx.saved_tensors[0].detach().numpy()
+        grads = _attention_gradients(*ctx.arrays, shares, grad.numpy())
+        return None, *map(torch.from_numpy, grads)
+
+
+@numba.njit(fastmath=True)
+def _shifted_logits(
+    pointers: np.ndarray,
+    columns: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+) -> np.ndarray:
+    """The largest of each row is 0."""
+    logits = np.empty(len(columns), source.dtype)
+    for row in range(len(target)):
+        start, end = pointers[row], pointers[row + 1]
+        for entry in range(start, end):
+            total = source[columns[entry]] + target[row]
+            logits[entry] = max(total, _SLOPE * total)
+        logits[start:end] -= logits[start:end].max()
+    return logits
+
+
+@numba.njit(fastmath=True)
+def _normalise_rows(pointers: np.ndarray, values: np.ndarray) -> None:
+    for row in range(len(pointers) - 1):
+        part = values[pointers[row] : pointers[row + 1]]
+        part /= part.sum()
+
+
+@numba.njit(fastmath=True)
+def _attention_gradients(
+    pointers: np.ndarray,
+    columns: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+    shares: np.ndarray,
+    grad: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    of_source, of_target = np.zeros_like(source), np.zeros_like(target)
+    for row in range(len(target)):
+        entries, mean = range(pointers[row], pointers[row + 1]), 0.0
+        for entry in entries:
+            mean += shares[entry] * grad[entry]
+        for entry in entries:
+            column = columns[entry]
+            slope = 1.0 if source[column] + target[row] > 0 else _SLOPE
+            change = slope * shares[entry] * (grad[entry] - mean)
+            of_source[column] += change
+            of_target[row] += change
+    return of_source, of_target
+
+
 def _convolve(
     graph: Graph, values: Tensor, x: Tensor, linear: nn.Linear
 ) -> Tensor:
@@ -139,17 +207,8 @@ class Gat(nn.Module):
         return torch.cat(list(heads), dim=1) + self.bias
 
     def _attend(self, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
-        graph = self.graph
-        logits = (x @ source).index_select(0, graph.columns)
-        logits = logits + (x @ target).index_select(0, graph.rows)
-        logits = F.leaky_relu(logits, 0.2)
-        top = torch.segment_reduce(
-            logits.detach(), 'max', offsets=graph.pointers
-        )
-        scores = (logits - top.index_select(0, graph.rows)).exp()
-        # A column of ones sums the scores, which is the softmax's divisor.
-        sums = _Product.apply(graph, scores, F.pad(x, (0, 1), value=1))
-        return sums[:, :-1] / sums[:, -1:]
+        shares = _Attention.apply(self.graph, x @ source, x @ target)
+        return _Product.apply(self.graph, shares, x)
 
 
 CONVOLUTIONS = {'sage': Sage, 'gcn': Gcn, 'gat': Gat}

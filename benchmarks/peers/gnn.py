@@ -84,7 +84,11 @@ class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.p:
             return x
-        return x * torch.rand_like(x).ge_(self.p).div_(1 - self.p)
+        # One draw of 64 bits serves four cells.
+        bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64)
+        draws = bits.random_(-(2**63), None).view(torch.int16)[: x.numel()]
+        kept = draws.view(x.shape).float().ge_((self.p - 0.5) * 2**16)
+        return x * kept.div_(1 - self.p)
 
 
 class _Residual(nn.Sequential):

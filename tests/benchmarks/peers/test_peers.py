@@ -79,3 +79,10 @@ def test_correct_and_smooth_does_not_smooth_where_neighbours_differ():
     task = Task.from_data(data, 'rmse')
     answer = correct_smooth.correct_and_smooth(task, exact)
     np.testing.assert_array_equal(answer, exact)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    out = gnn.Dropout(0.3)(torch.ones(1001, 63))
+    assert (out == 0).float().mean() == pytest.approx(0.3, abs=0.01)
+    assert out.unique().tolist() == pytest.approx([0, 1 / 0.7])
