@@ -64,11 +64,9 @@ def ingredients(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
 
 
 def signals(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
-    presets, off = {'nothing': preset}, []
-    for kind in ('affinity', 'label', 'residual'):
-        preset = replace(preset, **{f'{kind}_signals': False})
-        off.append(kind)
-        presets[f'{", ".join(off)} signals'] = preset
+    fewer = replace(preset, affinity_signals=False)
+    none = replace(fewer, label_signals=False, residual_signals=False)
+    presets = {'nothing': preset, 'affinity signals': fewer, 'all three': none}
     return _compare(data, metric, presets)
 
 
@@ -156,6 +154,8 @@ def main(argv: list[str] | None = None) -> None:
         for split in args.splits:
             if args.tiny:
                 data, metric = tiny_graph('rmse'), 'rmse'
+            elif split >= graphs.count_splits(name):
+                continue
             else:
                 data = graphs.load(name, split)
                 metric = graphs.describe(name)['metric']

@@ -36,7 +36,7 @@ class LightGBM(Learner):
     num_leaves: int = 64
     num_rounds: int = 600
     patience: int | None = 30
-    params: dict[str, Any] = field(default_factory=dict)
+    params: dict[str, Any] = field(default_factory=dict, hash=False)
 
     name: ClassVar = 'lightgbm'
 

@@ -25,7 +25,7 @@ Stage = tuple[dict[str, Any], str | None]
 # In units of the last fit's time: the least that is worth another fit, and
 # enough to go straight to the preset that was asked for.
 _ENOUGH_TO_TRY = 2
-_PLENTY = 40
+_PLENTY = 200
 # Of the score's standard error, the gain that tells two fits on the same nodes
 # apart.
 _MARGIN = 0.25

@@ -5,7 +5,6 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from bestow_pyg.learners import (
-    MLP,
     DeepGNN,
     ExtraTrees,
     LabelAttention,
@@ -206,7 +205,30 @@ QUICK_ATTENTION = LabelAttention(
     max_steps=300,
     num_closest=10,
 )
-_DEEP_MLP = MLP(hidden=(256, 256, 256))
+# Our usual trees split at random. These take the best split, on some rows.
+_GREEDY = {'extra_trees': False, 'bagging_fraction': 0.7, 'bagging_freq': 1}
+_GREEDY_TREES = LightGBM(num_leaves=31, params=_GREEDY)
+_SLOW_TREES = LightGBM(
+    learning_rate=0.03,
+    num_leaves=12,
+    num_rounds=1000,
+    patience=50,
+    params=_GREEDY | {'feature_fraction': 0.25},
+)
+_FOREST = ExtraTrees(min_leaf=3, max_labels=2500)
+_WIDE_ATTENTION = LabelAttention(
+    hidden=(128, 128),
+    learning_rate=6e-3,
+    num_epochs=20,
+    max_steps=1600,
+    num_closest=32,
+)
+_LONG_GNN = replace(DEEP_GNN, num_epochs=300)
+# Its errors are unlike the stack's, so it helps even if it trails a little.
+_SHALLOW_GNN = DeepGNN(
+    num_blocks=4, width=48, dropout=0.3, learning_rate=0.012, tolerance=0.15
+)
+PRESET_GNNS = DEEP_GNN, _LONG_GNN, _SHALLOW_GNN
 
 _PRESETS = {
     # Every field is given, so that a new default cannot change it.
@@ -245,8 +267,26 @@ _PRESETS = {
     'default': Preset(),
     'best': Preset(
         learners=(
-            ('lightgbm', 'mlp', 'linear', *_SPARSE_READERS, 'sparse_linear'),
-            ('lightgbm', _DEEP_MLP, 'linear', 'extra_trees', *_LABEL_READERS),
+            (
+                'lightgbm',
+                _GREEDY_TREES,
+                'mlp',
+                'linear',
+                *_SPARSE_READERS,
+                'sparse_linear',
+            ),
+            (
+                'lightgbm',
+                _SLOW_TREES,
+                'mlp',
+                'linear',
+                _FOREST,
+                'label_attention',
+                _WIDE_ATTENTION,
+                'kriging',
+                _LONG_GNN,
+                _SHALLOW_GNN,
+            ),
         ),
         num_folds=10,
     ),

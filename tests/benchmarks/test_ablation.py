@@ -23,5 +23,5 @@ def test_shuffled_labels_and_rewired_edges_give_nothing(tmp_path):
 def test_the_label_signals_are_turned_off_together(tmp_path):
     ablation.main(['signals', '--tiny', '--out', str(tmp_path)])
     errors = pd.read_csv(tmp_path / 'signals.csv', index_col='without').test
-    assert errors.index[-1] == 'affinity, label, residual signals'
-    assert errors.nunique() == 4
+    assert errors.index[-1] == 'all three'
+    assert errors.nunique() == 3

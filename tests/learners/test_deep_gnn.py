@@ -141,3 +141,15 @@ def test_the_default_tries_it_last_and_within_bounds(changes, widths):
     deep = [m for m in members if isinstance(m.learner, DeepGNN)]
     assert [member.learner.width for member in deep] == widths
     assert all(member is members[-1] for member in deep)
+
+
+@pytest.mark.parametrize(
+    ('num_classes', 'sizes'),
+    [(2, [(10, 32), (4, 48)]), (18, [(10, 64), (4, 96)])],
+)
+def test_best_ends_with_a_deep_and_a_shallow_one(num_classes, sizes):
+    shape = Shape(10_000, 80_000, 5000, 7, num_classes, 10)
+    members = Plan.make(Preset.named('best'), shape, chosen=False).members
+    last = [member.learner for member in members[-2:]]
+    assert [(each.num_blocks, each.width) for each in last] == sizes
+    assert all(each.trials() for each in last)

@@ -27,6 +27,11 @@ def test_every_preset_beats_the_features_alone(preset):
     assert toys.rmse(model, data) < 0.8 * toys.rmse(plain().fit(data), data)
 
 
+def test_the_presets_can_be_keys():
+    names = 'paper', 'fast', 'default', 'best'
+    assert len({Preset.named(name) for name in names * 2}) == 4
+
+
 @pytest.mark.parametrize('task', ['binary', 'multiclass'])
 def test_classes_come_with_probabilities(task):
     data = graph(task)

@@ -26,7 +26,7 @@ from bestow_pyg.learners import (
 from bestow_pyg.learners.on_embedding import OnEmbedding
 from bestow_pyg.stacking.plan.settings import FeatureSettings
 from bestow_pyg.stacking.presets import (
-    DEEP_GNN,
+    PRESET_GNNS,
     QUICK_ATTENTION,
     Preset,
     by_layer,
@@ -50,7 +50,7 @@ _VECTORS_A_TARGET = 12
 _WIDE_MLP = MLP(hidden=(192, 192), learning_rate=4e-3, max_steps=3000)
 _FEW_OUTPUTS = 4
 _FEW_COLUMNS = 32
-_WIDE_GNN = replace(DEEP_GNN, width=64, dropout=0.2)
+_LEAST_WIDE_DROPOUT = 0.2
 _SMOOTHED_RIDGES = (
     SmoothedRidge(lam=0.5, num_rounds=3),
     SmoothedRidge(lam=0.8, num_rounds=3),
@@ -165,15 +165,20 @@ def widened(stackers: list[Learner], shape: Shape) -> list[Learner]:
     Many classes or columns get a wider deep GNN, with dropout.
     """
     if shape.outputs > _FEW_OUTPUTS or shape.width > _FEW_COLUMNS:
-        stackers = [
-            _WIDE_GNN if each == DEEP_GNN else each for each in stackers
-        ]
+        stackers = [*map(_wider_gnn, stackers)]
     wide = feature_settings(shape).embedding_width >= _WIDE_EMBEDDING
     if wide and Linear() in stackers:
         stackers = [*stackers, OnEmbedding()]
     if shape.num_train < SIZES.many_labels or is_large(shape):
         return stackers
     return [_WIDE_MLP if each == MLP() else each for each in stackers]
+
+
+def _wider_gnn(learner: Learner) -> Learner:
+    if not isinstance(learner, DeepGNN) or learner not in PRESET_GNNS:
+        return learner
+    dropout = max(learner.dropout, _LEAST_WIDE_DROPOUT)
+    return replace(learner, width=2 * learner.width, dropout=dropout)
 
 
 def _repays(learner: Learner, shape: Shape) -> bool:
