@@ -4,6 +4,7 @@ import torch
 
 from benchmarks import accuracy
 from benchmarks.peers import correct_smooth, tuned_gnn
+from benchmarks.peers.convolutions import Gcn
 from benchmarks.peers.task import Task
 from benchmarks.peers.tuned_gnn import Setting
 
@@ -53,6 +54,12 @@ def test_the_benchmark_runs_the_best_trial_and_counts_every_trial(tmp_path):
 
 def test_no_trial_is_wider_than_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(tuned_gnn, 'STARTS', [START._replace(width=256)])
+    # Only the width and the residual connections are left to change.
+    monkeypatch.setattr(tuned_gnn, 'GRID', {'width': (32, 64)})
+    monkeypatch.setattr(tuned_gnn, 'NORMS', {'layer': torch.nn.LayerNorm})
+    monkeypatch.setattr(tuned_gnn, 'CONVOLUTIONS', {'gcn': Gcn})
     task = Task.from_data(accuracy.tiny_graph('rmse'), 'rmse')
-    trials = tuned_gnn.search(task, tmp_path / 'log.csv', 12, 1, max_width=32)
+    trials = tuned_gnn.search(task, tmp_path / 'log.csv', 2, 1, max_width=32)
     assert set(trials.width) == {32}
+    more = tuned_gnn.search(task, tmp_path / 'log.csv', 3, 1, max_width=64)
+    assert more.width.tolist() == [32, 32, 64]
