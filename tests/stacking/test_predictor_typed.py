@@ -1,5 +1,7 @@
 """A Predictor on several tables, with and without time."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,9 +32,9 @@ def between(tables, start, stop):
     }
 
 
-def check(table, expected):
+def check(table, expected, atol=1e-4):
     expected = expected.set_index('id').loc[table['id']].reset_index()
-    np.testing.assert_allclose(numbers(table), numbers(expected), atol=1e-4)
+    np.testing.assert_allclose(numbers(table), numbers(expected), atol=atol)
 
 
 @pytest.fixture(autouse=True)
@@ -225,11 +227,17 @@ def read_library(books, writers, loans, **options):
     return read_database(tables, **options or {'target': 'sales'})
 
 
-def test_a_database_without_time_answers_from_the_rows_paths():
+# A second layer reads the first one's answers for the writer's other books.
+# Those are looked up, so they do not feel the new book. Sales vary by 2.3.
+@pytest.mark.parametrize(('num_layers', 'tolerance'), [(1, 1e-4), (2, 0.3)])
+def test_a_database_without_time_answers_from_the_rows_paths(
+    num_layers, tolerance
+):
     books, writers, loans = library()
     is_old = loans['book'] < 238
     old = read_library(books[:238], writers, loans[is_old])
-    model = trainer(preset=TOP_LAYER).fit(old)
+    preset = replace(TOP_LAYER, closed_form_candidates=False)
+    model = trainer(preset=preset, num_layers=num_layers).fit(old)
     books.loc[238:, 'sales'] = np.nan
     later = read_library(books, writers, loans, like=model.table_options_)
     predictor, new = (
@@ -238,13 +246,11 @@ def test_a_database_without_time_answers_from_the_rows_paths():
     )
     table = predictor.predict(new)
     assert table['id'].tolist() == [238, 239]
-    np.testing.assert_allclose(
-        numbers(table), numbers(model.predict_table(later))[238:], atol=0.1
-    )
+    expected = model.predict_table(later)
+    check(Predictor(model, later).predict(books[238:][['id']]), expected)
+    check(table, expected, tolerance)
     predictor.update(new)
-    np.testing.assert_allclose(
-        numbers(predictor.predict(books[238:])), numbers(table), atol=0.02
-    )
+    check(predictor.predict(books[238:]), expected, tolerance)
     with pytest.warns(UserWarning, match='1 dangling link'):
         predictor.predict(books[:1].assign(id=999, writer='nobody'))
     with pytest.raises(ValueError, match=r'another.*writer'):

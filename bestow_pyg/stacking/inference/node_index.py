@@ -86,8 +86,9 @@ class NodeIndex:
         else:
             old[size if is_prefix else 0 :] = -1
         found = old >= 0
+        hashes = neighbour_hash(graph, old)
         same_neighbours = torch.isclose(
-            neighbour_hash(graph, old)[found],
+            hashes[found],
             self.neighbour_hash[old[found]],
             rtol=1e-6,
             atol=0,
@@ -103,14 +104,26 @@ class NodeIndex:
             old,
             bool(same_graph),
             bool(in_order and is_prefix),
-            bool(same_neighbours.all()) or self._degrees_agree(graph, old),
+            bool(same_neighbours.all())
+            or self._links_agree(graph, old, hashes),
         )
 
-    def _degrees_agree(self, graph: Graph, old: Tensor) -> bool:
+    def _links_agree(self, graph: Graph, old: Tensor, hashes: Tensor) -> bool:
         """Unrelated graphs often share ids, such as 0, 1, 2 and so on."""
-        found = old >= 0
-        degrees = graph.adjacency.degree.cpu()[found], self.degree[old[found]]
-        return bool(torch.stack(degrees).log1p().corrcoef()[0, 1] > 0.5)
+        found, adjacency = old >= 0, graph.adjacency
+        degree = self.degree[old[found]]
+        if _correlated(adjacency.degree.cpu()[found].log1p(), degree.log1p()):
+            return True
+        # Degrees may all be alike, as where rows are linked by shared nodes.
+        # The mean over old neighbours is one that new nodes leave as it was.
+        is_old = found.float()[:, None].to(graph.device)
+        to_old = neighbour_sum(adjacency, is_old).cpu()[found, 0]
+        now, then = (
+            hashes[found] / to_old,
+            self.neighbour_hash[old[found]] / degree,
+        )
+        linked = (to_old > 0) & (degree > 0)
+        return _correlated(now[linked], then[linked])
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +155,14 @@ class Match:
         carried = values.new_zeros(len(self.old), *values.shape[1:])
         carried[self.found] = values[self.old[self.found]]
         return carried
+
+
+def _correlated(first: Tensor, second: Tensor) -> bool:
+    """Values that differ by rounding alone show nothing."""
+    pair = torch.stack([first, second]).double()
+    if len(first) < 2 or (pair.std(1) <= 1e-4 * pair.mean(1)).any():
+        return False
+    return bool(pair.corrcoef()[0, 1] > 0.5)
 
 
 def digest(features: list[Block], num_rows: int) -> str:
