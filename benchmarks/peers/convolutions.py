@@ -4,7 +4,6 @@ They compute what PyG's ``SAGEConv``, ``GCNConv`` and ``GATConv`` do, with no
 message an edge and no transpose a step, so that a search fits on a CPU.
 """
 
-import numba
 import numpy as np
 import scipy.sparse
 import torch
@@ -12,7 +11,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 MANY_HEADS_UP_TO = 50_000  # Entries. Each head is one more product.
-_SLOPE = 0.2
 
 
 class Graph:
@@ -31,11 +29,11 @@ class Graph:
             np.argsort(adjacency.indices, kind='stable')
         )
 
-    def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        """``left[i] @ right[j]`` for each entry (i, j)."""
-        parts = self.rows, self.columns, left, right
-        arrays = (each.detach().contiguous().numpy() for each in parts)
-        return torch.from_numpy(_dots(*arrays))
+    def matrix(self, values: Tensor) -> Tensor:
+        size = (len(self.degrees),) * 2
+        return torch.sparse_csr_tensor(
+            self.pointers, self.columns, values, size, check_invariants=False
+        )
 
     def product(self, values: Tensor, x: Tensor) -> Tensor:
         # On a CPU, this is twice as fast as the product with a CSR tensor.
@@ -47,20 +45,6 @@ class Graph:
             per_sample_weights=values.detach(),
             include_last_offset=True,
         )
-
-
-# Torch's sampled_addmm does this without vector instructions.
-@numba.njit(fastmath=True)
-def _dots(
-    rows: np.ndarray, columns: np.ndarray, left: np.ndarray, right: np.ndarray
-) -> np.ndarray:
-    out = np.zeros(len(rows), left.dtype)
-    for entry in range(len(rows)):
-        a, b, total = left[rows[entry]], right[columns[entry]], out[entry]
-        for k in range(len(a)):
-            total += a[k] * b[k]
-        out[entry] = total
-    return out
 
 
 class _Product(torch.autograd.Function):
@@ -75,76 +59,11 @@ class _Product(torch.autograd.Function):
         graph, (values, x) = ctx.graph, ctx.saved_tensors
         grad, grad_values = grad.contiguous(), None
         if ctx.needs_input_grad[1]:
-            grad_values = graph.dots(grad, x)
+            grad_values = torch.sparse.sampled_addmm(
+                graph.matrix(values), grad, x.contiguous().T, beta=0
+            ).values()
         transposed = values.index_select(0, graph.twins)
         return None, grad_values, graph.product(transposed, grad)
-
-
-class _Attention(torch.autograd.Function):
-    """Each row's softmax of ``leaky_relu(source[j] + target[i])``."""
-
-    @staticmethod
-    def forward(ctx, graph: Graph, source: Tensor, target: Tensor) -> Tensor:
-        parts = graph.pointers, graph.columns, source, target
-        ctx.arrays = [each.detach().numpy() for each in parts]
-        shares = torch.from_numpy(_shifted_logits(*ctx.arrays)).exp_()
-        _normalise_rows(ctx.arrays[0], shares.numpy())
-        ctx.save_for_backward(shares)
-        return shares
-
-    @staticmethod
-    def backward(ctx, grad: Tensor) -> tuple[None, Tensor, Tensor]:
-        shares = ctx.saved_tensors[0].detach().numpy()
-        grads = _attention_gradients(*ctx.arrays, shares, grad.numpy())
-        return None, *map(torch.from_numpy, grads)
-
-
-@numba.njit(fastmath=True)
-def _shifted_logits(
-    pointers: np.ndarray,
-    columns: np.ndarray,
-    source: np.ndarray,
-    target: np.ndarray,
-) -> np.ndarray:
-    """The largest of each row is 0."""
-    logits = np.empty(len(columns), source.dtype)
-    for row in range(len(target)):
-        start, end = pointers[row], pointers[row + 1]
-        for entry in range(start, end):
-            total = source[columns[entry]] + target[row]
-            logits[entry] = max(total, _SLOPE * total)
-        logits[start:end] -= logits[start:end].max()
-    return logits
-
-
-@numba.njit(fastmath=True)
-def _normalise_rows(pointers: np.ndarray, values: np.ndarray) -> None:
-    for row in range(len(pointers) - 1):
-        part = values[pointers[row] : pointers[row + 1]]
-        part /= part.sum()
-
-
-@numba.njit(fastmath=True)
-def _attention_gradients(
-    pointers: np.ndarray,
-    columns: np.ndarray,
-    source: np.ndarray,
-    target: np.ndarray,
-    shares: np.ndarray,
-    grad: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    of_source, of_target = np.zeros_like(source), np.zeros_like(target)
-    for row in range(len(target)):
-        entries, mean = range(pointers[row], pointers[row + 1]), 0.0
-        for entry in entries:
-            mean += shares[entry] * grad[entry]
-        for entry in entries:
-            column = columns[entry]
-            slope = 1.0 if source[column] + target[row] > 0 else _SLOPE
-            change = slope * shares[entry] * (grad[entry] - mean)
-            of_source[column] += change
-            of_target[row] += change
-    return of_source, of_target
 
 
 def _convolve(
@@ -207,8 +126,17 @@ class Gat(nn.Module):
         return torch.cat(list(heads), dim=1) + self.bias
 
     def _attend(self, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
-        shares = _Attention.apply(self.graph, x @ source, x @ target)
-        return _Product.apply(self.graph, shares, x)
+        graph = self.graph
+        logits = (x @ source).index_select(0, graph.columns)
+        logits = logits + (x @ target).index_select(0, graph.rows)
+        logits = F.leaky_relu(logits, 0.2)
+        top = torch.segment_reduce(
+            logits.detach(), 'max', offsets=graph.pointers
+        )
+        scores = (logits - top.index_select(0, graph.rows)).exp()
+        # A column of ones sums the scores, which is the softmax's divisor.
+        sums = _Product.apply(graph, scores, F.pad(x, (0, 1), value=1))
+        return sums[:, :-1] / sums[:, -1:]
 
 
 CONVOLUTIONS = {'sage': Sage, 'gcn': Gcn, 'gat': Gat}
