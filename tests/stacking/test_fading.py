@@ -16,7 +16,9 @@ USERS, DAYS = 30, 48
 def test_a_summary_keeps_its_correlation_over_each_lag():
     now, noise = torch.randn(2, 500, generator=torch.manual_seed(0))
     earlier = 0.6 * now + 0.8 * noise
-    fading = fit_fading(now, earlier, lag=10)
+    both = torch.stack([now, earlier], dim=1)
+    fading, lasting = fit_fading(both, earlier[:, None].repeat(1, 2), lag=10)
+    assert lasting.rate == pytest.approx(0)
     r, mean = np.corrcoef(now, earlier)[0, 1], float(now[400:].mean())
     values = torch.tensor([3, 3, 3, np.nan, np.nan])
     found = faded(values, torch.tensor([0, 10, 20, 1, 20]), fading)

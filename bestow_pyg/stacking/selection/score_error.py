@@ -1,6 +1,7 @@
 """How far a score would move on other rows of the same kind."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -30,14 +31,12 @@ def standard_error(
     samples = (
         generator.integers(len(y), size=size) for _ in range(_NUM_SAMPLES)
     )
+    score = partial(metric, class_weights=class_weights)
+    if metric.name == 'roc_auc':
+        score = partial(metric.tuned)  # No threshold enters it.
     scores = np.array(
         [
-            metric(
-                y[rows],
-                prediction[rows],
-                class_weights,
-                weights_at(weights, rows),
-            )
+            score(y[rows], prediction[rows], weights=weights_at(weights, rows))
             for rows in samples
         ]
     )

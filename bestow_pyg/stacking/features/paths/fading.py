@@ -30,14 +30,14 @@ def pick_lag(times: np.ndarray, longest_pause: float) -> float:
     return max(span / _LAGS_A_SPAN, longest_pause)
 
 
-def fit_fading(now: Tensor, earlier: Tensor, lag: float) -> Fading:
-    """From a summary of rows in order of time, and the same ``lag`` before."""
-    typical = now[-math.ceil(_TYPICAL_SHARE * len(now)) :].nanmean()
+def fit_fading(now: Tensor, earlier: Tensor, lag: float) -> list[Fading]:
+    """From summaries of rows in order of time, and the same ``lag`` before."""
+    typical = now[-math.ceil(_TYPICAL_SHARE * len(now)) :].nanmean(0)
     pair = (torch.stack([now, earlier]).double() - typical).nan_to_num(0, 0, 0)
     pair -= pair.mean(1, keepdim=True)
-    correlation = pair.prod(0).sum() / pair.norm(dim=1).prod()
+    correlation = pair.prod(0).sum(0) / pair.norm(dim=1).prod(0)
     kept = correlation.nan_to_num(1).clamp(_LEAST_CORRELATION, 1)
-    return Fading(float(typical), -math.log(kept) / lag)
+    return [*map(Fading, typical.tolist(), (-kept.log() / lag).tolist())]
 
 
 def faded(values: Tensor, silence: Tensor, fading: Fading) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -104,10 +105,14 @@ def _sample(
     lag = pick_lag(graph.encoded.typed.rows.times[rows], pause)
     lags = np.repeat([0, lag], [size, len(recent)])
     both = summarise(graph, plan, labels, np.append(rows, rows[recent]), lags)
-    return {key: x[:size] for key, x in both.items()}, {
-        key: fit_fading(both[key][recent], both[key][size:], lag)
-        for key in plan.columns
-    }
+    fadings: dict[tuple[str, int], Fading] = {}
+    for _, group in groupby(plan.columns, key=lambda key: key[0]):
+        keys = [*group]
+        x = torch.stack([both[key] for key in keys], dim=1)
+        fadings.update(
+            zip(keys, fit_fading(x[recent], x[size:], lag), strict=True)
+        )
+    return {key: x[:size] for key, x in both.items()}, fadings
 
 
 def _without_drift(y: Tensor) -> Tensor:
