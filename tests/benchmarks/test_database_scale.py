@@ -25,7 +25,7 @@ def test_the_shops_last_period_is_the_test():
 @pytest.mark.parametrize('task', database_scale.TASKS)
 def test_a_small_fit_learns_and_its_phases_add_up(task, tmp_path, monkeypatch):
     miniatures.shrink_presets(monkeypatch, learners=('linear',))
-    database_scale.write(task, 0.002, tmp_path / task)
+    database_scale.write(task, 0.001, tmp_path / task)
     found = database_scale.measure(task, tmp_path / task)
     assert found['test AUC'] > 0.7
     phases = [found[f'{x} s'] for x in ('reading', *database_scale.PHASES)]

@@ -208,5 +208,5 @@ def test_edge_attr_is_reported_once():
     data = graph()
     data.edge_attr = torch.ones(720, 2)
     with pytest.warns(UserWarning, match='edge_attr') as caught:
-        trainer(preset='paper').fit(data).predict(data)
+        plain().fit(data).predict(data)
     assert len(caught) == 1

@@ -111,24 +111,20 @@ def test_nothing_later_reaches_a_row(predictor, tables):
     check(predictor.predict(row.assign(y=-1e3, outcome=-1e3)), before)
 
 
-@pytest.mark.parametrize(
-    ('change', 'message'),
-    [
-        (lambda x: x.assign(known=0.0), 'before the'),
-        (lambda x: x.assign(id=7000), 'more than once'),
-        (lambda x: x.assign(id=range(len(x))), 'already there'),
-        (lambda x: x.drop(columns='peer'), "lacks 'peer'"),
-        (lambda x: x.drop(columns='known'), 'no known_at'),
-    ],
-)
 def test_a_rejected_update_leaves_no_table_changed(
-    predictor, tables, expected, change, message
+    predictor, tables, expected
 ):
     batch = between(tables, START, 54)
-    with pytest.raises(ValueError, match=message):
-        predictor.update(
-            {'events': batch['events'], 'rows': change(batch['rows'])}
-        )
+    rows = batch['rows']
+    for message, wrong in {
+        'before the': rows.assign(known=0.0),
+        'more than once': rows.assign(id=7000),
+        'already there': rows.assign(id=range(len(rows))),
+        "lacks 'peer'": rows.drop(columns='peer'),
+        'no known_at': rows.drop(columns='known'),
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            predictor.update({'events': batch['events'], 'rows': wrong})
     check(predictor.predict(batch), expected)
 
 
@@ -164,7 +160,7 @@ def test_a_dated_table_keeps_its_links(tables, links):
         read_tables(rows, like=model.table_options_)
     )
     predictor = Predictor(model, old)
-    for _, batch in rows[~early].groupby(rows['at'].dt.dayofyear // 4):
+    for _, batch in rows[~early].groupby(rows['at'].dt.day_of_year // 4):
         check(predictor.predict(batch), expected)
         predictor.update(batch)
 

@@ -74,7 +74,9 @@ FILES = {
     'adjacency list': '# made today\n' + lines(LISTS),
     'lists with commas': lines(LISTS, ','),
     'lists with colons': lines([f'{u}:', *rest] for u, *rest in LISTS),
-    'padded lists': pd.DataFrame(LISTS).to_csv(index=False, header=False),
+    'padded lists': pd.DataFrame(map(dict, map(enumerate, LISTS))).to_csv(
+        index=False, header=False
+    ),
     'a list in a cell': pd.DataFrame(
         {'node': list(GRAPH), 'friends': [row[1:] for row in LISTS]}
     ).to_csv(index=False),

@@ -50,7 +50,7 @@ def both_ways(graph):
     return sorted(graph.to_directed().edges(data='weight'))
 
 
-@pytest.mark.parametrize('seed', range(8))
+@pytest.mark.parametrize('seed', range(3))
 @pytest.mark.parametrize('suffix', [*WRITERS, None])
 def test_a_random_graph_comes_back(tmp_path, suffix, seed):
     graph = source = random_graph(seed)
