@@ -17,8 +17,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from benchmarks import graphs, output
-from benchmarks.accuracy import tiny_graph
+from benchmarks import output
+from benchmarks.accuracy import cases
 from bestow_pyg import Preset, StackedEnsemble
 from bestow_pyg.stacking.presets import by_layer
 
@@ -150,22 +150,14 @@ def main(argv: list[str] | None = None) -> None:
     study = STUDIES[args.study]
     log = args.out / f'{args.study}.csv'
     args.out.mkdir(parents=True, exist_ok=True)
-    for name in ['generated'] if args.tiny else args.graphs:
-        for split in args.splits:
-            if args.tiny:
-                data, metric = tiny_graph('rmse'), 'rmse'
-            elif split >= graphs.count_splits(name):
-                continue
-            else:
-                data = graphs.load(name, split)
-                metric = graphs.describe(name)['metric']
-            rows = [
-                {'graph': name, 'split': split, **row}
-                for row in study(data, metric, preset)
-            ]
-            pd.DataFrame(rows).to_csv(
-                log, mode='a', header=not log.exists(), index=False
-            )
+    for name, split, metric, data in cases(args):
+        rows = [
+            {'graph': name, 'split': split, **row}
+            for row in study(data, metric, preset)
+        ]
+        pd.DataFrame(rows).to_csv(
+            log, mode='a', header=not log.exists(), index=False
+        )
     table = summarise(args.study, pd.read_csv(log))
     output.write_table(table, log.with_suffix('.md'))
 

@@ -144,7 +144,8 @@ def tiny_graph(metric: str, num_nodes: int = 240) -> Data:
     )
 
 
-def _cases(args: argparse.Namespace) -> Iterator[tuple[str, int, str, Data]]:
+def cases(args: argparse.Namespace) -> Iterator[tuple[str, int, str, Data]]:
+    """The name, split, metric and data of each run that was asked for."""
     if args.tiny:
         yield 'ring', 0, 'rmse', tiny_graph('rmse')
         return
@@ -186,7 +187,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
 
 
 def _run_all(args: argparse.Namespace, log: Path) -> None:
-    for graph, split, metric, data in _cases(args):
+    for graph, split, metric, data in cases(args):
         for method in args.methods:
             done = accuracy_report.read_runs(log).set_index(
                 accuracy_report.KEY

@@ -14,8 +14,8 @@ from bestow_pyg.storable import storable
 
 _SMALL_FOREST = ExtraTrees(num_trees=40, min_leaf=3, max_labels=1000)
 _SPARSE_READERS = 'text', 'sparse_amounts'
-DEEP_GNN = DeepGNN(tolerance=0.0)
-_LABEL_READERS = 'label_attention', 'kriging', DEEP_GNN
+_DEEP_GNN = DeepGNN(tolerance=0.0)
+_LABEL_READERS = 'label_attention', 'kriging', _DEEP_GNN
 
 
 @storable('preset')
@@ -223,12 +223,12 @@ _WIDE_ATTENTION = LabelAttention(
     max_steps=1600,
     num_closest=32,
 )
-_LONG_GNN = replace(DEEP_GNN, num_epochs=300)
+_LONG_GNN = replace(_DEEP_GNN, num_epochs=300)
 # Its errors are unlike the stack's, so it helps even if it trails a little.
 _SHALLOW_GNN = DeepGNN(
     num_blocks=4, width=48, dropout=0.3, learning_rate=0.012, tolerance=0.15
 )
-PRESET_GNNS = DEEP_GNN, _LONG_GNN, _SHALLOW_GNN
+PRESET_GNNS = _DEEP_GNN, _LONG_GNN, _SHALLOW_GNN
 
 _PRESETS = {
     # Every field is given, so that a new default cannot change it.

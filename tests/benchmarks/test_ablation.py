@@ -1,8 +1,10 @@
 import pandas as pd
+import pytest
 
 from benchmarks import ablation
 
 
+@pytest.mark.slow
 def test_ingredients_are_turned_off_one_at_a_time(tmp_path):
     ablation.main(['ingredients', '--tiny', '--out', str(tmp_path)])
     errors = pd.read_csv(tmp_path / 'ingredients.csv', index_col='without')
@@ -13,6 +15,7 @@ def test_ingredients_are_turned_off_one_at_a_time(tmp_path):
     assert errors.test['label signals'] != errors.test['nothing']
 
 
+@pytest.mark.slow
 def test_shuffled_labels_and_rewired_edges_give_nothing(tmp_path):
     ablation.main(['honesty', '--tiny', '--out', str(tmp_path)])
     cases = pd.read_csv(tmp_path / 'honesty.csv')

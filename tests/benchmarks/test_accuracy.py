@@ -15,6 +15,7 @@ def run(folder, *methods):
     return pd.read_csv(folder / 'accuracy_tiny.csv')
 
 
+@pytest.mark.slow
 def test_peers_learn_and_runs_add_up(tmp_path, monkeypatch):
     monkeypatch.setattr(accuracy, 'RESAMPLES', 3)
     monkeypatch.setattr(trees, 'FOLDS', 2)

@@ -1,7 +1,10 @@
+import pytest
+
 from benchmarks import bestow_ablations
 from tests import toys
 
 
+@pytest.mark.slow
 def test_tiny_run_shows_the_leak_that_bagging_closes(tmp_path, monkeypatch):
     monkeypatch.setattr(bestow_ablations, 'NETWORK', toys.NET)
     options = ['--tiny', '--out', str(tmp_path)]

@@ -22,6 +22,7 @@ def test_the_shops_last_period_is_the_test():
     assert times.min()['test'] - times.max()['train'] == pd.Timedelta('30D')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('task', database_scale.TASKS)
 def test_a_small_fit_learns_and_its_phases_add_up(task, tmp_path, monkeypatch):
     miniatures.shrink_presets(monkeypatch, learners=('linear',))

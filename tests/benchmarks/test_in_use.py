@@ -12,6 +12,7 @@ def test_one_row_is_compared_with_the_whole_graph(real_graphs):
     assert found['one row, on 2 times the graph, as a ratio'] > 0
 
 
+@pytest.mark.slow
 def test_the_planted_causes_are_found(monkeypatch):
     monkeypatch.setattr(in_use, 'EXPLAINED_ROWS', 3)
     found = dict(in_use.reasons(trainer(), size=600))

@@ -16,6 +16,7 @@ def run(study, out, *options):
     main([study, '--tiny', '--out', str(out), *options])
 
 
+@pytest.mark.slow
 def test_tables_come_from_the_runs_which_resume(tmp_path, monkeypatch):
     run('accuracy', tmp_path)
     runs = pd.read_csv(tmp_path / 'runs.csv')

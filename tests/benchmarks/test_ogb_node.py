@@ -110,6 +110,7 @@ def test_raw_text_reaches_the_stack(tmp_path, monkeypatch):
     assert ogb_node.main([*options, '--text', str(path)])['test'][0] > 0.9
 
 
+@pytest.mark.slow
 def test_tiny_run_writes_a_table_and_a_plot(tmp_path, device, monkeypatch):
     pytest.importorskip('ogb')
     miniatures.shrink_presets(monkeypatch, smoothed_features=False)

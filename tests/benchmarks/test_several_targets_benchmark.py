@@ -1,7 +1,10 @@
+import pytest
+
 from benchmarks import several_targets
 from tests import toys
 
 
+@pytest.mark.slow
 def test_tiny(tmp_path, monkeypatch):
     tasks = {'blogcatalog': 'multilabel', 'county_multi': 'regression'}
     monkeypatch.setattr(

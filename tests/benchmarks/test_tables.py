@@ -4,6 +4,7 @@ from benchmarks import tables
 from tests import miniatures
 
 
+@pytest.mark.slow
 def test_tiny(tmp_path, monkeypatch):
     miniatures.shrink_presets(monkeypatch)
     table = tables.main(['--tiny', '--out', str(tmp_path)]).set_index('case')

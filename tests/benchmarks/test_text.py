@@ -8,6 +8,7 @@ from tests import miniatures
 pytest.importorskip('transformers')
 
 
+@pytest.mark.slow
 def test_each_method_runs_once_and_is_tabled(tmp_path, monkeypatch):
     monkeypatch.setattr(correct_smooth, 'SCALES', (1.0,))
     miniatures.shrink_presets(monkeypatch, smoothed_features=False)

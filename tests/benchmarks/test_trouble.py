@@ -1,6 +1,9 @@
+import pytest
+
 from benchmarks import trouble
 
 
+@pytest.mark.slow
 def test_tiny(tmp_path):
     arguments = ['--tiny', '--studies', 'tails', '--out', str(tmp_path)]
     table = trouble.main(arguments).set_index('case')

@@ -42,6 +42,7 @@ def films():
     return data
 
 
+@pytest.mark.slow
 def test_only_the_erased_graph_loses_the_edge_features(small):
     scores = small('--tasks friend_or_foe').set_index('method')['test']
     assert scores[['default', 'gnn', 'lightgbm']].min() > 0.8

@@ -235,6 +235,7 @@ def test_flags_reach_the_reader(tmp_path, monkeypatch):
     assert data.edge_table.to_dict('records') == [{'3': 9, '4': 'x'}]
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_predictions(orders, tmp_path):
     distributed = pytest.importorskip('distributed')
     fit = ('fit', orders[0] / 'nodes.csv', '--target', 'label', '--quiet')

@@ -137,7 +137,7 @@ def dated_case():
     ('case', 'fitted_on', 'loaded_on'),
     [
         (plain_case, 'cpu', 'cuda'),
-        (typed_case, 'cuda', 'cpu'),
+        pytest.param(typed_case, 'cuda', 'cpu', marks=pytest.mark.slow),
         (dated_case, 'cuda', 'cpu'),
     ],
 )

@@ -37,6 +37,7 @@ def graphs(task):
     return toys.take(grown, torch.arange(210)), grown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('task', ['regression', 'multiclass'])
 def test_no_tensor_is_made_on_the_default_device(task, tmp_path):
     inputs = graphs(task)

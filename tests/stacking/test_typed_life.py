@@ -36,6 +36,7 @@ def life(data, folder, **options):
     return model.predict_proba(data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('dated', [False, True])
 def test_tensors_stay_on_their_own_device(dated, device, tmp_path):
     data = graph(dated).to(device)
