@@ -56,6 +56,7 @@ class Sizes:
     max_term_nodes: int = 50_000
     max_term_labels: int = 1000
     max_affinity_entries: int = 10_000_000
+    min_learned_affinity_labels: int = 5000
     min_attended_labels: int = 500
     max_attended_labels: int = 200_000
     min_linked_labels: int = 100

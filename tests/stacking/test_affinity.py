@@ -8,8 +8,10 @@ from bestow_pyg.data.blocks import Block
 from bestow_pyg.data.graph import EdgeList, Graph, neighbour_sum
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.target import Target
+from bestow_pyg.learners import LabelAttention
 from bestow_pyg.stacking.features.affinity import affinity_graph
 from bestow_pyg.stacking.features.signals import error_statistics
+from tests import toys
 
 # A triangle with a tail, and an isolated node.
 EDGES = [(0, 1), (1, 2), (0, 2), (2, 3), (3, 4)]
@@ -42,6 +44,22 @@ def test_unlike_features_weaken_an_edge(graph):
     kept = weights(graph, [Block('x', 'number', x)]) / weights(graph, [])
     assert kept[0, 1] == pytest.approx(1, abs=1e-3)
     assert kept[0, 2] < kept[3, 4] < 1
+
+
+@pytest.mark.parametrize(
+    ('stacker', 'least', 'kept'),
+    [
+        (LabelAttention(num_epochs=1), 120, False),
+        (LabelAttention(num_epochs=1), 121, True),
+        ('linear', 120, True),
+    ],
+)
+def test_attention_on_many_labels_takes_its_place(stacker, least, kept, sizes):
+    sizes(min_learned_affinity_labels=least)
+    spy = toys.Spy()
+    toys.trainer([['linear'], [stacker, spy]]).fit(toys.graph())
+    names = [block.name for block in spy.lessons[0].rows.blocks]
+    assert any(name.startswith('alike') for name in names) == kept
 
 
 def test_statistics_cover_the_visible_neighbours_only(graph):

@@ -46,8 +46,8 @@ class Plan:
         if shape.timed:
             preset = time_rules.for_time(preset)
         members = list_members(preset, shape, chosen, paths)
-        affinity = preset.affinity_signals and size_rules.affords_affinity(
-            shape
+        affinity = preset.affinity_signals and size_rules.repays_affinity(
+            [member.learner for member in members], shape
         )
         return cls(
             replace(

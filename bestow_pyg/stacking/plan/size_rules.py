@@ -89,6 +89,15 @@ def affords_affinity(shape: Shape) -> bool:
     )
 
 
+def repays_affinity(learners: list[Learner], shape: Shape) -> bool:
+    """From many labels, attention learns what the affinity signals assume."""
+    is_learned = shape.num_train >= SIZES.min_learned_affinity_labels and any(
+        isinstance(each, LabelAttention) and each != QUICK_ATTENTION
+        for each in learners
+    )
+    return affords_affinity(shape) and not is_learned
+
+
 def affords_screen(
     preset: Preset, chosen: bool, dataset: Dataset, num_train: int
 ) -> bool:
