@@ -7,6 +7,7 @@ together. All append to a CSV under ``--out``, so runs resume.
 
 import argparse
 import copy
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,6 +21,7 @@ from torch_geometric.data import Data
 from benchmarks import output
 from benchmarks.accuracy import cases
 from bestow_pyg import Preset, StackedEnsemble
+from bestow_pyg.data.sizes import override_sizes
 from bestow_pyg.stacking.presets import by_layer
 
 SWITCHES = {
@@ -74,7 +76,11 @@ def _compare(
     data: Data, metric: str, presets: dict[str, Preset]
 ) -> Iterator[dict]:
     # Bags whose inputs a switch leaves alone are fitted only once.
-    with tempfile.TemporaryDirectory() as folder:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        # A size rule would else turn affinity off on both sides of its test.
+        override_sizes(min_learned_affinity_labels=sys.maxsize),
+    ):
         for name, changed in presets.items():
             found = scores(data, metric, changed, checkpoint_dir=folder)
             yield {'without': name, **found}
