@@ -9,6 +9,7 @@ from collections.abc import Callable
 from bestow_pyg.serialization.nodes import Body, Node, as_node, bodies
 from bestow_pyg.serialization.version3 import to_version_3
 from bestow_pyg.serialization.version7 import to_version_7
+from bestow_pyg.serialization.version8 import to_version_8
 
 
 def _to_version_2(tree: Node) -> None:
@@ -72,6 +73,7 @@ _MIGRATIONS: dict[int, Callable[[Node], None]] = {
     5: _to_version_5,
     6: _to_version_6,
     7: to_version_7,
+    8: to_version_8,
 }
 FORMAT_VERSION = max(_MIGRATIONS)
 
