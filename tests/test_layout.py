@@ -103,3 +103,14 @@ def test_a_reader_s_library_is_imported_only_when_needed():
     output = subprocess.check_output([sys.executable, '-c', code], text=True)
     libraries = {'networkx', 'sqlalchemy', 'duckdb', 'deltalake', 'polars'}
     assert libraries & set(output.split()) == set()
+
+
+def test_a_schema_is_printed_without_the_libraries_of_a_fit(tmp_path):
+    (tmp_path / 'users.csv').write_text('id,joined\n1,2024-01-01\n2,\n')
+    (tmp_path / 'orders.csv').write_text('id,user_id\n5,1\n6,2\n7,1\n')
+    command = ['-X', 'importtime', '-m', 'bestow_pyg', 'schema', tmp_path]
+    done = subprocess.run([sys.executable, *command], capture_output=True)
+    assert b'user_id = "users"' in done.stdout
+    imported = set(re.findall(r'\| +(\w+)', done.stderr.decode()))
+    assert 'pandas' in imported
+    assert not imported & {'torch', 'torch_geometric', 'sklearn', 'numba'}

@@ -80,7 +80,7 @@ def schema(
     encoding: flags.Encoding = None,
 ) -> None:
     """Print the keys, links and times of several tables, as a file to edit."""
-    from bestow_pyg.cli.terminal import plain_warnings
+    from bestow_pyg.cli.remarks import plain_warnings
     from bestow_pyg.tables import describe_schema
 
     with plain_warnings(has_notes=False):
@@ -247,7 +247,7 @@ def fit(
     check_run_folder(out, overwrite, source=nodes)
 
     from bestow_pyg.cli import runs, sources
-    from bestow_pyg.cli.terminal import plain_warnings
+    from bestow_pyg.cli.remarks import plain_warnings
     from bestow_pyg.tables import EventLabels
 
     labels = EventLabels(**asked) if asked else None

@@ -13,6 +13,7 @@ import pandas as pd
 from bestow_pyg.cli import outputs, reasons, terminal
 from bestow_pyg.cli.backtesting import run_backtest
 from bestow_pyg.cli.inputs import Input
+from bestow_pyg.cli.remarks import plain_warnings, show_findings
 from bestow_pyg.cli.scores import Scores
 from bestow_pyg.cli.sources import read_like
 from bestow_pyg.ensemble import StackedEnsemble
@@ -157,7 +158,7 @@ def show_files(out: Path) -> None:
         terminal.results.print(f'Wrote {out / name}', soft_wrap=True)
 
 
-@terminal.plain_warnings()
+@plain_warnings()
 def run_predict(
     run: Path,
     reading: dict[str, Any],
@@ -173,7 +174,7 @@ def run_predict(
     # The warning is left out on the fitted graph, where the fit gave it.
     warnings.simplefilter('ignore', ShiftWarning)
     if model.fitted_.profile is not None:
-        terminal.show_findings(describe(model.check(read.data)))
+        show_findings(describe(model.check(read.data)))
     predictions = model.predict_table(
         read.data, known_mask=_known(read), threshold=threshold
     )
@@ -184,7 +185,7 @@ def run_predict(
     )
 
 
-@terminal.plain_warnings()
+@plain_warnings()
 def run_explain(
     run: Path,
     reading: dict[str, Any],
@@ -213,7 +214,7 @@ def run_explain(
         terminal.results.print(f'Wrote {out}', soft_wrap=True)
 
 
-@terminal.plain_warnings()
+@plain_warnings()
 def run_evaluate(run: Path, reading: dict[str, Any], verbose: bool) -> None:
     model, schema = _load(run, verbose)
     read = read_like(reading, schema, outcomes=True)

@@ -1,9 +1,5 @@
 """What commands print: results to standard output, the rest to error."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-
 import pandas as pd
 from rich.console import Console
 from rich.table import Table
@@ -11,6 +7,7 @@ from rich.text import Text
 
 from bestow_pyg.cli.inputs import Input
 from bestow_pyg.cli.reasons import Reasons
+from bestow_pyg.cli.remarks import note
 from bestow_pyg.cli.scores import (
     Scores,
     figure,
@@ -18,47 +15,10 @@ from bestow_pyg.cli.scores import (
     name_metric,
     name_periods,
 )
-from bestow_pyg.stacking.inference.shift.profile import ShiftWarning
-from bestow_pyg.tables import TableWarning
 from bestow_pyg.tables.notes import WARNING, listing
 
 # Without markup, so that a user's [brackets] and :colons: stay as typed.
 results = Console(markup=False, emoji=False, highlight=False)
-remarks = Console(markup=False, emoji=False, highlight=False, stderr=True)
-
-
-@contextmanager
-def plain_warnings(has_notes: bool = True) -> Iterator[None]:
-    """Shows a warning as one sentence, without the line that raised it."""
-    with warnings.catch_warnings():
-        # These are among the notes, which are printed in order.
-        warnings.simplefilter(
-            'ignore' if has_notes else 'always', TableWarning
-        )
-        warnings.showwarning = lambda given, *_, **__: _show_warning(given)
-        yield
-
-
-def _show_warning(warning: Warning | str) -> None:
-    if isinstance(warning, ShiftWarning):
-        show_findings(warning.findings)
-    else:
-        note(f'{WARNING}{warning}')
-
-
-def show_findings(findings: Sequence[str]) -> None:
-    lines = [
-        f'{WARNING}The rows to predict differ from those that gave the score, '
-        f'so the score and the intervals do not hold for them.',
-        *findings,
-    ]
-    if findings:
-        note('\n  '.join(lines))
-
-
-def note(text: str) -> None:
-    style = 'yellow' if text.startswith(WARNING) else 'dim'
-    remarks.print(text, style=style, soft_wrap=True)
 
 
 def show_notes(notes: list[str], verbose: bool) -> None:

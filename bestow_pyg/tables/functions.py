@@ -10,7 +10,6 @@ from torch_geometric.data import Data, HeteroData
 from bestow_pyg.data.columns.kinds import ColumnType
 from bestow_pyg.tables.cells.names import as_name, as_names
 from bestow_pyg.tables.cells.sheets import FileFormat
-from bestow_pyg.tables.notes import Notes
 from bestow_pyg.tables.reader import Reader
 from bestow_pyg.tables.schema.event_labels import EventLabels
 from bestow_pyg.tables.schema.options import Options
@@ -22,12 +21,10 @@ from bestow_pyg.tables.schema.stored import (
 )
 from bestow_pyg.tables.schema.table import Table
 from bestow_pyg.tables.sources.files import EdgeSource, Source
-from bestow_pyg.tables.survey.database import survey_database
 from bestow_pyg.tables.survey.node_tables.arguments import (
     EdgeTable,
     NodeTables,
 )
-from bestow_pyg.tables.survey.schema_file import write_schema
 
 
 def read_tables(
@@ -263,23 +260,6 @@ def read_database(
         outcomes,
     )
     return Reader(options, like).read(tables)
-
-
-def describe_schema(
-    source: Any,
-    *,
-    decimal: str | None = None,
-    date_order: str | None = None,
-    separator: str | None = None,
-    encoding: str | None = None,
-) -> str:
-    """The keys, links and times of ``source``, as a schema file to edit.
-
-    The arguments are those of :func:`read_database`.
-    """
-    options = Options(FileFormat(separator, decimal, date_order, encoding))
-    found = survey_database(source, options, None, Notes())
-    return write_schema(found.tables.values())
 
 
 def _target(

@@ -1,5 +1,6 @@
 """Optional dependencies."""
 
+import sys
 from importlib import import_module
 from types import ModuleType
 
@@ -13,3 +14,9 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f'This needs {module}, which could not be imported ({error}). '
             f'In the bestow_pyg checkout, run: pip install ".[{extra}]"'
         ) from error
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """Whether ``value`` is a ``module.name``, without importing ``module``."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, getattr(loaded, name))

@@ -7,6 +7,7 @@ import pandas as pd
 from rich.table import Table
 
 from bestow_pyg.cli import outputs, runs, terminal
+from bestow_pyg.cli.remarks import plain_warnings, remarks
 from bestow_pyg.cli.scores import Scores
 from bestow_pyg.cli.sources import read_for_fit
 from bestow_pyg.datasets import generate_shop
@@ -22,7 +23,7 @@ _LABELS = EventLabels(
 _NUM_SHOWN = 5
 
 
-@terminal.plain_warnings()
+@plain_warnings()
 def run_shop_demo(num_customers: int, out: Path, overwrite: bool) -> None:
     outputs.check_run_folder(out, overwrite, extra=[_TABLES])
     shop, folder = generate_shop(num_customers), out / _TABLES
@@ -49,13 +50,13 @@ def run_shop_demo(num_customers: int, out: Path, overwrite: bool) -> None:
         num_folds=3,
         verbose=False,
     )
-    with terminal.remarks.status('Fitting...'):
+    with remarks.status('Fitting...'):
         model.fit(read.data)
     runs.save_run(model, read, out)
     scores = Scores.of(model, read)
     terminal.show_scores(scores)
     _show_leavers(model.predict_table(), shop['orders'])
-    with terminal.remarks.status('Backtesting, and measuring importance...'):
+    with remarks.status('Backtesting, and measuring importance...'):
         runs.save_report(model, read, scores, out, runs.Extras(backtest=3))
     runs.show_files(out)
 

@@ -13,6 +13,7 @@ from torch_geometric.data import Data
 
 from bestow_pyg.cli import outputs, runs, terminal
 from bestow_pyg.cli.inputs import Input
+from bestow_pyg.cli.remarks import plain_warnings, remarks
 from bestow_pyg.cli.scores import Scores
 from bestow_pyg.datasets import generate_town
 from bestow_pyg.ensemble import StackedEnsemble
@@ -23,7 +24,7 @@ _TABLES = ('homes.csv', 'neighbours.csv')
 _BAR_WIDTH = 28
 
 
-@terminal.plain_warnings()
+@plain_warnings()
 def run_demo(num_homes: int, out: Path | None, overwrite: bool) -> None:
     if out is not None:
         outputs.check_run_folder(out, overwrite, extra=_TABLES)
@@ -82,7 +83,7 @@ def run_demo(num_homes: int, out: Path | None, overwrite: bool) -> None:
 
 
 def _fit(data: Data, word: str) -> StackedEnsemble:
-    with terminal.remarks.status(f'Fitting {word} the graph...'):
+    with remarks.status(f'Fitting {word} the graph...'):
         return StackedEnsemble(preset='fast', verbose=False).fit(data)
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from torch import Tensor
 
 from bestow_pyg.tables.cells.numbers import read_numbers
 from bestow_pyg.tables.cells.sheets import Sheet, check_width
 from bestow_pyg.tables.cells.text import TEXT, is_gap, matches, to_text
 from bestow_pyg.tables.notes import count, option, quote
+from bestow_pyg.utils.extras import is_instance
 
 _NUMBER = r'(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN)'
 _ITEMS = rf'{_NUMBER}(?:(?:\s*[,;]\s*|\s+){_NUMBER})'
@@ -28,7 +28,10 @@ def holds_number_lists(column: pd.Series) -> bool:
     sample = column.dropna().head(_SAMPLE_SIZE).tolist()
     return bool(sample) and all(
         (
-            isinstance(cell, np.ndarray | Tensor)
+            (
+                isinstance(cell, np.ndarray)
+                or is_instance(cell, 'torch', 'Tensor')
+            )
             and cell.ndim == 1
             and np.asarray(cell).dtype.kind in 'iufb'
         )

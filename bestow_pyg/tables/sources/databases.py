@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +22,7 @@ from bestow_pyg.tables.sources.parquet import (
 from bestow_pyg.tables.sources.sql import alchemy, duck
 from bestow_pyg.tables.sources.sql.urls import database_kind
 from bestow_pyg.tables.sources.workbooks import WORKBOOK_SUFFIX, list_sheets
+from bestow_pyg.utils.extras import is_instance
 
 _WORKBOOK = re.compile(f'{WORKBOOK_SUFFIX}$', re.I)
 _TABLE = re.compile(r'\.((csv|tsv|tab|txt)(\.(gz|bz2|xz))?|parquet|pq)$', re.I)
@@ -100,10 +100,7 @@ def _is_database(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
         refuse_credentials(source, 'The source is no file or folder, and')
         return database_kind(source) is not None
-    sqlalchemy = sys.modules.get('sqlalchemy')
-    return sqlalchemy is not None and isinstance(
-        source, sqlalchemy.Engine | sqlalchemy.URL
-    )
+    return any(is_instance(source, 'sqlalchemy', x) for x in ('Engine', 'URL'))
 
 
 def _named_sources(source: Any, notes: Notes) -> Mapping[Any, Any]:

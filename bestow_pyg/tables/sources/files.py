@@ -6,7 +6,6 @@ import io
 import lzma
 import os
 import re
-import sys
 import zipfile
 import zlib
 from pathlib import Path
@@ -14,8 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
-from torch import Tensor
+import scipy
 
 from bestow_pyg.tables.cells.sheets import (
     FileFormat,
@@ -38,15 +36,18 @@ from bestow_pyg.tables.sources.graphs.networks import (
 )
 from bestow_pyg.tables.sources.sql.urls import database_kind
 from bestow_pyg.tables.sources.workbooks import WORKBOOK_SUFFIX, read_sheet
+from bestow_pyg.utils.extras import is_instance
 
 if TYPE_CHECKING:
     from networkx import Graph
+    from scipy.sparse import sparray
+    from torch import Tensor
 else:
-    # Few sources need networkx, which is slow to import.
-    Graph = Any
+    # Few sources need these, which are slow to import.
+    Graph = Tensor = sparray = Any
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Graph
-EdgeSource: TypeAlias = Source | np.ndarray | Tensor | scipy.sparse.sparray
+EdgeSource: TypeAlias = Source | np.ndarray | Tensor | sparray
 Opened: TypeAlias = Sheet | RaggedRows | GraphTables
 
 _WORKBOOK = re.compile(f'(.*{WORKBOOK_SUFFIX})(?:#(.+))?', re.I | re.S)
@@ -114,12 +115,11 @@ def _from_object(source: Any, role: str, notes: Notes) -> Sheet | GraphTables:
     name = f'The {role} table'
     if (frame := as_pandas(source)) is not None:
         return _from_frame(frame, name)
-    nx = sys.modules.get('networkx')
-    if nx and isinstance(source, nx.Graph):
+    if is_instance(source, 'networkx', 'Graph'):
         return from_networkx(source, 'The graph', notes)
     if role == 'edge' and scipy.sparse.issparse(source):
         return from_matrix(source, name)
-    if role == 'edge' and isinstance(source, Tensor):
+    if role == 'edge' and is_instance(source, 'torch', 'Tensor'):
         source = source.detach().cpu().numpy()
     if role == 'edge' and isinstance(source, np.ndarray):
         return _from_array(source, name)

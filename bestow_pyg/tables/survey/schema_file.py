@@ -2,8 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable
+from typing import Any
 
+from bestow_pyg.tables.cells.sheets import FileFormat
+from bestow_pyg.tables.notes import Notes
+from bestow_pyg.tables.schema.options import Options
+from bestow_pyg.tables.survey.database import survey_database
 from bestow_pyg.tables.survey.opened import OpenTable
 
 _GUIDE = """\
@@ -22,8 +26,21 @@ _GUIDE = """\
 """
 
 
-def write_schema(tables: Iterable[OpenTable]) -> str:
-    return '\n'.join([_GUIDE, *map(_write_section, tables)])
+def describe_schema(
+    source: Any,
+    *,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+) -> str:
+    """The keys, links and times of ``source``, as a schema file to edit.
+
+    The arguments are those of :func:`read_database`.
+    """
+    options = Options(FileFormat(separator, decimal, date_order, encoding))
+    found = survey_database(source, options, None, Notes())
+    return '\n'.join([_GUIDE, *map(_write_section, found.tables.values())])
 
 
 def _write_section(table: OpenTable) -> str:

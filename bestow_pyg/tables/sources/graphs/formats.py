@@ -9,7 +9,7 @@ from dataclasses import replace
 from xml.parsers import expat
 
 import pandas as pd
-import scipy.io
+import scipy
 
 from bestow_pyg.tables.cells.sheets import check_memory
 from bestow_pyg.tables.cells.text import to_text

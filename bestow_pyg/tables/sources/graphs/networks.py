@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
+import scipy
 
 from bestow_pyg.tables.cells.ids import locate
 from bestow_pyg.tables.cells.names import match_column

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from bestow_pyg.tables.sources.sql.catalogue import (
     read_each,
 )
 from bestow_pyg.tables.sources.sql.urls import database_kind
-from bestow_pyg.utils.extras import import_extra
+from bestow_pyg.utils.extras import import_extra, is_instance
 
 _URL = re.compile(r'duckdb://(?:/([^?]*))?.*', re.S)
 _TABLES = """
@@ -41,8 +40,7 @@ _AS_TEXT = 'HUGEINT', 'UHUGEINT', 'BIGNUM', 'VARINT', 'BIT'
 
 def is_duckdb(source: Any) -> bool:
     """Whether ``source`` is a DuckDB connection, URL or file."""
-    duckdb = sys.modules.get('duckdb')
-    if duckdb and isinstance(source, duckdb.DuckDBPyConnection):
+    if is_instance(source, 'duckdb', 'DuckDBPyConnection'):
         return True
     if isinstance(source, str) and _URL.match(source):
         return True
