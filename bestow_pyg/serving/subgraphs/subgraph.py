@@ -203,7 +203,11 @@ def _take_neighbourhood(
 
 
 def union(parts: list[np.ndarray]) -> np.ndarray:
-    return np.unique(np.concatenate([np.empty(0, np.int64), *parts]))
+    """The distinct numbers in order. ``np.unique`` takes far longer."""
+    ordered = np.sort(np.concatenate([np.empty(0, np.int64), *parts]))
+    is_first = np.ones(len(ordered), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_first]
 
 
 def _among(ordered: np.ndarray, some: np.ndarray) -> np.ndarray:

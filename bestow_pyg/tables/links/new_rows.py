@@ -28,6 +28,7 @@ from bestow_pyg.tables.links.derived import (
 )
 from bestow_pyg.tables.notes import listing
 from bestow_pyg.tables.schema.stored import NodeTableSpec
+from bestow_pyg.utils.ranges import spans
 
 _MIN_UNINDEXED = 2000
 
@@ -176,18 +177,17 @@ class _PointIndex:
         new = self._points.append(self._as_points(columns[placed]), undo)
         self._rows.append(rows[placed], undo)
         self._times.append(times[placed], undo)
-        pairs = {
-            (far, at) for at in new for far in self._nearest(at, NUM_NEAREST)
-        }
+        count = NUM_NEAREST * (1 if self._is_dated else 3)
+        found = [self._nearest(at, count) for at in new]
+        sizes = np.array([*map(len, found)], np.int64)
+        which, ranks = spans(np.zeros_like(sizes), sizes)
+        pairs = np.stack([np.concatenate([new[:0], *found]), new[which]])
         if not self._is_dated:
             # A row is also linked to those among whose nearest it now is.
-            for at in new:
-                others = self._nearest(at, 3 * NUM_NEAREST)[NUM_NEAREST:]
-                pairs |= {
-                    (x, at) for x in others[self._would_link(others, at)]
-                }
-            pairs = {(min(pair), max(pair)) for pair in pairs}
-        return self._rows.values[np.array(sorted(pairs), int).reshape(-1, 2).T]
+            kept = ranks < NUM_NEAREST
+            kept[~kept] = self._would_link(*pairs[:, ~kept])
+            pairs = np.sort(pairs[:, kept], axis=0)
+        return self._rows.values[np.unique(pairs, axis=1)]
 
     def _nearest(self, at: int, count: int) -> np.ndarray:
         points, times, wanted = (
@@ -196,7 +196,7 @@ class _PointIndex:
             count + 1,
         )
         while True:
-            found = self._candidates(points[at : at + 1], wanted)[0]
+            found = self._candidates(points[at], wanted)
             found = found[
                 times[found] < times[at] if self._is_dated else found != at
             ]
@@ -208,20 +208,24 @@ class _PointIndex:
                 return found[order[:count]]
             wanted *= 4
 
-    def _would_link(self, others: np.ndarray, at: int) -> np.ndarray:
-        points = self._points.values
-        found = self._candidates(points[others], NUM_NEAREST + 1)
-        lengths = np.linalg.norm(points[found] - points[others, None], axis=2)
-        own = np.linalg.norm(points[others] - points[at], axis=1)
-        return (lengths <= own[:, None]).sum(1) <= NUM_NEAREST + 1
+    def _would_link(self, others: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """Whether each of ``at`` is among the nearest of its ``others``."""
+        points, first = self._points.values, self._tree.n
+        near = points[others]
+        own = np.linalg.norm(near - points[at], axis=1)
+        closer = np.zeros(len(others), np.int64)
+        for start, tree in (0, self._tree), (first, KDTree(points[first:])):
+            if ranks := [*range(1, min(NUM_NEAREST + 2, tree.n) + 1)]:
+                found = points[start + tree.query(near, ranks)[1]]
+                lengths = np.linalg.norm(found - near[:, None], axis=2)
+                closer += (lengths <= own[:, None]).sum(1)
+        return closer <= NUM_NEAREST + 1
 
-    def _candidates(self, points: np.ndarray, count: int) -> np.ndarray:
+    def _candidates(self, point: np.ndarray, count: int) -> np.ndarray:
         recent = np.arange(self._tree.n, len(self._points))
-        found = np.tile(recent, (len(points), 1))
-        if count := min(count, self._tree.n):
-            nearest = self._tree.query(points, [*range(1, count + 1)])[1]
-            found = np.hstack([nearest, found])
-        return found
+        if not (count := min(count, self._tree.n)):
+            return recent
+        return np.append(self._tree.query(point, count)[1], recent)
 
     def _as_points(self, columns: pd.DataFrame) -> np.ndarray:
         points = on_globe(columns) if self._globe else columns.to_numpy(float)
