@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bestow_pyg import learners, nn, transforms
     from bestow_pyg.ensemble import StackedEnsemble
+    from bestow_pyg.links import LinkEnsemble
     from bestow_pyg.nn import EnergyPropagation
     from bestow_pyg.serving.predictor import Predictor
     from bestow_pyg.stacking.inference.shift.profile import ShiftWarning
@@ -23,6 +24,7 @@ __version__ = '0.1.0'
 __all__ = [
     'EnergyPropagation',
     'EventLabels',
+    'LinkEnsemble',
     'Predictor',
     'Preset',
     'ShiftWarning',
@@ -40,6 +42,7 @@ __all__ = [
 _HOMES = {
     'EnergyPropagation': 'nn',
     'EventLabels': 'tables',
+    'LinkEnsemble': 'links',
     'Predictor': 'serving.predictor',
     'Preset': 'stacking.presets',
     'ShiftWarning': 'stacking.inference.shift.profile',

@@ -16,6 +16,7 @@ FROM_THE_TOP = [
     'cli',
     'ensemble',
     'serving',
+    'links',
     'stacking.escalation',
     'stacking.fit',
     'stacking.stages',

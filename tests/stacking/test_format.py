@@ -9,6 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+import bestow_pyg.links  # noqa: F401
 from bestow_pyg import Preset, StackedEnsemble
 from bestow_pyg.learners import Linear
 from bestow_pyg.serialization import FORMAT_VERSION

@@ -89,6 +89,14 @@ def read_hetero(
     data: HeteroData, predicted: str, use_time: bool
 ) -> TypedGraph:
     """Times are features, and no more, unless the predicted rows have one."""
+    graph = read_hetero_stores(data, predicted, use_time)
+    return with_times_settled(graph, graph.is_dated)
+
+
+def read_hetero_stores(
+    data: HeteroData, predicted: str, use_time: bool
+) -> TypedGraph:
+    """Each store keeps its times as they were given."""
     times = TimeReader(getattr(data, 'time_is_date', False), use_time)
     nodes = {
         name: read_nodes(store, count_rows(store), f'data[{name!r}]', times)
@@ -106,10 +114,9 @@ def read_hetero(
         edge_type = source, name, target
         relation = read_relation(edge_type, store, sizes, subject, times)
         relations[relation.key] = relation
-    graph = TypedGraph(
+    return TypedGraph(
         nodes, relations, predicted, True, times.dates, time_kind=times.kind
     )
-    return with_times_settled(graph, graph.is_dated)
 
 
 def read_relation(
@@ -127,6 +134,14 @@ def read_relation(
 
 def read_homogeneous(data: Data, size: int, use_time: bool) -> TypedGraph:
     """A ``Data`` as one node type, and one relation beside any hubs'."""
+    graph = read_homogeneous_stores(data, size, use_time)
+    return with_times_settled(graph, graph.is_dated)
+
+
+def read_homogeneous_stores(
+    data: Data, size: int, use_time: bool
+) -> TypedGraph:
+    """The nodes and the edges keep their times as they were given."""
     store = dict(data.items())
     ends, weight = _read_ends(store, (size, size), 'data')
     time = store.get('time')
@@ -149,10 +164,9 @@ def read_homogeneous(data: Data, size: int, use_time: bool) -> TypedGraph:
         keys = schema.link_by if schema else []
         nodes, relations = _split_links(nodes, relation, hidden_type, keys)
     by_key = {each.key: each for each in relations}
-    graph = TypedGraph(
+    return TypedGraph(
         {NODES: nodes}, by_key, NODES, False, times.dates, time_kind=times.kind
     )
-    return with_times_settled(graph, graph.is_dated)
 
 
 def read_nodes(

@@ -1,0 +1,255 @@
+"""The public class: its arguments, its answers and its saved form."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from torch import Tensor
+
+from bestow_pyg.learners.base import Resources
+from bestow_pyg.links.graph import LinkData, LinkGraph
+from bestow_pyg.links.metrics import LinkMetric
+from bestow_pyg.links.missing.question import pose_missing
+from bestow_pyg.links.model import LinkModel
+from bestow_pyg.links.question import PairReader, Request
+from bestow_pyg.links.ranker import pick_preset
+from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
+from bestow_pyg.stacking.plan.arguments import pick_resources
+from bestow_pyg.stacking.presets import check_count
+from bestow_pyg.stacking.runtime.context import FitContext
+from bestow_pyg.stacking.runtime.deadline import Deadline
+
+# The trainer's arguments that a table of pairs leaves no choice in.
+_FIXED = {
+    'task': 'binary',
+    'pos_label': 1,
+    'num_layers': 1,
+    **dict.fromkeys(['threshold', 'greater_is_better', 'lam', 'keep_steps']),
+}
+
+
+class LinkEnsemble(BaseEstimator):
+    r"""Predicts and recommends links: propagation describes each pair, and
+    bagged learners rank the pairs.
+
+    Args:
+        preset: ``'fast'``, ``'default'`` or ``'best'``.
+        metric: ``'roc_auc'`` or ``'average_precision'``, of links against
+            non-links; or, of each source's list, ``'mrr'``, ``'hits@k'``,
+            ``'recall@k'``, ``'ndcg@k'`` or ``'map@k'``, with a number for k.
+        top: How many targets :meth:`recommend` gives a source.
+        learners: In place of the preset's, as for :class:`StackedEnsemble`.
+        num_folds: Folds of the bagging.
+        num_repeats: How many times the links are split and held out.
+        directed: Whether a link of one node type has a direction. By default
+            it has, unless every edge is there both ways, or always leads to
+            the later node or always to the earlier.
+        use_time: Where links have times, let no pair see a later one.
+        time_limit: Seconds for all of :meth:`fit`.
+        device: Where propagation and the networks run.
+        n_jobs: Threads for fold fits; by default as many as torch uses.
+        checkpoint_dir: Keeps finished bags, so that a killed fit resumes.
+        verbose: Show notes and progress bars on standard error.
+
+    Attributes:
+        metric_: The name of the metric.
+        score_: Its value on links that were held out of the graph.
+        score_source_: Those links and their negatives, in words.
+        baselines_: Each simple rule's score on the same pairs, best first.
+        failures_: Why each learner that was left out was left out.
+        notes_: Each choice that the fit announced.
+    """
+
+    def __init__(
+        self,
+        preset: str = 'default',
+        metric: str | None = None,
+        top: int = 10,
+        *,
+        learners: Sequence[Any] | None = None,
+        num_folds: int | None = None,
+        num_repeats: int | None = None,
+        directed: bool | None = None,
+        use_time: bool = True,
+        time_limit: float | None = None,
+        device: str | torch.device = 'auto',
+        n_jobs: int | None = None,
+        checkpoint_dir: str | os.PathLike | None = None,
+        random_state: int | None = 0,
+        verbose: bool = True,
+    ) -> None:
+        self.preset = preset
+        self.metric = metric
+        self.top = top
+        self.learners = learners
+        self.num_folds = num_folds
+        self.num_repeats = num_repeats
+        self.directed = directed
+        self.use_time = use_time
+        self.time_limit = time_limit
+        self.device = device
+        self.n_jobs = n_jobs
+        self.checkpoint_dir = checkpoint_dir
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, data: LinkData, edge_type: Any = None) -> Self:
+        """Learns to tell links from non-links.
+
+        Args:
+            edge_type: Of a ``HeteroData``, the relation to predict; by default
+                the one with ``edge_label_index``, or the only one.
+        """
+        request = self._request()
+        graph = LinkGraph.of(data, edge_type, self.use_time)
+        _check_has_links(graph)
+        with torch.inference_mode(False):
+            question, table = pose_missing(graph, request)
+            model = LinkModel.fit(graph, question, table, request)
+        self._set_fitted(model, graph)
+        return self
+
+    def score_pairs(
+        self, pairs: Any, data: LinkData | None = None, time: Any = None
+    ) -> Tensor:
+        """``[E]`` scores from 0 to 1, for ``[2, E]`` positions of nodes.
+
+        A pair never sees its own edge.
+
+        Args:
+            data: The graph to read; by default the fitted one.
+            time: One for each pair, or for all. A pair then sees only strictly
+                earlier edges.
+        """
+        graph, reader = self._read(data)
+        pairs = graph.read_pairs(pairs)
+        if time is not None:
+            time = graph.read_time(time, pairs.shape[1])
+        if not pairs.size:
+            return torch.empty(0, device='cpu')
+        columns = reader.columns(pairs, time)
+        return self._fitted.ranker.scores(columns, self._resources().device)
+
+    def recommend(
+        self,
+        data: LinkData | None = None,
+        sources: Any = None,
+        repeats: bool | None = None,
+    ) -> pd.DataFrame:
+        """``source``, ``target``, ``rank`` and ``score``, in the user's ids.
+
+        Args:
+            data: The graph to read; by default the fitted one.
+            sources: Ids, or positions if the nodes have none; by default all.
+            repeats: Whether a source may get a target that it has already. By
+                default it may only if the data repeats pairs.
+        """
+        graph, reader = self._read(data)
+        check_count('top', self.top, 1)
+        if self.top > len(graph.targets):
+            raise ValueError(
+                f'top is {self.top}, but there are only '
+                f'{len(graph.targets):,} targets to recommend. Lower it.'
+            )
+        rows = np.arange(len(graph.sources))
+        if sources is not None:
+            rows = graph.find_sources(sources)
+        return self._fitted.recommend(
+            graph, reader, rows, self.top, repeats, self._resources().device
+        )
+
+    def leaderboard(self) -> pd.DataFrame:
+        """The ensemble, each learner and each baseline, with their scores."""
+        return self._fitted.summary.table(self._fitted.ranker.stack)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Writes a folder."""
+        params = self.get_params(deep=False)
+        save_folder({'params': params, 'links': self._fitted}, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike, *, trust: bool = False) -> Self:
+        """Opens a folder from :meth:`save` or from ``bestow fit``.
+
+        Args:
+            trust: Allow pickles, which run code. Only a user's own learner is
+                saved as one.
+        """
+        inner = Path(path, 'model')
+        content = load_folder(
+            inner if (inner / MANIFEST).exists() else path, trust
+        )
+        if 'links' not in content:
+            raise ValueError(
+                f'{path} holds no model of links. Open it with '
+                f'StackedEnsemble.load.'
+            )
+        # These describe the machine that fitted it.
+        local = {'device': 'auto', 'checkpoint_dir': None}
+        model = cls(**content['params'] | local)
+        model._set_fitted(content['links'], None)
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), '_reader': None}
+
+    @property
+    def _fitted(self) -> LinkModel:
+        if not hasattr(self, 'fitted_'):
+            raise NotFittedError('This model is not fitted. Call fit first.')
+        return self.fitted_
+
+    def _set_fitted(self, fitted: LinkModel, graph: LinkGraph | None) -> None:
+        self.fitted_, self._graph = fitted, graph
+        self._reader: PairReader | None = None
+        self.metric_ = fitted.summary.metric
+        self.score_ = fitted.score
+        self.score_source_ = fitted.summary.source
+        self.baselines_ = fitted.summary.baselines
+        self.failures_ = fitted.summary.failures
+        self.notes_ = fitted.summary.notes
+
+    def _request(self) -> Request:
+        deadline = Deadline(self.time_limit)
+        check_count('top', self.top, 1)
+        metric = None if self.metric is None else LinkMetric.of(self.metric)
+        params = self.get_params(deep=False) | _FIXED
+        params['preset'] = pick_preset(self.preset)
+        context = FitContext.of(params, deadline)
+        return Request(metric, self.top, self.directed, context)
+
+    def _resources(self) -> Resources:
+        return pick_resources(self.device, self.checkpoint_dir)
+
+    def _read(self, data: LinkData | None) -> tuple[LinkGraph, PairReader]:
+        fitted = self._fitted
+        if data is not None:
+            graph = LinkGraph.of(data, fitted.edge_type, fitted.is_dated)
+            if graph.is_dated != fitted.is_dated:
+                raise ValueError(
+                    'The links had times at the fit, and these have none. '
+                    'Give them their times.'
+                )
+            return graph, fitted.question.on(graph, self._resources())
+        if self._graph is None:
+            raise ValueError(
+                'A loaded model does not hold its graph. Pass data too.'
+            )
+        if self._reader is None:
+            self._reader = fitted.question.on(self._graph, self._resources())
+        return self._graph, self._reader
+
+
+def _check_has_links(graph: LinkGraph) -> None:
+    if not graph.relation.ends.size:
+        subject = graph.edge_type or 'data'
+        raise ValueError(
+            f'{subject} has no edges, so there are no links to learn from. '
+            f'Set its edge_index.'
+        )

@@ -1,0 +1,1 @@
+"""Missing links: telling links from non-links in a graph without time."""

@@ -1,0 +1,109 @@
+"""Missing links as a question: what it reads, and its answers on a graph."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bestow_pyg.features.pairs.ends import EndSchema
+from bestow_pyg.features.pairs.walks import WalkSettings
+from bestow_pyg.learners.base import Resources
+from bestow_pyg.links.graph import LinkGraph
+from bestow_pyg.links.missing.held_out import NUM_PARTS, hold_out
+from bestow_pyg.links.missing.known import KnownLinks, find_context
+from bestow_pyg.links.missing.view import PairInputs, Surroundings, View
+from bestow_pyg.links.question import PairTable, Request
+from bestow_pyg.utils.storable import storable
+
+_LEAST_CHUNK = 2000
+
+
+@storable('missing_links')
+@dataclass(frozen=True, eq=False)
+class MissingLinks:
+    inputs: PairInputs
+
+    def on(self, graph: LinkGraph, resources: Resources) -> 'MissingReader':
+        around = Surroundings(graph, self.inputs, resources.device)
+        return MissingReader(View(around, KnownLinks.of(graph)))
+
+
+@dataclass(frozen=True, eq=False)
+class MissingReader:
+    whole: View
+
+    @property
+    def chunk_size(self) -> int:
+        # Hiding a chunk's own links takes a pass over the whole graph.
+        return max(_LEAST_CHUNK, self.whole.links.shape[0] // 50)
+
+    def columns(
+        self, pairs: np.ndarray, time: np.ndarray | None
+    ) -> pd.DataFrame:
+        """Pairs that are links are hidden, at most a tenth of all at once."""
+        links = self.whole.links
+        keys, is_link = links.keys_of(pairs), links.holds(pairs)
+        if not is_link.any():
+            return self.whole.columns(pairs)
+        hidden = np.random.default_rng(0).permutation(np.unique(keys[is_link]))
+        num_parts = -(-len(hidden) * NUM_PARTS // len(links.keys))
+        found = []
+        if len(rows := np.flatnonzero(~is_link)):
+            found.append(self.whole.columns(pairs[:, rows]).set_axis(rows))
+        for part in np.array_split(hidden, min(num_parts, len(hidden))):
+            rows = np.flatnonzero(np.isin(keys, part))
+            view = View(self.whole.around, links.without(part))
+            found.append(view.columns(pairs[:, rows]).set_axis(rows))
+        return pd.concat(found).sort_index()
+
+    def candidates(
+        self, sources: np.ndarray, top: int, repeats: bool | None
+    ) -> tuple[np.ndarray, pd.DataFrame]:
+        repeats = self._repeats if repeats is None else bool(repeats)
+        pairs = self.whole.candidates(sources, top, repeats)
+        if not pairs.size:
+            return pairs, pd.DataFrame()
+        return pairs, self.columns(pairs, None)
+
+    @cached_property
+    def _repeats(self) -> bool:
+        return self.whole.links.repeats
+
+
+def pose_missing(
+    graph: LinkGraph, request: Request
+) -> tuple[MissingLinks, PairTable]:
+    context, own = request.context, graph.relation
+    links = KnownLinks.of(graph)
+    is_symmetric = not graph.is_bipartite and (
+        links.looks_undirected
+        if request.directed is None
+        else not request.directed
+    )
+    others, copies = find_context(graph)
+    relations = graph.typed.relations
+    num_entries = 2 * len(links.keys)
+    num_entries += sum(relations[key].ends.size for key in others)
+    inputs = PairInputs(
+        {
+            name: EndSchema.fit(graph.typed.nodes[name].features)
+            for name in dict.fromkeys([own.source, own.target])
+        },
+        tuple(others),
+        WalkSettings.of(num_entries, context.arguments.preset.quick),
+        is_symmetric,
+        links.is_weighted,
+    )
+    kind = 'undirected' if is_symmetric else 'directed'
+    context.reporter.note(
+        f'Task: missing links, from {len(links.keys):,} '
+        + (f'of {own.name}.' if graph.is_bipartite else f'{kind} ones.')
+    )
+    if copies:
+        context.reporter.note(
+            f'Not read: {", ".join(copies)}, which would show a pair its own '
+            f'link.'
+        )
+    around = Surroundings(graph, inputs, context.device)
+    return MissingLinks(inputs), hold_out(around, links, request)

@@ -1,0 +1,93 @@
+"""What each kind of question about links gives the one ranker."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from bestow_pyg.learners.base import Resources
+from bestow_pyg.links.graph import LinkGraph
+from bestow_pyg.links.metrics import LinkMetric
+from bestow_pyg.stacking.runtime.context import FitContext
+
+VALIDATION = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What a fit was asked, checked.
+
+    Attributes:
+        metric: ``None`` leaves the choice to the question.
+        context: The seed, device, deadline and notes. Its preset has
+            ``quick``, ``num_folds`` and ``num_repeats``.
+    """
+
+    metric: LinkMetric | None
+    top: int
+    directed: bool | None
+    context: FitContext
+
+
+@dataclass(frozen=True, eq=False)
+class PairTable:
+    """Labelled pairs, one a row.
+
+    Attributes:
+        columns: Numbers, with NaN for a gap, and pandas categories.
+        labels: Whether each pair is a link.
+        folds: The copy of each learner that does not train on the pair, from
+            0, or ``VALIDATION``. Those pairs choose the blend and are scored.
+        source: The scored links and their negatives, in words.
+        baselines: By name, a rule's scores of the validation pairs.
+        lists: For a metric of lists, the number of each pair's list.
+        num_true: By list, its links, also those that were no candidates; 0
+            for a list that does not validate.
+    """
+
+    columns: pd.DataFrame
+    labels: np.ndarray
+    folds: np.ndarray
+    metric: LinkMetric
+    source: str
+    baselines: dict[str, np.ndarray]
+    lists: np.ndarray | None = None
+    num_true: np.ndarray | None = None
+
+    def score(self, scores: np.ndarray) -> float:
+        """The metric of scores of the validation pairs."""
+        rows = self.folds == VALIDATION
+        lists = None if self.lists is None else self.lists[rows]
+        return self.metric(self.labels[rows], scores, lists, self.num_true)
+
+
+class PairReader(Protocol):
+    """A question on one graph. It keeps what many calls share."""
+
+    @property
+    def chunk_size(self) -> int:
+        """How many sources to pass to :meth:`candidates` at once."""
+
+    def columns(
+        self, pairs: np.ndarray, time: np.ndarray | None
+    ) -> pd.DataFrame:
+        """The columns of ``[2, P]`` pairs, none of which sees its own edge."""
+
+    def candidates(
+        self, sources: np.ndarray, top: int, repeats: bool | None
+    ) -> tuple[np.ndarray, pd.DataFrame]:
+        """``[2, P]`` distinct pairs, at least ``top`` a source, and columns.
+
+        ``repeats=None`` admits a linked pair if the data repeats pairs.
+        """
+
+
+class Question(Protocol):
+    """What a fit learnt of how to describe pairs. A storable dataclass.
+
+    Each kind has a function of a graph and a :class:`Request` that gives one,
+    with the :class:`PairTable` to learn from.
+    """
+
+    def on(self, graph: LinkGraph, resources: Resources) -> PairReader: ...
