@@ -151,7 +151,7 @@ class LinkGraph:
         return pairs.astype(np.int64)
 
     def read_time(self, given: Any, size: int) -> np.ndarray:
-        """One time for all ``size`` pairs, or one each, on the links' scale."""
+        """One time for all pairs, or one each, on the links' scale."""
         if not self.is_dated:
             raise ValueError(
                 'time is given, but the links have no times. Leave it out, or '

@@ -68,7 +68,8 @@ class Ranker:
         """``[P]``, each pair's probability among pairs like the fit's."""
         if not len(columns):
             return torch.empty(0, device='cpu')
-        return self.stack.predict(self._problem(columns, device)).values[:, 1]
+        problem, blend = self._problem(columns, device), self.stack.blends[0]
+        return self.stack.predict(problem, blend=blend).values[:, 1]
 
     def scores_by_member(
         self, columns: pd.DataFrame, device: torch.device

@@ -14,7 +14,7 @@ _MAX_READ = 4096
 def as_matrix(
     ends: np.ndarray, shape: tuple[int, int], weight: np.ndarray | None = None
 ) -> csr_array:
-    """``[2, E]`` places as a matrix. Repeats add if weighted, or count once."""
+    """``[2, E]`` places as a matrix. Only weighted repeats add up."""
     values = np.ones(ends.shape[1], 'f') if weight is None else weight
     matrix = csr_array((values, tuple(ends.astype(np.int32))), shape, 'f')
     if weight is None:

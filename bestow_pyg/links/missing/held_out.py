@@ -88,9 +88,10 @@ def hold_out(
             f'{np.count_nonzero(num_true):,} sources, against all their '
             f'unlinked targets'
         )
+        share = validation.labels.sum() / num_true.sum()
         context.reporter.note(
-            f'The candidates hold {validation.labels.sum() / num_true.sum():.0%}'
-            f' of the held-out links. The others count as missed.'
+            f'The candidates hold {share:.0%} of the held-out links. The '
+            f'others count as missed.'
         )
     baselines = {
         name: validation.columns[column].to_numpy()

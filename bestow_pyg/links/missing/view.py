@@ -126,7 +126,7 @@ class View:
             pairs = np.where(np.less(*degrees), pairs[::-1], pairs)
         columns = around.direct_links(pairs)
         for title, (walks, offset) in self._walks.items():
-            found = walks.columns(pairs + [[0], [offset]])
+            found = walks.columns(_shifted(pairs, 0, offset))
             columns |= {f'{title}{name}': x for name, x in found.items()}
         source, target = around.ends[own.source], around.ends[own.target]
         of_sources, of_targets = self._profiles
@@ -191,7 +191,7 @@ class View:
         around, links, inputs = self.around, self.links, self.around.inputs
         is_bipartite, short = links.is_bipartite, inputs.walks.short()
         offset = links.shape[0] * is_bipartite
-        ends, size = links.ends + [[0], [offset]], offset + links.shape[1]
+        ends, size = _shifted(links.ends, 0, offset), offset + links.shape[1]
         main = Walks(
             _both_ways(ends, size), inputs.walks, is_bipartite, around.device
         )
@@ -202,13 +202,13 @@ class View:
             walks['weighted: '] = weighted, offset
         if not (is_bipartite or inputs.is_symmetric):
             # Each node is there twice: as a source, and as a target.
-            matrix = _both_ways(ends + [[0], [size]], 2 * size)
+            matrix = _both_ways(_shifted(ends, 0, size), 2 * size)
             directed = Walks(matrix, short, True, around.device)
             walks['directed: '] = directed, size
         if around.context:
             starts = around.offsets
             others = [
-                x.ends + [[starts[x.source]], [starts[x.target]]]
+                _shifted(x.ends, starts[x.source], starts[x.target])
                 for x in around.context
             ]
             matrix = _both_ways(np.hstack([ends, *others]), starts[None])
@@ -219,7 +219,7 @@ class View:
 
     @cached_property
     def _profiles(self) -> tuple[Profiles, Profiles]:
-        """Of the targets that each source has, and of each target's sources."""
+        """Of each source's targets, and of each target's sources."""
         ends, own = self.around.ends, self.around.graph.relation
         if not self.links.is_bipartite:
             both = Profiles(ends[own.source], self._walks[''][0].matrix)
@@ -265,6 +265,10 @@ class View:
     @cached_property
     def _by_popularity(self) -> np.ndarray:
         return np.argsort(-self._matrix.sum(0), kind='stable')
+
+
+def _shifted(pairs: np.ndarray, source: int, target: int) -> np.ndarray:
+    return pairs + np.array([[source], [target]])
 
 
 def _both_ways(
