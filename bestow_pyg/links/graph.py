@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from bestow_pyg.data.reader_schema import ReaderSchema, schema_of
 from bestow_pyg.data.time.times import TimeReader
 
 EdgeType = tuple[str, str, str]
-LinkData = Data | HeteroData | TemporalData
+LinkData: TypeAlias = Data | HeteroData | TemporalData
 
 
 @dataclass(frozen=True, eq=False)

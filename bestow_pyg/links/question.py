@@ -44,6 +44,8 @@ class PairTable:
         lists: For a metric of lists, the number of each pair's list.
         num_true: By list, its links, also those that were no candidates; 0
             for a list that does not validate.
+        refits: Whether the chosen learners train again, on the validation
+            pairs too, as they should where those are the latest.
     """
 
     columns: pd.DataFrame
@@ -54,6 +56,7 @@ class PairTable:
     baselines: dict[str, np.ndarray]
     lists: np.ndarray | None = None
     num_true: np.ndarray | None = None
+    refits: bool = False
 
     def score(self, scores: np.ndarray) -> float:
         """The metric of scores of the validation pairs."""

@@ -19,7 +19,8 @@ from bestow_pyg.data.targets.target import Target
 from bestow_pyg.learners import MLP, LightGBM
 from bestow_pyg.links.question import VALIDATION, PairTable
 from bestow_pyg.stacking.arguments import FitCall
-from bestow_pyg.stacking.fit import fit
+from bestow_pyg.stacking.fit import fit, refit
+from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.stack import Stack
 from bestow_pyg.stacking.inference.summary import FitSummary, LeaderboardEntry
 from bestow_pyg.stacking.layers.forward import forward
@@ -29,6 +30,7 @@ from bestow_pyg.stacking.runtime.context import FitContext
 from bestow_pyg.stacking.runtime.progress import Reporter
 from bestow_pyg.utils.storable import storable
 
+_REFIT_SHARE = 0.45
 _TREES = LightGBM(learning_rate=0.1, num_leaves=31, patience=20)
 _QUICK_TREES = LightGBM(0.2, num_leaves=24, num_rounds=100, patience=8)
 # The rows are pairs, with no edges among them, so nothing is propagated.
@@ -101,60 +103,93 @@ def fit_ranker(
     table: PairTable, context: FitContext
 ) -> tuple[Ranker, FitSummary]:
     """The summary's scores, and the blend's, are by the table's metric."""
-    metric, is_scored = table.metric, table.folds == VALIDATION
+    data, inner = _as_data(table), _stack_context(table, context)
+    with warnings.catch_warnings(action='ignore'):
+        # The others would be about our own table, in terms of nodes.
+        warnings.filterwarnings('always', 'Left out')
+        context.deadline.postpone(_REFIT_SHARE * table.refits)
+        model = fit(FitCall(data), inner)
+        context.deadline.postpone(0)
+        entries = _list_scores(model, table, context.device)
+        if table.refits:
+            model = _refitted(model, data, inner)
+    score = table.score(model.summary.held_out.prediction[:, 1])
+    blends = [replace(model.stack.blends[0], score=score)]
+    stack = replace(model.stack, blends=blends)
+    return Ranker(model.schema, model.target, stack), replace(
+        model.summary,
+        metric=table.metric.name,
+        source=table.source,
+        leaderboard=entries,
+        notes=context.reporter.notes,
+        seconds=context.deadline.elapsed(),
+    )
+
+
+def _as_data(table: PairTable) -> Data:
+    """A node for each pair, and no edges."""
     folds = torch.from_numpy(table.folds)
-    fold_mask = folds[:, None] == folds[folds != VALIDATION].unique()
-    columns = table.columns
-    data = Data(
-        table=columns,
+    trains = folds != VALIDATION
+    return Data(
+        table=table.columns,
         column_types={
-            name: 'number' if column.dtype.kind in 'biuf' else 'category'
-            for name, column in columns.items()
+            name: 'number' if dtype.kind in 'biuf' else 'category'
+            for name, dtype in table.columns.dtypes.items()
         },
         y=torch.from_numpy(table.labels).long(),
+        train_mask=trains,
+        val_mask=~trains,
+        fold_mask=folds[:, None] == folds[trains].unique(),
     )
-    preset = context.arguments.preset
+
+
+def _stack_context(table: PairTable, context: FitContext) -> FitContext:
+    metric, preset = table.metric, context.arguments.preset
+    num_folds = len(np.unique(table.folds[table.folds != VALIDATION]))
     arguments = replace(
         context.arguments,
-        preset=replace(preset, num_folds=fold_mask.shape[1], num_repeats=1),
+        preset=replace(preset, num_folds=num_folds, num_repeats=1),
         # The selection scores samples of the rows, which would cut the lists.
         metric='average_precision' if metric.ranks_lists else metric.name,
         num_repeats=None,
         directed=False,
     )
-    call = FitCall(data, folds != VALIDATION, folds == VALIDATION, fold_mask)
     reporter = _Bars(context.reporter)
-    with warnings.catch_warnings(action='ignore'):
-        # The others would be about our own table, in terms of nodes.
-        warnings.filterwarnings('always', 'Left out')
-        model = fit(
-            call, replace(context, arguments=arguments, reporter=reporter)
-        )
-    ranker, summary = (
-        Ranker(model.schema, model.target, model.stack),
-        model.summary,
-    )
-    entries = summary.leaderboard
-    if metric.ranks_lists:
-        scores = ranker.scores_by_member(columns[is_scored], context.device)
+    return replace(context, arguments=arguments, reporter=reporter)
+
+
+def _list_scores(
+    model: FittedModel, table: PairTable, device: torch.device
+) -> list[LeaderboardEntry]:
+    """Each learner's and each baseline's, from the best down."""
+    entries = model.summary.leaderboard
+    if table.metric.ranks_lists:
+        ranker = Ranker(model.schema, model.target, model.stack)
+        columns = table.columns[table.folds == VALIDATION]
+        scores = ranker.scores_by_member(columns, device)
         entries = [
             replace(entry, score=table.score(scores[entry.candidate]))
             for entry in entries
         ]
-    entries = entries + [
+    baselines = [
         LeaderboardEntry(Candidate(BASELINE, (name,)), table.score(rule), 0.0)
         for name, rule in table.baselines.items()
     ]
-    score = table.score(summary.held_out.prediction[:, 1])
-    blends = [replace(model.stack.blends[0], score=score)]
-    return replace(ranker, stack=replace(model.stack, blends=blends)), replace(
-        summary,
-        metric=metric.name,
-        source=table.source,
-        leaderboard=sorted(entries, key=lambda entry: -entry.score),
-        notes=context.reporter.notes,
-        seconds=context.deadline.elapsed(),
-    )
+    return sorted(entries + baselines, key=lambda entry: -entry.score)
+
+
+def _refitted(
+    model: FittedModel, data: Data, context: FitContext
+) -> FittedModel:
+    """On all the pairs, unless the time runs out."""
+    notes = context.reporter.notes
+    notes.clear()
+    try:
+        return refit(model, FitCall(data), context)
+    except RuntimeError:
+        if not notes:
+            raise
+    return model
 
 
 class _Bars(Reporter):
