@@ -302,5 +302,5 @@ def mean_label(link: Link, labels: Tensor, held_out: Tensor) -> Tensor:
 
 def as_prediction(values: np.ndarray) -> Tensor:
     """One copy's ``[n]`` or ``[n, C]`` answers as ``[n, 1, C]``."""
-    values = np.asarray(values, dtype=np.float32)
-    return torch.tensor(values, device='cpu').view(len(values), 1, -1)
+    values = np.array(values, dtype=np.float32, order='C')
+    return torch.from_numpy(values.reshape(len(values), 1, -1))

@@ -1,6 +1,8 @@
 """Encoding dense blocks for learners that take no NaN or category codes."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -21,6 +23,8 @@ _AMOUNT_ROOM = 2.0
 _COMMON_ROWS = 30
 FEW_LEVELS = 384
 _MANY_LEVELS = 1024
+# On so few rows, the calls for each block cost more than their work.
+_FEW_ROWS = 128
 
 
 @storable('encoder.one_hot')
@@ -158,6 +162,9 @@ class NumberEncoder:
         return [torch.special.ndtri(rank).T]
 
 
+_Part = OneHot | NumberEncoder
+
+
 @storable('encoder')
 @dataclass(frozen=True, eq=False)
 class Encoder(Movable):
@@ -194,10 +201,61 @@ class Encoder(Movable):
         return cls([fit_part(block) for block in rows.dense_blocks])
 
     def __call__(self, rows: Rows) -> Tensor:
+        if len(rows) <= _FEW_ROWS and rows.dense_blocks[0].values.is_cpu:
+            if self not in _MERGED:
+                widths = [block.width for block in rows.dense_blocks]
+                _MERGED[self] = _merged(self.parts, widths)
+            parts, order = _MERGED[self]
+            x = torch.from_numpy(rows.shared_matrix)
+            found = [each for part in parts for each in part(x)]
+            return torch.cat(found, dim=1).index_select(1, order)
         columns = []
         for part, block in zip(self.parts, rows.dense_blocks, strict=True):
             columns += part(block.take(rows.index))
         return torch.cat(columns, dim=1)
+
+
+_MERGED: WeakKeyDictionary[Encoder, tuple[list[_Part], Tensor]] = (
+    WeakKeyDictionary()
+)
+
+
+def _merged(
+    parts: list[_Part], widths: list[int]
+) -> tuple[list[_Part], Tensor]:
+    """Two parts for all blocks side by side, and where each column goes."""
+    fields: dict[str, list[Tensor]] = defaultdict(list)
+    order: list[tuple[int, int]] = []
+    sizes, start = [0, 0, 0, 0], 0
+    scaled = any(getattr(x, 'scale', None) is not None for x in parts)
+    for part, width in zip(parts, widths, strict=True):
+        ones = torch.ones(width, device='cpu')
+        own = {'centre': ones, 'scale': ones, 'clips': _CLIP * ones}
+        own |= {k: x.cpu() for k, x in vars(part).items() if x is not None}
+        for name, values in own.items():
+            is_column = name in ('gapped', 'skewed', 'columns')
+            fields[name].append(values + start if is_column else values)
+        # The outputs are the numbers, the gaps, the ranks and the levels.
+        names = 'centre', 'gapped', 'skewed', 'codes'
+        for kind, count in enumerate(len(own.get(x, ())) for x in names):
+            if kind or isinstance(part, NumberEncoder):
+                order += [(kind, sizes[kind] + x) for x in range(count)]
+            sizes[kind] += count
+        start += width
+    joined = {name: torch.cat(each) for name, each in fields.items()}
+    none = torch.empty(0, dtype=torch.long, device='cpu')
+    merged: list[_Part] = [
+        NumberEncoder(
+            joined['centre'],
+            joined.get('gapped', none),
+            joined['scale'] if scaled else None,
+            *map(joined.get, ('skewed', 'quantiles', 'clips')),
+        )
+    ]
+    if 'codes' in joined:
+        merged.append(OneHot(joined['columns'], joined['codes']))
+    places = [sum(sizes[:kind]) + place for kind, place in order]
+    return merged, torch.tensor(places, dtype=torch.long, device='cpu')
 
 
 def level_budget(num_rows: int) -> int:

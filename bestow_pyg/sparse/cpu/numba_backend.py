@@ -111,6 +111,8 @@ def _vector(scale: Scale, size: int, dtype: torch.dtype) -> np.ndarray:
 
 def _reach(rowptr: np.ndarray, col: np.ndarray) -> int:
     """The distance from row to column that 98% of the entries stay within."""
+    if len(rowptr) * WIDTHS[-1] * 4 <= _NEAR_BYTES:
+        return 0  # The widest panel is all near.
     stride = len(col) // _SAMPLED_ENTRIES + 1
     entries = np.arange(0, len(col), stride, dtype=rowptr.dtype)
     distances = abs(rowptr[1:].searchsorted(entries, 'right') - col[::stride])
