@@ -233,6 +233,11 @@ class StackedEnsemble(Answers):
         content = load_folder(
             inner if (inner / MANIFEST).exists() else path, trust
         )
+        if 'links' in content:
+            raise ValueError(
+                f'{path} holds a model of links. Open it with '
+                f'LinkEnsemble.load.'
+            )
         # These describe the machine that fitted it.
         local = {'device': 'auto', 'checkpoint_dir': None}
         model = cls(**content['params'] | local)

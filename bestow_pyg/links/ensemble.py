@@ -13,12 +13,14 @@ from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
 from bestow_pyg.learners.base import Resources
+from bestow_pyg.links.evaluation import evaluate
 from bestow_pyg.links.graph import LinkData, LinkGraph
 from bestow_pyg.links.metrics import LinkMetric
-from bestow_pyg.links.missing.question import pose_missing
+from bestow_pyg.links.missing.question import pose_missing, with_given_links
 from bestow_pyg.links.model import LinkModel
 from bestow_pyg.links.question import PairReader, Request
 from bestow_pyg.links.ranker import pick_preset
+from bestow_pyg.links.splits import GivenSplit, LabelledPairs, unpack_splits
 from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
 from bestow_pyg.stacking.plan.arguments import pick_resources
 from bestow_pyg.stacking.presets import check_count
@@ -60,6 +62,7 @@ class LinkEnsemble(BaseEstimator):
     Attributes:
         metric_: The name of the metric.
         score_: Its value on links that were held out of the graph.
+        score_error_: The standard error of ``score_``.
         score_source_: Those links and their negatives, in words.
         baselines_: Each simple rule's score on the same pairs, best first.
         failures_: Why each learner that was left out was left out.
@@ -99,18 +102,26 @@ class LinkEnsemble(BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, data: LinkData, edge_type: Any = None) -> Self:
+    def fit(
+        self, data: LinkData | Sequence[LinkData], edge_type: Any = None
+    ) -> Self:
         """Learns to tell links from non-links.
 
         Args:
+            data: A graph, or the ``(train, val, test)`` of
+                ``RandomLinkSplit``, whose ``val`` then gives ``score_`` and
+                whose ``test`` is not read.
             edge_type: Of a ``HeteroData``, the relation to predict; by default
                 the one with ``edge_label_index``, or the only one.
         """
         request = self._request()
-        graph = LinkGraph.of(data, edge_type, self.use_time)
+        train, val = unpack_splits(data)
+        graph = LinkGraph.of(train, edge_type, self.use_time)
         _check_has_links(graph)
         with torch.inference_mode(False):
-            question, table = pose_missing(graph, request)
+            split = GivenSplit.of(train, val, graph)
+            graph = with_given_links(graph, split)
+            question, table = pose_missing(graph, request, split)
             model = LinkModel.fit(graph, question, table, request)
         self._set_fitted(model, graph)
         return self
@@ -164,6 +175,21 @@ class LinkEnsemble(BaseEstimator):
             graph, reader, rows, self.top, repeats, self._resources().device
         )
 
+    def evaluate(self, data: LinkData) -> dict[str, float]:
+        """Scores the labelled pairs of a graph from ``RandomLinkSplit``.
+
+        A metric of lists ranks all targets for each source of a link.
+        """
+        graph, reader = self._read(data)
+        return evaluate(
+            self._fitted,
+            graph,
+            reader,
+            LabelledPairs.of(data, graph),
+            self.top,
+            self._resources().device,
+        )
+
     def leaderboard(self) -> pd.DataFrame:
         """The ensemble, each learner and each baseline, with their scores."""
         return self._fitted.summary.table(self._fitted.ranker.stack)
@@ -210,6 +236,7 @@ class LinkEnsemble(BaseEstimator):
         self._reader: PairReader | None = None
         self.metric_ = fitted.summary.metric
         self.score_ = fitted.score
+        self.score_error_ = fitted.score_error
         self.score_source_ = fitted.summary.source
         self.baselines_ = fitted.summary.baselines
         self.failures_ = fitted.summary.failures

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch_geometric.data import Data, HeteroData, TemporalData
 
-from bestow_pyg.data.columns.features import count_nodes
+from bestow_pyg.data.columns.features import Features, count_nodes
 from bestow_pyg.data.graphs.stores import (
     read_hetero_stores,
     read_homogeneous_stores,
@@ -59,6 +59,8 @@ class LinkGraph:
                 f'HeteroData, but got a Data.'
             )
         typed = read_homogeneous_stores(data, count_nodes(data), use_time)
+        if 'hidden_mask' in data:
+            typed = _with_hubs_apart(typed, int((~data.hidden_mask).sum()))
         return cls(typed, next(iter(typed.relations)), schema_of(data))
 
     @property
@@ -192,6 +194,23 @@ def find_edge_type(data: HeteroData, given: Any) -> EdgeType:
             f'got {given!r}.'
         )
     return found[0]
+
+
+def _with_hubs_apart(typed: TypedGraph, size: int) -> TypedGraph:
+    """The nodes that ``link_by`` added, as a type that is not predicted."""
+    own, *_ = relations = [*typed.relations.values()]
+    ends = np.hstack([relation.ends for relation in relations])
+    ends = ends[:, (ends[0] < size) & (ends[1] >= size)] - [[0], [size]]
+    bare = Store(Features.empty(ends.shape[1]))
+    to_hubs = Relation(own.source, 'link_by', 'hubs', ends, bare)
+    own = own.take(np.flatnonzero((own.ends < size).all(0)))
+    nodes = {
+        own.source: typed.rows.take(np.arange(size)),
+        'hubs': Store(Features.empty(len(typed.rows) - size)),
+    }
+    return replace(
+        typed, nodes=nodes, relations={x.key: x for x in (own, to_hubs)}
+    )
 
 
 def _as_data(events: TemporalData) -> Data:

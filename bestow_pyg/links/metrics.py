@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score
 
 from bestow_pyg.stacking.selection.roc_auc import roc_auc
 
+_MAX_SAMPLE = 10_000
 _OF_ALL_PAIRS = 'roc_auc', 'average_precision'
 _OF_LISTS = re.compile(r'mrr|(hits|recall|ndcg|map|mrr)@[1-9]\d*')
 
@@ -98,6 +99,16 @@ class LinkMetric:
                 ideal = 1 / np.log2(np.arange(possible.max(initial=1)) + 2)
                 best = ideal.cumsum()[possible - 1]
         return (np.bincount(owners, gains, len(num_true)) / best)[num_true > 0]
+
+
+def standard_error(
+    metric: LinkMetric, labels: np.ndarray, scores: np.ndarray
+) -> float:
+    """The bootstrap's, of a metric of all pairs."""
+    size = min(len(labels), _MAX_SAMPLE)
+    samples = np.random.default_rng(0).integers(len(labels), size=(50, size))
+    values = [metric(labels[x], scores[x]) for x in samples if labels[x].any()]
+    return float(np.nanstd(values, ddof=1) * (size / len(labels)) ** 0.5)
 
 
 def rank_in_lists(

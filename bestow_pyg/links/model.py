@@ -28,6 +28,7 @@ class LinkModel:
     question: Question
     ranker: Ranker
     summary: FitSummary
+    score_error: float
 
     @classmethod
     def fit(
@@ -39,9 +40,13 @@ class LinkModel:
     ) -> 'LinkModel':
         request.context.deadline.lap('pairs')
         ranker, summary = fit_ranker(table, request.context)
-        model = cls(graph.edge_type, graph.is_dated, question, ranker, summary)
+        error = table.score_error(summary.held_out.prediction[:, 1])
+        model = cls(
+            graph.edge_type, graph.is_dated, question, ranker, summary, error
+        )
         request.context.reporter.say(
-            f'{summary.metric} {model.score:.4g} on {summary.source}.'
+            f'{summary.metric} {model.score:.4g} on {summary.source} '
+            f'(standard error {error:.2g}).'
         )
         return model
 
@@ -59,18 +64,8 @@ class LinkModel:
         device: torch.device,
     ) -> pd.DataFrame:
         """The ``top`` targets of each source, in the order of ``sources``."""
-        parts = [(np.empty((2, 0), int), np.empty(0, int), np.empty(0, 'f'))]
-        places = np.empty(len(graph.sources), np.int64)
-        places[sources] = np.arange(len(sources))
-        for start in range(0, len(sources), reader.chunk_size):
-            chunk = sources[start : start + reader.chunk_size]
-            pairs, columns = reader.candidates(chunk, top, repeats)
-            scores = self.ranker.scores(columns, device).numpy()
-            order, ranks = rank_in_lists(places[pairs[0]], scores)
-            kept = order[ranks <= top]
-            parts.append((pairs[:, kept], ranks[ranks <= top], scores[kept]))
-        pairs, ranks, scores = (
-            np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)
+        pairs, ranks, scores = self.rank(
+            graph, reader, sources, top, repeats, device
         )
         source, target = (
             ids[end].to_flat_index()
@@ -84,3 +79,28 @@ class LinkModel:
                 'score': scores,
             }
         )
+
+    def rank(
+        self,
+        graph: LinkGraph,
+        reader: PairReader,
+        sources: np.ndarray,
+        top: int,
+        repeats: bool | None,
+        device: torch.device,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The same as ``[2, P]`` positions, their ranks and their scores."""
+        parts = [(np.empty((2, 0), int), np.empty(0, int), np.empty(0, 'f'))]
+        places = np.empty(len(graph.sources), np.int64)
+        places[sources] = np.arange(len(sources))
+        for start in range(0, len(sources), reader.chunk_size):
+            chunk = sources[start : start + reader.chunk_size]
+            pairs, columns = reader.candidates(chunk, top, repeats)
+            scores = self.ranker.scores(columns, device).numpy()
+            order, ranks = rank_in_lists(places[pairs[0]], scores)
+            kept = order[ranks <= top]
+            parts.append((pairs[:, kept], ranks[ranks <= top], scores[kept]))
+        pairs, ranks, scores = (
+            np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)
+        )
+        return pairs, ranks, scores

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.links.graph import LinkGraph
-from bestow_pyg.links.metrics import LinkMetric
+from bestow_pyg.links.metrics import LinkMetric, standard_error
 from bestow_pyg.stacking.runtime.context import FitContext
 
 VALIDATION = -1
@@ -63,6 +63,17 @@ class PairTable:
         rows = self.folds == VALIDATION
         lists = None if self.lists is None else self.lists[rows]
         return self.metric(self.labels[rows], scores, lists, self.num_true)
+
+    def score_error(self, scores: np.ndarray) -> float:
+        """The standard error of :meth:`score`."""
+        rows = self.folds == VALIDATION
+        labels = self.labels[rows]
+        if not self.metric.ranks_lists:
+            return standard_error(self.metric, labels, scores)
+        assert self.lists is not None
+        lists = self.lists[rows]
+        values = self.metric.by_list(labels, scores, lists, self.num_true)
+        return float(values.std() / max(len(values) - 1, 1) ** 0.5)
 
 
 class PairReader(Protocol):

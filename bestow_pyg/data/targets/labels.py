@@ -163,7 +163,8 @@ class Labels:
         if y is None:
             raise ValueError(
                 'data.y is missing. Set it to one label a node, or name the '
-                'target column in read_tables.'
+                'target column in read_tables. To predict links, use '
+                'LinkEnsemble.'
             )
         if isinstance(y, Tensor):
             y = y.detach().cpu()

@@ -72,7 +72,10 @@ class EndSchema:
             elif block.kind == 'category':
                 for place, codes in enumerate(block.values.numpy().T):
                     column = str(block.origin(place).column)
-                    end.categories[column] = codes
+                    end.categories[column] = pd.Categorical.from_codes(
+                        np.nan_to_num(codes, nan=-1).astype(int),
+                        range(block.levels[place]),
+                    )
                     end.tags[column] = _one_hot(features.table[column])
             elif name in self.bases:
                 x = (block.values.numpy() - self.centres[name]).astype('f')
@@ -91,14 +94,13 @@ class End:
 
     Attributes:
         own: Single numbers, and the leading components of each vector.
-        categories: Codes, with NaN for a gap.
         numbers: Blocks of standardised numbers.
         vectors: Centred blocks whose columns share a unit.
         tags: Terms, levels or linked nodes, in sparse rows of length 1.
     """
 
     own: Columns
-    categories: Columns
+    categories: dict[str, pd.Categorical]
     numbers: dict[str, np.ndarray]
     vectors: dict[str, np.ndarray]
     tags: dict[str, csr_array]
@@ -106,7 +108,7 @@ class End:
     def columns(self, nodes: np.ndarray, side: str) -> Columns:
         """Each name starts with ``side``. Categories are pandas' own."""
         return {f'{side} {k}': x[nodes] for k, x in self.own.items()} | {
-            f'{side} level of {name}': pd.Categorical(codes[nodes])
+            f'{side} level of {name}': codes[nodes]
             for name, codes in self.categories.items()
         }
 

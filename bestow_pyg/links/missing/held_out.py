@@ -14,15 +14,19 @@ from bestow_pyg.links.metrics import LinkMetric
 from bestow_pyg.links.missing.known import KnownLinks, is_in
 from bestow_pyg.links.missing.view import Surroundings, View
 from bestow_pyg.links.question import VALIDATION, PairTable, Request
+from bestow_pyg.links.splits import GivenSplit, LabelledPairs
+from bestow_pyg.utils.ranges import sample_evenly
 
 NUM_PARTS = 10
 
 _MIN_LINKS = 30
 _SCORED_LINKS = 10, 5000
 _SCORED_LISTS = 1000
+# A tenth of the links validate, in graphs that each lack a fiftieth.
+_SCORED_PARTS, _SCORED_AT_ONCE, _MAX_SCORED_VIEWS = 10, 50, 5
 _TRAINING_LINKS = 15_000
 _NEGATIVES = 3
-_CANDIDATE_NEGATIVES = 10
+_CANDIDATE_NEGATIVES = 5
 # Where so few links would train, they are split into parts once more.
 _FEW_LINKS = 3000
 _BASELINES = {
@@ -43,8 +47,21 @@ class _Part:
     labels: np.ndarray
 
 
+@dataclass(frozen=True, eq=False)
+class _Scored:
+    """The links that validate, by key, and the pairs that give the score."""
+
+    keys: np.ndarray
+    part: _Part
+    source: str
+    num_true: np.ndarray | None = None
+
+
 def hold_out(
-    around: Surroundings, links: KnownLinks, request: Request
+    around: Surroundings,
+    links: KnownLinks,
+    request: Request,
+    split: GivenSplit,
 ) -> PairTable:
     if len(links.keys) < _MIN_LINKS:
         raise ValueError(
@@ -56,14 +73,15 @@ def hold_out(
     metric = request.metric or LinkMetric('roc_auc')
     generator = np.random.default_rng(context.arguments.seed)
     sampler = _Sampler(around, metric, request.top, generator)
-    count = int(np.clip(len(links.keys) // NUM_PARTS, *_SCORED_LINKS))
-    scored = generator.choice(links.keys, count, replace=False)
-    validation, num_true = sampler.validation(links, scored)
-    rest, parts = links.without(scored), [validation]
     with context.reporter.bar('describing pairs') as report:
+        scored = sampler.validation(links, split.val)
+        rest, parts = links.without(scored.keys), [scored.part]
         held_out = [*_list_parts(rest.keys, request, generator)]
+        given = split.train.false[:, ~links.holds(split.train.false)]
+        given = generator.permutation(given, axis=1)
         for done, keys in enumerate(held_out, 1):
-            parts.append(sampler.training(rest, keys))
+            false = given[:, done - 1 :: len(held_out)]
+            parts.append(sampler.training(rest, keys, false))
             report(done / len(held_out))
             if done < len(held_out) and not context.has_time_for_extras:
                 context.reporter.note(
@@ -71,38 +89,33 @@ def hold_out(
                     f'parts of the training links.'
                 )
                 break
-    pairs = np.hstack([part.pairs for part in parts])
-    labels = np.concatenate([part.labels for part in parts])
+    whole = _joined(parts)
     # A pair that is there twice is in one fold.
-    _, places = np.unique(links.keys_of(pairs), return_inverse=True)
+    _, places = np.unique(links.keys_of(whole.pairs), return_inverse=True)
     folds = generator.permutation(places.max() + 1)[places]
     folds %= context.arguments.preset.num_folds or 5
-    folds[: len(validation.labels)] = VALIDATION
-    _check_labels(labels, folds)
-    source = f'{count:,} held-out links, against random unlinked pairs'
-    if num_true is None:
-        source += ', one for each'
-    else:
-        source = (
-            f'{num_true.sum():,} held-out links of '
-            f'{np.count_nonzero(num_true):,} sources, against all their '
-            f'unlinked targets'
-        )
-        share = validation.labels.sum() / num_true.sum()
+    folds[: len(scored.part.labels)] = VALIDATION
+    _check_labels(whole.labels, folds, metric)
+    if scored.num_true is not None:
+        share = scored.part.labels.sum() / scored.num_true.sum()
         context.reporter.note(
             f'The candidates hold {share:.0%} of the held-out links. The '
             f'others count as missed.'
         )
     baselines = {
-        name: validation.columns[column].to_numpy()
+        name: scored.part.columns[column].to_numpy()
         for name, column in _BASELINES.items()
-        if column in validation.columns
+        if column in whole.columns
     }
-    columns = pd.concat([part.columns for part in parts], ignore_index=True)
-    for name in validation.columns.select_dtypes('category'):
-        columns[name] = columns[name].astype('category')
     return PairTable(
-        columns, labels, folds, metric, source, baselines, pairs[0], num_true
+        whole.columns,
+        whole.labels,
+        folds,
+        metric,
+        scored.source,
+        baselines,
+        whole.pairs[0],
+        scored.num_true,
     )
 
 
@@ -121,7 +134,9 @@ def _list_parts(
         total -= len(order)
 
 
-def _check_labels(labels: np.ndarray, folds: np.ndarray) -> None:
+def _check_labels(
+    labels: np.ndarray, folds: np.ndarray, metric: LinkMetric
+) -> None:
     for rows in folds == VALIDATION, folds != VALIDATION:
         if labels[rows].all():
             raise ValueError(
@@ -131,8 +146,8 @@ def _check_labels(labels: np.ndarray, folds: np.ndarray) -> None:
             )
     if labels[folds != VALIDATION].sum() < 2:
         raise ValueError(
-            'No held-out link is among the candidates, so there is no ranking '
-            "to learn. Pass metric='roc_auc'."
+            f'Hardly any held-out link is among the candidates, so nothing '
+            f"can be learnt for {metric.name}. Pass metric='roc_auc'."
         )
 
 
@@ -145,29 +160,78 @@ class _Sampler:
     top: int
     generator: np.random.Generator
 
-    def validation(
-        self, links: KnownLinks, keys: np.ndarray
-    ) -> tuple[_Part, np.ndarray | None]:
-        """With each source's number of held-out links, if lists are ranked."""
-        view, true = self._hide(links, keys)
-        if not self.metric.ranks_lists:
-            false = links.sample_unlinked(true.shape[1], self.generator)
-            return _described(view, true, false), None
-        sources = self.generator.permutation(np.unique(true[0]))
-        true = true[:, np.isin(true[0], sources[:_SCORED_LISTS])]
-        num_true = np.bincount(true[0], minlength=links.shape[0])
-        return _described(view, *self._candidates(view, true)), num_true
+    def validation(self, links: KnownLinks, given: LabelledPairs) -> _Scored:
+        keys = np.intersect1d(links.keys_of(given.true), links.keys)
+        is_given = len(keys) >= _SCORED_LINKS[0]
+        if not is_given:
+            count = np.clip(len(links.keys) // _SCORED_PARTS, *_SCORED_LINKS)
+            keys = self.generator.choice(links.keys, count, replace=False)
+        kind = 'validation' if is_given else 'held-out'
+        if self.metric.ranks_lists:
+            return self._of_lists(links, keys, kind)
+        false = given.false[:, ~links.holds(given.false)]
+        if is_given:
+            view, true = self._hide(links, keys)
+            negatives = 'given' if false.size else 'random unlinked'
+            if not false.size:
+                false = links.sample_unlinked(true.shape[1], self.generator)
+            pairs = (
+                sample_evenly(x.T, 4 * _SCORED_LINKS[1]).T
+                for x in (true, false)
+            )
+            part = _described(view, *pairs)
+        else:
+            # A few at a time, since a new link will see the whole graph.
+            count = -(-len(keys) * _SCORED_AT_ONCE // len(links.keys))
+            pieces = np.array_split(keys, min(count, _MAX_SCORED_VIEWS))
+            part = _joined([self._sampled(links, x, 1) for x in pieces])
+            negatives = 'random unlinked'
+        source = (
+            f'{part.labels.sum():,} {kind} links, against '
+            f'{(~part.labels).sum():,} {negatives} pairs'
+        )
+        return _Scored(keys, part, source)
 
-    def training(self, links: KnownLinks, keys: np.ndarray) -> _Part:
-        view, true = self._hide(links, keys)
+    def training(
+        self, links: KnownLinks, keys: np.ndarray, given: np.ndarray
+    ) -> _Part:
+        """``given`` are non-links that the user supplied."""
         if not self.metric.ranks_lists:
-            count = _NEGATIVES * true.shape[1]
-            false = links.sample_unlinked(count, self.generator)
-            return _described(view, true, false)
+            return self._sampled(links, keys, _NEGATIVES, given)
+        view, true = self._hide(links, keys)
         true, false = self._candidates(view, true)
-        count = _CANDIDATE_NEGATIVES * len(keys) // 2
-        kept = self.generator.permutation(false.shape[1])[:count]
+        kept = self.generator.permutation(false.shape[1])
+        kept = kept[: _CANDIDATE_NEGATIVES * len(keys)]
         return _described(view, true, false[:, kept])
+
+    def _sampled(
+        self,
+        links: KnownLinks,
+        keys: np.ndarray,
+        ratio: int,
+        given: np.ndarray | None = None,
+    ) -> _Part:
+        view, true = self._hide(links, keys)
+        count = ratio * true.shape[1]
+        false = links.sample_unlinked(count, self.generator)
+        if given is not None:
+            false = np.hstack([given, false])[:, :count]
+        return _described(view, true, false)
+
+    def _of_lists(
+        self, links: KnownLinks, keys: np.ndarray, kind: str
+    ) -> _Scored:
+        view, true = self._hide(links, keys)
+        sources = self.generator.permutation(np.unique(true[0]))
+        sources = sources[:_SCORED_LISTS]
+        true = true[:, np.isin(true[0], sources)]
+        source = (
+            f'{true.shape[1]:,} {kind} links of {len(sources):,} sources, '
+            f'against all their unlinked targets'
+        )
+        part = _described(view, *self._candidates(view, true))
+        num_true = np.bincount(true[0], minlength=links.shape[0])
+        return _Scored(keys, part, source, num_true)
 
     def _hide(
         self, links: KnownLinks, keys: np.ndarray
@@ -198,3 +262,11 @@ def _described(view: View, true: np.ndarray, false: np.ndarray) -> _Part:
     pairs = np.hstack([true, false])
     labels = np.arange(pairs.shape[1]) < true.shape[1]
     return _Part(pairs, view.columns(pairs), labels)
+
+
+def _joined(parts: list[_Part]) -> _Part:
+    return _Part(
+        np.hstack([part.pairs for part in parts]),
+        pd.concat([part.columns for part in parts], ignore_index=True),
+        np.concatenate([part.labels for part in parts]),
+    )

@@ -74,11 +74,16 @@ class KnownLinks:
         return self.repeats or len(np.unique(self.weight)) > 1
 
     @property
+    def is_both_ways(self) -> bool:
+        count = self.pairs.shape[1]
+        return 2 * (count - len(self.keys)) > _BOTH_WAYS_SHARE * count
+
+    @property
     def looks_undirected(self) -> bool:
         """Whether each pair is listed both ways, or once in a fixed order."""
-        source, target = self.pairs
-        if 2 * (len(source) - len(self.keys)) > _BOTH_WAYS_SHARE * len(source):
+        if self.is_both_ways:
             return True
+        source, target = self.pairs
         is_ordered = len(np.unique(source < target)) == 1
         return is_ordered and bool(np.isin(source, target).any())
 

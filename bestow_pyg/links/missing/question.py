@@ -1,11 +1,12 @@
 """Missing links as a question: what it reads, and its answers on a graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from bestow_pyg.data.graphs.stores import with_times_settled
 from bestow_pyg.features.pairs.ends import EndSchema
 from bestow_pyg.features.pairs.walks import WalkSettings
 from bestow_pyg.learners.base import Resources
@@ -14,6 +15,7 @@ from bestow_pyg.links.missing.held_out import NUM_PARTS, hold_out
 from bestow_pyg.links.missing.known import KnownLinks, find_context
 from bestow_pyg.links.missing.view import PairInputs, Surroundings, View
 from bestow_pyg.links.question import PairTable, Request
+from bestow_pyg.links.splits import GivenSplit, with_links
 from bestow_pyg.utils.storable import storable
 
 _LEAST_CHUNK = 2000
@@ -25,7 +27,7 @@ class MissingLinks:
     inputs: PairInputs
 
     def on(self, graph: LinkGraph, resources: Resources) -> 'MissingReader':
-        around = Surroundings(graph, self.inputs, resources.device)
+        around = Surroundings(_undated(graph), self.inputs, resources.device)
         return MissingReader(View(around, KnownLinks.of(graph)))
 
 
@@ -71,11 +73,23 @@ class MissingReader:
         return self.whole.links.repeats
 
 
-def pose_missing(
-    graph: LinkGraph, request: Request
-) -> tuple[MissingLinks, PairTable]:
-    context, own = request.context, graph.relation
+def with_given_links(graph: LinkGraph, split: GivenSplit) -> LinkGraph:
+    """With the labelled links that a split kept out of the edges."""
     links = KnownLinks.of(graph)
+    new = split.true[:, ~links.holds(split.true)]
+    if not new.size:
+        return graph
+    if not graph.is_bipartite and links.is_both_ways:
+        new = np.hstack([new, new[::-1]])
+    return with_links(graph, np.unique(new, axis=1))
+
+
+def pose_missing(
+    graph: LinkGraph, request: Request, split: GivenSplit
+) -> tuple[MissingLinks, PairTable]:
+    _refuse_derived_links(graph)
+    context, own = request.context, graph.relation
+    graph, links = _undated(graph), KnownLinks.of(graph)
     is_symmetric = not graph.is_bipartite and (
         links.looks_undirected
         if request.directed is None
@@ -105,5 +119,35 @@ def pose_missing(
             f'Not read: {", ".join(copies)}, which would show a pair its own '
             f'link.'
         )
+    if unread := _list_unread(graph, [graph.key, *others]):
+        context.reporter.note(f'Not read: {"; ".join(unread)}.')
     around = Surroundings(graph, inputs, context.device)
-    return MissingLinks(inputs), hold_out(around, links, request)
+    return MissingLinks(inputs), hold_out(around, links, request, split)
+
+
+def _undated(graph: LinkGraph) -> LinkGraph:
+    """The links have no time, so that of a node is one more column."""
+    return replace(graph, typed=with_times_settled(graph.typed, False))
+
+
+def _list_unread(graph: LinkGraph, relations: list[str]) -> list[str]:
+    own, unread = graph.relation, []
+    for key in (*graph.typed.nodes, *relations):
+        store = graph.typed.store(key)
+        names = store.later.names() if store.later else []
+        if key not in (own.source, own.target):
+            names += store.features.names()
+        if names:
+            label = graph.typed.label(key)
+            unread.append(f'{", ".join(names)} of {label}')
+    return unread
+
+
+def _refuse_derived_links(graph: LinkGraph) -> None:
+    spec = getattr(graph.table_options, 'node_table', None)
+    if spec and spec.link_nearest:
+        raise ValueError(
+            'link_nearest added edges, which would be learnt as links. Read '
+            'the tables without it: the distance between the two ends is an '
+            'input already.'
+        )
