@@ -40,7 +40,7 @@ def test_recommendations_are_the_best_unlinked_pairs(model, monkeypatch):
     scores[is_free] = model.score_pairs(every[:, is_free.flatten()])
     best = scores.topk(10).values.flatten().numpy()
     assert np.isclose(found['score'], best, atol=1e-6).mean() > 0.9
-    monkeypatch.setattr(question, '_LEAST_CHUNK', 40)
+    monkeypatch.setattr(question, '_CHUNK_SOURCES', 40)
     pd.testing.assert_frame_equal(model.recommend(), found)
 
 
@@ -54,6 +54,17 @@ def test_a_target_is_recommended_again_only_if_the_data_repeats(model):
     twice['rates'].edge_index = twice['rates'].edge_index.repeat(1, 2)
     assert count_linked() == count_linked(twice, repeats=False) == 0
     assert count_linked(twice) == count_linked(repeats=True) > 0
+
+
+def test_chunks_share_the_columns_of_the_links(model, monkeypatch):
+    monkeypatch.setattr(question, '_CHUNK_SOURCES', 50)
+    found, edges = model.recommend(repeats=True), shop()['rates'].edge_index
+    rows, places = (
+        (as_pairs(found)[:, :, None] == edges[:, None]).all(0).nonzero().T
+    )
+    assert len(rows) > 100
+    expected = model.score_pairs(edges)[places]
+    np.testing.assert_allclose(found['score'][rows], expected, atol=1e-6)
 
 
 def test_a_new_source_gets_a_full_list(model):
@@ -90,6 +101,7 @@ def test_a_second_fit_resumes_from_the_checkpoints(tmp_path, monkeypatch):
     assert clone(model).fit(shop()).score_ == model.score_
 
 
+@pytest.mark.slow
 def test_the_time_limit_holds(model):
     data, start = communities(2000, inside=0.1), time.perf_counter()
     limited = LinkEnsemble('best', time_limit=8, verbose=False).fit(data)

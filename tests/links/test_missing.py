@@ -106,7 +106,7 @@ def test_columns_tell_what_a_sparse_graph_cannot(cause):
 
 @pytest.mark.parametrize('has_context', [False, True])
 def test_other_relations_are_context(has_context):
-    data = shop(inside=0.12)
+    data = shop(inside=0.07)
     if has_context:
         data['genre'].num_nodes = 6
         for name, size in ('user', 150), ('item', 90):
@@ -117,14 +117,16 @@ def test_other_relations_are_context(has_context):
     assert (ensemble().fit(data, 'rates').score_ > 0.85) == has_context
 
 
-def test_weights_tell_the_true_links_from_noise():
-    true = communities(400, directed=True, inside=0.15).edge_index
-    noise = draw(np.full((400, 400), 0.03), seed=1)
-    data = Data(edge_index=torch.cat([true, noise], 1), num_nodes=400)
-    plain = ensemble().fit(data).score_
-    is_true = torch.arange(data.num_edges) < true.shape[1]
-    data.edge_weight = torch.where(is_true, 1e20, 1e18)
-    assert ensemble().fit(data).score_ > plain + 0.02
+def test_weights_in_any_unit_give_further_columns():
+    data = communities(directed=True)
+    weight = torch.arange(data.num_edges) % 3 + 1.0
+    data.edge_weight = weight * 1e30
+    dense = torch.zeros(200, 200).index_put((*data.edge_index,), weight / 2)
+    dense = dense.maximum(dense.T)
+    pairs = (dense == 0).triu(1).nonzero().T
+    _, reader = ensemble().fit(data)._read(None)
+    found = reader.columns(pairs.numpy(), None)['weighted: common neighbours']
+    np.testing.assert_allclose(found, (dense @ dense).log1p()[*pairs], 1e-5)
 
 
 def test_direction_is_kept_unless_it_is_turned_off():

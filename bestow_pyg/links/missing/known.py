@@ -64,6 +64,17 @@ class KnownLinks:
         kept = ~is_in(self.keys_of(self.ends), np.sort(keys))
         return replace(self, ends=self.ends[:, kept], weight=self.weight[kept])
 
+    def crowding(self, keys: np.ndarray) -> float:
+        """Of the other links at these links' ends, the share among them."""
+        offset = self.shape[0] * self.is_bipartite
+        some, every = (
+            np.stack(np.divmod(x, self.shape[1])) + np.array([[0], [offset]])
+            for x in (keys, self.keys)
+        )
+        counts, degrees = (np.bincount(x.ravel()) for x in (some, every))
+        shares = (counts[some] - 1) / degrees[some]
+        return float(shares.mean(1).max())
+
     @property
     def repeats(self) -> bool:
         """Whether many edges are there more than once."""

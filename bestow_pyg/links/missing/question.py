@@ -1,5 +1,6 @@
 """Missing links as a question: what it reads, and its answers on a graph."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,7 +19,7 @@ from bestow_pyg.links.question import PairTable, Request
 from bestow_pyg.links.splits import GivenSplit, with_links
 from bestow_pyg.utils.storable import storable
 
-_LEAST_CHUNK = 2000
+_CHUNK_SOURCES = 2000
 
 
 @storable('missing_links')
@@ -33,31 +34,18 @@ class MissingLinks:
 
 @dataclass(frozen=True, eq=False)
 class MissingReader:
+    """A pair that is a link is described on a graph without it."""
+
     whole: View
 
     @property
     def chunk_size(self) -> int:
-        # Hiding a chunk's own links takes a pass over the whole graph.
-        return max(_LEAST_CHUNK, self.whole.links.shape[0] // 50)
+        return _CHUNK_SOURCES
 
     def columns(
         self, pairs: np.ndarray, time: np.ndarray | None
     ) -> pd.DataFrame:
-        """Pairs that are links are hidden, at most a tenth of all at once."""
-        links = self.whole.links
-        keys, is_link = links.keys_of(pairs), links.holds(pairs)
-        if not is_link.any():
-            return self.whole.columns(pairs)
-        hidden = np.random.default_rng(0).permutation(np.unique(keys[is_link]))
-        num_parts = -(-len(hidden) * NUM_PARTS // len(links.keys))
-        found = []
-        if len(rows := np.flatnonzero(~is_link)):
-            found.append(self.whole.columns(pairs[:, rows]).set_axis(rows))
-        for part in np.array_split(hidden, min(num_parts, len(hidden))):
-            rows = np.flatnonzero(np.isin(keys, part))
-            view = View(self.whole.around, links.without(part))
-            found.append(view.columns(pairs[:, rows]).set_axis(rows))
-        return pd.concat(found).sort_index()
+        return self._columns(pairs, self._columns_of_links)
 
     def candidates(
         self, sources: np.ndarray, top: int, repeats: bool | None
@@ -66,7 +54,51 @@ class MissingReader:
         pairs = self.whole.candidates(sources, top, repeats)
         if not pairs.size:
             return pairs, pd.DataFrame()
-        return pairs, self.columns(pairs, None)
+        if len(sources) < self.chunk_size:
+            return pairs, self.columns(pairs, None)
+        # To hide links takes passes over the whole graph, which chunks share.
+        return pairs, self._columns(pairs, self._look_up)
+
+    def _columns(
+        self, pairs: np.ndarray, of_links: Callable[[np.ndarray], pd.DataFrame]
+    ) -> pd.DataFrame:
+        is_link = self.whole.links.holds(pairs)
+        ways = (is_link, of_links), (~is_link, self.whole.columns)
+        found = [
+            describe(pairs[:, rows]).set_axis(np.flatnonzero(rows))
+            for rows, describe in ways
+            if rows.any()
+        ]
+        return pd.concat(found).sort_index()
+
+    def _columns_of_links(self, pairs: np.ndarray) -> pd.DataFrame:
+        """In parts, so that an end loses about a tenth of its other links."""
+        links, found = self.whole.links, []
+        keys, places = np.unique(links.keys_of(pairs), return_inverse=True)
+        count = np.clip(
+            np.ceil(NUM_PARTS * links.crowding(keys)), 1, len(keys)
+        )
+        parts = np.random.default_rng(0).permutation(len(keys)) % count
+        for part in range(int(count)):
+            rows = np.flatnonzero(parts[places] == part)
+            view = View(self.whole.around, links.without(keys[parts == part]))
+            found.append(view.columns(pairs[:, rows]).set_axis(rows))
+        return pd.concat(found).sort_index()
+
+    def _look_up(self, pairs: np.ndarray) -> pd.DataFrame:
+        return self._of_all_links.loc[pairs[0] * self._width + pairs[1]]
+
+    @cached_property
+    def _of_all_links(self) -> pd.DataFrame:
+        pairs = self.whole.links.pairs
+        if not self.whole.links.is_bipartite:
+            pairs = np.unique(np.hstack([pairs, pairs[::-1]]), axis=1)
+        keys = pairs[0] * self._width + pairs[1]
+        return self._columns_of_links(pairs).set_axis(keys)
+
+    @property
+    def _width(self) -> int:
+        return self.whole.links.shape[1]
 
     @cached_property
     def _repeats(self) -> bool:
