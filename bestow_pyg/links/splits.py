@@ -38,7 +38,7 @@ class LabelledPairs:
                     f'{len(labels):,} labels with {np.isnan(labels).sum()} '
                     f'gaps.'
                 )
-            is_link = labels.reshape(len(labels), -1).any(1)
+            is_link[:] = labels.reshape(len(labels), -1).any(1)
         return cls(
             np.hstack([true, pairs[:, is_link]]),
             np.hstack([false, pairs[:, ~is_link]]),

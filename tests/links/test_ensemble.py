@@ -64,7 +64,9 @@ def test_chunks_share_the_columns_of_the_links(model, monkeypatch):
     )
     assert len(rows) > 100
     expected = model.score_pairs(edges)[places]
-    np.testing.assert_allclose(found['score'][rows], expected, atol=1e-6)
+    np.testing.assert_allclose(
+        found['score'].to_numpy()[rows], expected, atol=1e-6
+    )
 
 
 def test_a_new_source_gets_a_full_list(model):

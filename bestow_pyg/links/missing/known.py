@@ -73,7 +73,7 @@ class KnownLinks:
         )
         counts, degrees = (np.bincount(x.ravel()) for x in (some, every))
         shares = (counts[some] - 1) / degrees[some]
-        return float(shares.mean(1).max())
+        return max(shares.mean(1).max(), len(keys) / len(self.keys))
 
     @property
     def repeats(self) -> bool:
