@@ -87,7 +87,7 @@ def test_lists_are_scored_as_pyg_scores_the_recommendations():
 
 
 GROUPS = np.arange(600) % 10
-WORDS = 'apple brick cloud dance eagle flute grape house ivory jelly'.split()
+WORDS = [letter * 5 for letter in 'abcdefghij']
 CAUSES = {
     'numbers': {'x': torch.tensor(GROUPS).float()[:, None]},
     'vectors': {'x': torch.eye(10, 200)[GROUPS] + 0.01},
