@@ -35,7 +35,8 @@ def find_predicted_type(data: HeteroData, node_type: str | None) -> str:
         raise ValueError(
             f'Expected y on one node type, but of {types} it is on '
             f'{labelled or "none"}. Set y, or pass node_type.'
-            + ' To predict links, use LinkEnsemble.' * (not labelled)
+            + ' To predict links, use LinkEnsemble.'
+            * (not labelled)
         )
     if (node_type := node_type or labelled[0]) not in types:
         raise ValueError(
