@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from benchmarks import graphs
-from benchmarks.tables import export_european
+from benchmarks.interfaces.exports import export_european
 from bestow_pyg import read_tables
 from bestow_pyg.tables import TableWarning
 from tests.tables.storing import stored

@@ -8,6 +8,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 
 from bestow_pyg.data.time.spans import DAY
@@ -18,7 +20,7 @@ Delay: TypeAlias = str | float | datetime.timedelta | np.timedelta64
 TimeKind: TypeAlias = Literal['number', 'naive', 'zoned', 'day', 'date']
 Span: TypeAlias = tuple[float, float]
 
-_ZONE = r'\d,?[ T]\d.*(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)\s*$'
+_ZONE = r'\d,?[ T]\d.*(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)[\s\pZ]*$'
 _EPOCH = np.datetime64(0, 's')
 # A spreadsheet's number for 1 January 1970.
 _SERIAL_EPOCH = 25_569
@@ -63,7 +65,11 @@ class Times:
         """``dates`` are the parsed ``cells``, in UTC and without a zone."""
         seconds = to_seconds(dates)
         filled = ~np.isnan(seconds)
-        kind = _date_kind(cells[filled], subject) if filled.any() else None
+        kind = (
+            _date_kind(cells if filled.all() else cells[filled], subject)
+            if filled.any()
+            else None
+        )
         return cls(seconds, kind, subject)
 
     @property
@@ -207,7 +213,9 @@ def _date_kind(cells: pd.Series, subject: str) -> TimeKind:
     if pd.to_numeric(cells.head(1), errors='coerce').notna().all():
         return 'date'
     text = cells.astype('string[pyarrow]')
-    zoned = text.str.contains(_ZONE).to_numpy(bool)
+    zoned = np.array(
+        pc.match_substring_regex(pa.array(text.array), _ZONE), bool
+    )
     if zoned.any() and not zoned.all():
         one, other = text.index[zoned][0], text.index[~zoned][0]
         raise ValueError(

@@ -67,14 +67,17 @@ def _read_ends(
     """``[2, rows]``: the place of each end in ``ids``, or -1."""
     for end in ends:
         check_rounding(sheet, end, ids)
-    cells = pd.concat([to_text(sheet.cells[end]) for end in ends])
+    columns = [sheet.cells[end] for end in ends]
+    if not all(column.dtype == np.int64 for column in columns):
+        columns = [*map(to_text, columns)]
+    cells = pd.concat(columns, ignore_index=True)
     positions, remark = locate(ids, cells)
     if remark:
         notes.append(f'{sheet.name}: {remark}')
     edge_index = positions.reshape(2, -1)
     known = edge_index.min(axis=0) >= 0
     if not known.all():
-        unknown = cells[positions < 0].unique()
+        unknown = to_text(cells[positions < 0]).unique()
         problem = (
             f'{sheet.name}: {(~known).sum():,} of {count(len(known), "edge")} '
             f'name ids that are not in the node table '

@@ -6,7 +6,10 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from bestow_pyg.tables.cells.plain import MIN_ROWS, plain_integers
 from bestow_pyg.tables.cells.sheets import Sheet
 from bestow_pyg.tables.cells.text import TEXT, is_filled, matches, to_text
 from bestow_pyg.tables.notes import option, quote
@@ -90,7 +93,7 @@ def read_text_ids(sheet: Sheet, name: str) -> pd.Index:
             f'{quote(name)}. Fill it in, or delete the row if it holds units '
             f'or remarks. {advice}'
         )
-    if not ids.is_unique:
+    if _has_repeats(ids):
         repeated = ids[ids.duplicated()].iloc[0]
         rows = ', '.join(map(str, ids.index[ids == repeated][:10]))
         raise ValueError(
@@ -100,37 +103,75 @@ def read_text_ids(sheet: Sheet, name: str) -> pd.Index:
     return pd.Index(ids)
 
 
+def _has_repeats(ids: pd.Series) -> bool:
+    if (numbers := plain_integers(ids)) is not None:
+        return not np.diff(np.sort(numbers)).all()
+    return len(pc.unique(pa.array(ids.array))) < len(ids)
+
+
 def locate(ids: pd.Index, cells: pd.Series) -> tuple[np.ndarray, str | None]:
     """Each cell's position in ``ids``, or -1.
 
     Also returns a remark if some matched only as numbers.
     """
-    codes, wanted = pd.factorize(cells)
-    positions = ids.get_indexer(wanted)
+    positions = find_exactly(ids, cells)
+    if positions.min(initial=0) >= 0:
+        return positions, None
+    is_lost = positions < 0
+    cells = to_text(cells) if cells.dtype.kind == 'i' else cells
+    codes, wanted = pd.factorize(cells[is_lost], use_na_sentinel=False)
+    found = np.full(len(wanted), -1)
     missing = [
         (slot, text)
-        for slot, text in zip(
-            np.flatnonzero(positions < 0), wanted[positions < 0], strict=True
-        )
+        for slot, text in enumerate(wanted.fillna(''))
         if _NUMBER.fullmatch(text)
     ]
     remark = None
     if missing:
         numbered, are_numbers = _by_number(ids, [text for _, text in missing])
         # 7 may stand for 007 only in a file that has lost all its zeros.
-        zeros_matter = not are_numbers or any(
-            map(_PADDED.match, wanted[positions >= 0])
+        zeros_matter = (
+            not are_numbers or matches(cells[~is_lost], r'(?s)0\d.*').any()
         )
         for slot, text in missing:
             position, name = numbered.get(_number(text), (-1, ''))
             padded = _PADDED.match(text) or _PADDED.match(name)
             if name and not (padded and zeros_matter):
-                positions[slot] = position
+                found[slot] = position
                 remark = remark or (
                     f'some ids match only as numbers, and are matched so: '
                     f'{quote(text)} is the id {quote(name)}.'
                 )
-    return positions[codes], remark
+    positions[is_lost] = found[codes]
+    return positions, remark
+
+
+def find_exactly(ids: pd.Index, cells: pd.Series) -> np.ndarray:
+    """Each cell's position in ``ids``, or -1. An integer is as its text."""
+    wanted = plain_integers(cells)
+    if wanted is not None and (own := plain_integers(ids)) is not None:
+        return find_integers(own, wanted)
+    cells = to_text(cells) if cells.dtype.kind == 'i' else cells
+    text, held = (pa.array(x.astype(TEXT).array) for x in (cells, ids))
+    if len(text) < MIN_ROWS < len(held):
+        # A hash table of the few cells is quicker to make.
+        rows = np.flatnonzero(np.array(pc.is_in(held, text), bool))
+        return np.append(rows, -1)[_index_in(text, held.take(rows))]
+    return _index_in(text, held)
+
+
+def _index_in(cells: pa.Array, values: pa.Array) -> np.ndarray:
+    return np.array(pc.index_in(cells, values).fill_null(-1), np.int64)
+
+
+def find_integers(own: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Each of ``wanted``'s position among the distinct ``own``, or -1."""
+    if len(own) and 0 <= own.min() <= own.max() < 4 * len(own) + len(wanted):
+        # Its first and last entries serve all numbers out of range.
+        table = np.full(own.max() + 3, -1)
+        table[own + 1] = np.arange(len(own))
+        return table.take(wanted + 1, mode='clip')
+    return pd.Index(own).get_indexer(wanted)
 
 
 def _by_number(

@@ -6,13 +6,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 
 from bestow_pyg.data.time.parsing import Times, common_kind
 from bestow_pyg.tables.cells.dates import looks_like_date
-from bestow_pyg.tables.cells.ids import check_rounding, locate
+from bestow_pyg.tables.cells.ids import check_rounding, find_exactly, locate
 from bestow_pyg.tables.cells.parser import Parser
+from bestow_pyg.tables.cells.plain import plain_integers
 from bestow_pyg.tables.cells.sheets import Sheet
 from bestow_pyg.tables.cells.text import (
     TEXT,
@@ -60,6 +60,8 @@ def read_ids(parser: Parser, name: str, is_typed: bool) -> Ids:
         codes, ticks = pd.factorize(np.round(times.seconds * 1e6))
         values = pd.Index(ticks.astype(np.int64).astype('datetime64[us]'))
         return Ids(codes, values, is_typed, times)
+    if not is_typed and (numbers := plain_integers(column)) is not None:
+        column = column if column.dtype.kind == 'i' else pd.Series(numbers)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == 'i':
         array = column.to_numpy()
         # Most keys count upwards, and need no hash table.
@@ -172,8 +174,7 @@ def match(key: Ids, foreign: Ids) -> np.ndarray:
     if key.kind == foreign.kind != 'text':
         return key.values.get_indexer(foreign.values)
     own, wanted = (to_text(pd.Series(ids.values)) for ids in (key, foreign))
-    found = pc.index_in(pa.array(wanted.array), pa.array(own.array))
-    places = np.array(found.fill_null(-1), dtype=np.int64)
+    places = find_exactly(pd.Index(own), wanted)
     if matches(wanted[places < 0], r'[-+]?\d[\d.,eE+-]*').any():
         return locate(pd.Index(own, dtype=TEXT), wanted)[0]
     return places

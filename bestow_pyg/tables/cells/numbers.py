@@ -6,8 +6,16 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from bestow_pyg.tables.cells.text import is_filled, is_gap, matches, to_text
+from bestow_pyg.tables.cells.plain import plain_numbers
+from bestow_pyg.tables.cells.text import (
+    is_filled,
+    is_gap,
+    matches,
+    matches_among,
+    to_text,
+)
 
 _BARE = r'(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)?'
 _CURRENCY = '[$€£¥₹₩₽₺]'
@@ -43,8 +51,8 @@ class ParsedNumbers:
 
 def read_numbers(column: pd.Series) -> ParsedNumbers:
     cells, unit = to_text(column), ''
-    if column.dtype != object and matches(cells, _BARE).all():
-        return _read_bare(cells)
+    if column.dtype != object and (bare := _read_bare(cells)):
+        return bare
     if not matches(cells, r'-?[\d.,]*').all():
         cells, unit = _plain(cells.mask(is_gap(cells), ''))
     by_mark = {'.': _parse(cells, '.', ','), ',': _parse(cells, ',', '.')}
@@ -58,13 +66,22 @@ def read_numbers(column: pd.Series) -> ParsedNumbers:
     return ParsedNumbers(by_mark, unit)
 
 
-def _read_bare(cells: pd.Series) -> ParsedNumbers:
+def _read_bare(cells: pd.Series) -> ParsedNumbers | None:
     """A fast path for numbers that have no units or grouping marks."""
-    filled = is_filled(cells)
-    point = np.full(len(cells), np.nan)
-    point[filled] = pa.array(cells.array[filled]).cast(pa.float64())
-    comma = np.where(matches(cells, r'[^.]*'), point, np.nan)
-    grouped = matches(cells, r'-?[1-9]\d{0,2}\.\d{3}')
+    text = pa.array(cells.array)
+    if (point := plain_numbers(cells)) is not None:
+        point = point.copy()
+    elif all(matches(x, _BARE).all() for x in (cells.iloc[:100], cells)):
+        filled, point = is_filled(cells), np.full(len(cells), np.nan)
+        point[filled] = text.filter(filled).cast(pa.float64())
+    else:
+        return None
+    places = np.asarray(pc.find_substring(text, '.'))
+    comma = np.where(places < 0, point, np.nan)
+    has_three = (places > 0) & (
+        np.asarray(pc.binary_length(text)) == places + 4
+    )
+    grouped = matches_among(cells, r'-?[1-9]\d{0,2}\.\d{3}', has_three)
     comma[grouped] = np.round(point[grouped] * 1000)
     return ParsedNumbers({'.': point, ',': comma}, unit='')
 

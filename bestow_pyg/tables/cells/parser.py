@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import infer_dtype
 
 from bestow_pyg.data.columns.kinds import ColumnType, infer_column_type
 from bestow_pyg.data.columns.spellings import TRUTH_VALUES
 from bestow_pyg.data.limits import MAX_CELL_LENGTH
-from bestow_pyg.tables.cells import dates
+from bestow_pyg.tables.cells import dates, plain
 from bestow_pyg.tables.cells.numbers import ParsedNumbers, read_numbers
 from bestow_pyg.tables.cells.sheets import FileFormat, Sheet
 from bestow_pyg.tables.cells.text import (
@@ -20,6 +21,7 @@ from bestow_pyg.tables.cells.text import (
     is_filled,
     is_gap,
     matches,
+    matches_among,
     to_category_text,
     to_text,
 )
@@ -113,12 +115,13 @@ class Parser:
             return infer_column_type(column)
         cells = to_text(column)
         filled = ~is_gap(cells)
-        cells = cells[filled]
+        cells = cells if filled.all() else cells[filled]
         if cells.empty:
             return 'number'
+        if plain.plain_dates(cells) is not None:
+            return 'date'
         # Leading zeros mark a code, such as a postcode.
-        padded = matches(cells, r'0\d+').any()
-        if padded and not matches(cells, r'-?\d+[.,]\d+').any():
+        if _is_padded(cells) and not matches(cells, r'-?\d+[.,]\d+').any():
             return infer_column_type(cells)
         kind: ColumnType = 'number'
         fits = read_numbers(column).is_number[filled]
@@ -262,6 +265,8 @@ class Parser:
             self._check_invalid(name, 'date', values.isna().to_numpy(), strict)
             return values
         cells, order = to_text(column), None
+        if (found := plain.plain_dates(cells)) is not None:
+            return pd.Series(found, column.index, name=name)
         if (unordered := dates.needs_order(cells)).any():
             order = self.given.date_order or dates.find_order(cells)
             order = order or self._sheet_order or self._usual.date_order
@@ -313,6 +318,13 @@ class Parser:
     def _cell(self, name: str, row: int) -> str:
         value = quote(self.sheet.cells.at[row, name])
         return f'{self.sheet.name}, row {row}: {quote(name)} is {value}'
+
+
+def _is_padded(cells: pd.Series) -> bool:
+    text = pa.array(cells.array)
+    may = plain.is_digit(plain.bytes_at(text, 1))
+    may &= plain.bytes_at(text, 0) == ord('0')
+    return bool(matches_among(cells, r'0\d+', may).any())
 
 
 def _as_flags(column: pd.Series, otherwise: np.ndarray) -> np.ndarray:

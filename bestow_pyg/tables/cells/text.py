@@ -8,6 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bestow_pyg.tables.cells import plain
+
 TEXT = pd.StringDtype('pyarrow')
 SHEET_ERRORS = (
     *('#n/a', '#div/0!', '#value!', '#ref!', '#name?', '#num!', '#null!'),
@@ -40,7 +42,10 @@ def to_text(column: pd.Series) -> pd.Series:
     """The column as trimmed strings, with ``''`` for a gap."""
     if isinstance(column.dtype, pd.StringDtype) or column.dtype.kind in 'iu':
         text = pc.cast(pa.array(column.array), pa.large_string())
-        text = pc.utf8_trim_whitespace(pc.fill_null(text, _EMPTY))
+        text = pc.fill_null(text, _EMPTY) if text.null_count else text
+        if plain.has_only(text, *b'!~'):
+            return _as_cells(text, column)
+        text = pc.utf8_trim_whitespace(text)
     else:
         try:
             codes, values = pd.factorize(column)
@@ -50,7 +55,10 @@ def to_text(column: pd.Series) -> pd.Series:
         spelled = [*map(value_to_text, values.array), '']
         text = pa.array(spelled, pa.large_string()).take(codes % len(spelled))
     cells = _as_cells(text, column)
-    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+    if not (
+        plain.has_only(text, 0, 127)
+        or pc.all(pc.string_is_ascii(text), min_count=0).as_py()
+    ):
         cells = cells.str.normalize('NFC').str.replace('\xa0', ' ')
         cells = cells.astype(TEXT)
     return cells
@@ -108,10 +116,28 @@ def matches(cells: pd.Series, pattern: str) -> np.ndarray:
     return np.array(found, dtype=bool)
 
 
+def matches_among(
+    cells: pd.Series, pattern: str, may: np.ndarray
+) -> np.ndarray:
+    """As :func:`matches`, where only the cells under ``may`` can."""
+    found = may.copy()
+    found[may] = matches(cells[may], pattern)
+    return found
+
+
 def is_filled(cells: pd.Series) -> np.ndarray:
     return np.array(pc.not_equal(pa.array(cells.array), _EMPTY), dtype=bool)
 
 
+def ends_in_digit(cells: pd.Series) -> np.ndarray:
+    text = pa.array(cells.array).cast(pa.large_string())
+    return plain.is_digit(plain.bytes_at(text, -1))
+
+
 def is_gap(cells: pd.Series) -> np.ndarray:
-    lower = pc.utf8_lower(pa.array(cells.array))
-    return np.array(pc.is_in(lower, _GAPS), dtype=bool)
+    text = pa.array(cells.array)
+    if len(text) < plain.MIN_ROWS:
+        return np.array(pc.is_in(pc.utf8_lower(text), _GAPS), dtype=bool)
+    gaps = ~ends_in_digit(cells)
+    gaps[gaps] = pc.is_in(pc.utf8_lower(text.filter(gaps)), _GAPS)
+    return gaps

@@ -15,6 +15,7 @@ from bestow_pyg.tables.cells.parser import Parser
 from bestow_pyg.tables.cells.sheets import Sheet
 from bestow_pyg.tables.cells.text import (
     TEXT,
+    ends_in_digit,
     is_filled,
     is_gap,
     matches,
@@ -220,7 +221,8 @@ def _read_values(
         return None
     column = parser.sheet.cells[name]
     if declared is None and column.dtype.kind not in 'iufb':
-        cells = to_text(column).drop_duplicates()
+        cells = to_text(column)
+        cells = cells[~ends_in_digit(cells)].drop_duplicates()
         words = cells[~(is_gap(cells) | matches(cells, r'.*\d.*'))]
         if marks := odd_labels.marks_among_words(words):
             raise ValueError(_describe_marks(name, marks))

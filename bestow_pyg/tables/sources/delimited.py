@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -16,26 +16,38 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.extensions import ExtensionArray
 
-from bestow_pyg.data.limits import MAX_CELL_LENGTH
+from bestow_pyg.data.limits import MAX_CELL_LENGTH, MAX_COLUMNS
 from bestow_pyg.tables.cells.names import is_id_name
 from bestow_pyg.tables.cells.sheets import COMMENT_MARKS, Sheet, check_width
 from bestow_pyg.tables.cells.text import TEXT, to_text
 from bestow_pyg.tables.notes import Notes, option, quote
+from bestow_pyg.tables.sources.regular_rows import split_regular
 
 # In order of preference: commas also turn up inside numbers and sentences.
 _SEPARATORS = ('\t', ';', '|', ',', ' ')
 _SEPARATOR_NAMES = {'\t': 'tabs', ';': 'semicolons', ' ': 'spaces'}
 _CELLS_PER_CHUNK = 500_000
+_TOP_ROWS = 200
+# Most programs do not quote TSV: there a cell may start "Like" this.
+_BARE_QUOTES = r'(?m)(?:^|\t)"[^"\t\n]*"[^"\t\r\n]'
 
 
 @dataclass(frozen=True, eq=False)
 class RaggedRows:
-    """Rows of any lengths, with their cells end to end."""
+    """Rows of any lengths.
+
+    Attributes:
+        top: The cells of the first rows, end to end.
+        widths: Of all rows.
+        rest: The columns of any further rows, which are as wide as the last of
+            ``top``.
+    """
 
     name: str
-    cells: ExtensionArray
+    top: ExtensionArray
     widths: np.ndarray
     separator: str | None = None
+    rest: Sequence[pa.ChunkedArray] = ()
 
     @classmethod
     def of(cls, sheet: Sheet) -> 'RaggedRows':
@@ -48,28 +60,56 @@ class RaggedRows:
         return cls(sheet.name, flat.array, np.full(*cells.shape))
 
     @cached_property
+    def cells(self) -> ExtensionArray:
+        """Those of all rows, end to end."""
+        if not self.rest:
+            return self.top
+        rest = pa.concat_arrays([x for part in self.rest for x in part.chunks])
+        order = np.arange(len(rest)).reshape(len(self.rest), -1).T.ravel()
+        return _join(self.top, pa.chunked_array([rest.take(order)]))
+
+    @cached_property
     def starts(self) -> np.ndarray:
         return self.widths.cumsum() - self.widths
 
+    @cached_property
+    def top_widths(self) -> np.ndarray:
+        return self.widths[: -len(self.rest[0])] if self.rest else self.widths
+
     def row(self, place: int) -> list[str]:
+        if place < len(self.top_widths) and self.rest:
+            return RaggedRows(self.name, self.top, self.top_widths).row(place)
         start = self.starts[place]
         cells = self.cells[start : start + self.widths[place]]
         return [cell.strip() for cell in cells.tolist()]
 
     def to_sheet(self) -> Sheet:
         """The rows as a rectangle, with NA past the end of a short one."""
-        width = self.widths.max(initial=0)
+        widths = self.top_widths
+        width, starts = widths.max(initial=0), widths.cumsum() - widths
         check_width(self.name, width)
         columns = {
-            place: self.cells.take(
-                np.where(place < self.widths, self.starts + place, -1),
-                allow_fill=True,
+            place: self.top.take(
+                np.where(place < widths, starts + place, -1), allow_fill=True
             )
             for place in range(width)
         }
+        if self.rest:
+            gaps = pa.nulls(len(self.rest[0]), pa.large_string())
+            for place, cells in columns.items():
+                is_held = place < len(self.rest)
+                below = (
+                    self.rest[place] if is_held else pa.chunked_array([gaps])
+                )
+                columns[place] = _join(cells, below)
         numbers = pd.RangeIndex(1, len(self.widths) + 1)
         cells = pd.DataFrame(columns, index=numbers, copy=False)
         return Sheet(self.name, cells, separator=self.separator)
+
+
+def _join(top: ExtensionArray, rest: pa.ChunkedArray) -> ExtensionArray:
+    chunks = [*pa.chunked_array([pa.array(top)]).chunks, *rest.chunks]
+    return pd.array(pa.chunked_array(chunks, pa.large_string()), TEXT)
 
 
 def decode(
@@ -126,7 +166,8 @@ def split_text(
     try:
         separator = separator or _find_separator(text, usual_separator)
         text = _with_corner(text, separator)
-        chunks = list(_chunks(text, name, separator))
+        top, rest = _split_below_top(text, separator)
+        chunks = list(_chunks(top, name, separator))
     finally:
         csv.field_size_limit(previous_limit)
     if separator != ',':
@@ -134,7 +175,32 @@ def split_text(
         notes.append(f'{name} is separated by {word}.')
     cells = pa.concat_arrays([cells for cells, _ in chunks])
     widths = np.concatenate([widths for _, widths in chunks])
-    return RaggedRows(name, pd.array(cells, TEXT), widths, separator)
+    if rest:
+        widths = np.append(widths, np.full(len(rest[0]), len(rest)))
+    return RaggedRows(name, pd.array(cells, TEXT), widths, separator, rest)
+
+
+def _split_below_top(
+    text: str, separator: str
+) -> tuple[str, list[pa.ChunkedArray]]:
+    """The top of the text, and the rest as columns if its rows are regular.
+
+    Titles, comments and the header are at the top, which the csv module reads.
+    """
+    if separator == '\t' and '"' in text and re.search(_BARE_QUOTES, text):
+        return text, []
+    sample, width = text[:MAX_CELL_LENGTH], 0
+    lines = io.StringIO(sample, newline='')
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for row in islice(rows, _TOP_ROWS):
+        width = len(row)
+        if lines.tell() > len(sample) / 2 and len(sample) < len(text):
+            break
+    end = lines.tell()
+    if end == len(sample) or not 0 < width <= MAX_COLUMNS:
+        return text, []
+    columns = split_regular(text[end:].rstrip('\r\n'), separator, width)
+    return (text[:end], columns) if columns else (text, [])
 
 
 def _with_corner(text: str, separator: str) -> str:
@@ -160,10 +226,7 @@ def _with_corner(text: str, separator: str) -> str:
 def _rows(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
     if separator == ' ':
         text = text.replace('\t', ' ')
-    # Most programs do not quote TSV: there a cell may start "Like" this.
-    bare_quotes = separator == '\t' and re.search(
-        r'(?m)(?:^|\t)"[^"\t\n]*"[^"\t\r\n]', text
-    )
+    bare_quotes = separator == '\t' and re.search(_BARE_QUOTES, text)
     return csv.reader(
         io.StringIO(text, newline=''),
         delimiter=separator,

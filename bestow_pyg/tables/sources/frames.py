@@ -70,7 +70,7 @@ def with_native_types(frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
         if is_object_dtype(dtype) or dtype.kind == 'm':
-            frame.isetitem(position, _native(frame.iloc[:, position]))
+            frame.isetitem(position, native_column(frame.iloc[:, position]))
     return frame
 
 
@@ -94,7 +94,7 @@ def object_kind(column: pd.Series) -> ObjectKind | None:
     return None if all(isinstance(v, plain) for v in values) else 'objects'
 
 
-def _native(column: pd.Series) -> pd.Series:
+def native_column(column: pd.Series) -> pd.Series:
     kind = infer_dtype(column)
     try:
         if kind == 'string':

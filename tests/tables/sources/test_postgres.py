@@ -1,18 +1,16 @@
-import glob
-import os
-import shutil
-import socket
-import subprocess
-import tempfile
 import traceback
 import uuid
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from benchmarks.interfaces.postgres import OWNER, find_programs, new_server
 from bestow_pyg import Table, read_database
 from bestow_pyg.tables import TableWarning, describe_schema
+from bestow_pyg.tables.notes import Notes
+from bestow_pyg.tables.sources.frames import with_native_types
+from bestow_pyg.tables.sources.sql import alchemy, postgres_copy
+from bestow_pyg.tables.sources.sql.catalogue import UnreadableTableError
 
 sa = pytest.importorskip('sqlalchemy')
 PASSWORD = 'sesame/42@x'
@@ -22,60 +20,25 @@ def edges_of(data):
     return {k: v.tolist() for k, v in data.edge_index_dict.items()}
 
 
-def find_postgres():
-    folders = sorted(glob.glob('/usr/lib/postgresql/*/bin'), reverse=True)
-    path = os.pathsep.join([os.environ.get('PATH', ''), *folders])
-    if (initdb := shutil.which('initdb', path=path)) is None:
-        pytest.skip('no PostgreSQL server: initdb is not installed')
-    return Path(initdb).resolve().parent
-
-
 @pytest.fixture(scope='module')
 def postgres():
     """The URL of a new server on 127.0.0.1, which is stopped afterwards."""
     pytest.importorskip('psycopg')
-    programs = find_postgres()
-    # PostgreSQL refuses to run as root.
-    user = 'nobody' if os.geteuid() == 0 else None
-    with socket.socket() as probe:
-        probe.bind(('127.0.0.1', 0))
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, 'password').write_text(PASSWORD)
-        if user:
-            shutil.chown(folder, user)
-            shutil.chown(Path(folder, 'password'), user)
-
-        def run(program, *arguments):
-            command = [programs / program, '-D', 'data', *arguments]
-            subprocess.run(command, cwd=folder, user=user, check=True)
-
-        run(
-            'initdb',
-            '-N',
-            '-Uowner',
-            '-Apassword',
-            '--pwfile=password',
-            '-EUTF8',
-            '--locale=C',
+    if (programs := find_programs()) is None:
+        pytest.skip('no PostgreSQL server: initdb is not installed')
+    with new_server(programs, PASSWORD) as port:
+        url = sa.URL.create(
+            'postgresql+psycopg',
+            OWNER,
+            PASSWORD,
+            '127.0.0.1',
+            port,
+            'postgres',
         )
-        settings = f"-h 127.0.0.1 -p {port} -k '' -F"
-        try:
-            run('pg_ctl', 'start', '-w', '-l', 'log', '-o', settings)
-            url = sa.URL.create(
-                'postgresql+psycopg',
-                'owner',
-                PASSWORD,
-                '127.0.0.1',
-                port,
-                'postgres',
-            )
-            engine = sa.create_engine(url, poolclass=sa.NullPool)
-            with engine.begin() as connection:
-                connection.connection.execute(SERVER)
-            yield url
-        finally:
-            run('pg_ctl', 'stop', '-w', '-m', 'immediate')
+        engine = sa.create_engine(url, poolclass=sa.NullPool)
+        with engine.begin() as connection:
+            connection.connection.execute(SERVER)
+        yield url
 
 
 SERVER = f"""
@@ -293,3 +256,42 @@ def test_a_key_that_ignores_case(database, kind):
         ('buys', 'card', 'cards'): [[0, 1, 2], [0, 1, 0]],
         ('seen', 'user_id', 'users'): [[0, 1, 2], [1, 0, 1]],
     }
+
+
+@pytest.mark.parametrize('block_bytes', [1, 1 << 20])
+def test_copy_gives_the_cells_that_the_driver_does(
+    database, monkeypatch, block_bytes
+):
+    url = database(r"""
+        CREATE TYPE mood AS ENUM ('glad', 'sad');
+        CREATE TABLE "a%s" (
+            words text, code char(3), n bigint, r real, d float8, flag bool,
+            whole numeric, part numeric, huge numeric, day date, at timestamp,
+            zoned timestamptz, id uuid, m mood, ns int[], raw bytea, gap int);
+        INSERT INTO "a%s" VALUES
+            (E'\uFEFFa,"b"\r\n\nc', 'x', 9007199254740993, 0.1, '-inf', true,
+             12.00, 0.25, 1e30, '2020-01-02', '2020-01-02 03:04:05.678',
+             '2020-01-02 03:04+05:30', gen_random_uuid(), 'sad', '{1,2}',
+             '\xff00', NULL),
+            ('', 'NA', NULL, 'nan', 1e-300, NULL, NULL, 3, 1, NULL, NULL, NULL,
+             NULL, NULL, NULL, NULL, NULL),
+            (NULL, NULL, -1, NULL, 1 / 3.0, false, -5, 'nan', NULL,
+             '0001-01-01', '9999-12-31', '1999-07-01', NULL, 'glad', '{}', '',
+             NULL);
+        CREATE TABLE lone AS VALUES (NULL), ('\.'), (NULL), (''), (NULL)""")
+
+    def read():
+        tables = alchemy.read(url, lambda _: True, Notes())
+        return [with_native_types(rows) for _, rows, _ in tables]
+
+    def refuse(*_):
+        raise UnreadableTableError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(postgres_copy, '_BLOCK_BYTES', block_bytes)
+        patch.setattr(alchemy, 'from_rows', None)
+        copied = read()
+    monkeypatch.setattr(alchemy, 'copy_rows', refuse)
+    assert copied[0]['n'][0] == 2**53 + 1
+    for found, expected in zip(copied, read(), strict=True):
+        pd.testing.assert_frame_equal(found, expected)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bestow_pyg.tables.cells.ids import locate
+from bestow_pyg.tables.cells.ids import find_exactly, locate
 from bestow_pyg.tables.cells.names import (
     find_column,
     match_column,
@@ -64,7 +64,7 @@ def edge_table(
     marked = first.str.startswith(COMMENT_MARKS).to_numpy(bool)
     comments = marked.copy()
     # Hashtags start like comments.
-    comments[marked] = (ids.get_indexer(first[marked]) < 0) & ~first[
+    comments[marked] = (find_exactly(ids, first[marked]) < 0) & ~first[
         marked
     ].str.lower().isin(SHEET_ERRORS)
     header = None if has_header is False else _find_header(sheet, ids, named)

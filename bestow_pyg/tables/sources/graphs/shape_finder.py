@@ -93,8 +93,11 @@ class ShapeFinder:
         keep[keep] = ~(
             first.str.startswith(COMMENT_MARKS) & ~first.isin(self.ids)
         ).to_numpy(bool)
-        return replace(
-            rows, cells=cells.array[keep[owners]], widths=rows.widths[keep]
+        return RaggedRows(
+            rows.name,
+            cells.array[keep[owners]],
+            rows.widths[keep],
+            rows.separator,
         )
 
     @cached_property
@@ -123,7 +126,9 @@ class ShapeFinder:
             token
             for cell in row
             for token in (
-                [cell] if cell in self.ids else re.split(BETWEEN_IDS, cell)
+                [cell]
+                if re.search(BETWEEN_IDS, cell) and cell in self.ids
+                else re.split(BETWEEN_IDS, cell)
             )
             if token
         ] or ['']

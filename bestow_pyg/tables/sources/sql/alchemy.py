@@ -1,14 +1,15 @@
 """A database that SQLAlchemy opens."""
 
 import contextlib
+import sqlite3
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from bestow_pyg.tables.notes import Notes, quote
 from bestow_pyg.tables.sources.delimited import decode_cell
-from bestow_pyg.tables.sources.frames import with_native_types
 from bestow_pyg.tables.sources.sql import postgres
 from bestow_pyg.tables.sources.sql.catalogue import (
     Address,
@@ -18,14 +19,14 @@ from bestow_pyg.tables.sources.sql.catalogue import (
     UnreadableTableError,
     read_each,
 )
+from bestow_pyg.tables.sources.sql.postgres_copy import copy_rows
+from bestow_pyg.tables.sources.sql.rows import ROWS_AT_ONCE, from_rows
 from bestow_pyg.tables.sources.sql.urls import (
     create_engine,
     parse_url,
     without_secrets,
 )
 from bestow_pyg.utils.extras import import_extra
-
-_ROWS_AT_ONCE = 50_000
 
 
 def read(
@@ -133,7 +134,11 @@ class _Database:
         try:
             with (self.connection.begin_nested if is_postgres else guard)():
                 yield
-        except (self.sa.exc.SQLAlchemyError, UnicodeError) as error:
+        except (
+            self.sa.exc.SQLAlchemyError,
+            sqlite3.Error,
+            UnicodeError,
+        ) as error:
             cause = getattr(error, 'orig', None) or error
             text = without_secrets(cause, self.url).partition('\n')[0]
             if self.connection.invalidated or 'database is locked' in text:
@@ -181,25 +186,31 @@ class _Database:
         self, address: Address, types: dict[str, Any], is_lenient: bool
     ) -> pd.DataFrame:
         sa, (schema, name), names = self.sa, address, list(types)
+        driver, own = (
+            self.connection.dialect.driver,
+            self.family.own_rows(address),
+        )
+        if driver == 'psycopg' and not is_lenient:
+            with contextlib.suppress(UnreadableTableError), self._attempt():
+                raw = self.connection.connection.driver_connection
+                return copy_rows(raw, address, names, own)
         # The columns have no types, as SQLite's cells need not keep to them.
         table = sa.table(name, *map(sa.column, names), schema=schema)
         columns = list(table.columns)
         if is_lenient and self.dialect == 'postgresql':
             columns = [postgres.lenient(sa, x, types[x.name]) for x in columns]
         query = sa.select(*columns).select_from(table)
-        if own := self.family.own_rows(address):
+        if own:
             query = query.where(sa.text(own))
-        query = query.execution_options(yield_per=_ROWS_AT_ONCE)
+        if driver == 'pysqlite':
+            # This driver streams already, and SQLAlchemy's rows cost as much
+            # again as the driver's.
+            with self.connection.execute(query) as result:
+                fetch = partial(result.cursor.fetchmany, ROWS_AT_ONCE)
+                return from_rows(iter(fetch, []), names)
+        query = query.execution_options(yield_per=ROWS_AT_ONCE)
         with self.connection.execute(query) as result:
-            parts = [
-                with_native_types(
-                    pd.DataFrame([*map(tuple, rows)], None, names, object)
-                )
-                for rows in result.partitions()
-            ]
-        if not parts:
-            return pd.DataFrame(columns=names)
-        return pd.concat(parts, ignore_index=True)
+            return from_rows(result.partitions(), names)
 
     def _find_caseless(self, name: str, types: dict[str, Any]) -> set[str]:
         if self.dialect == 'sqlite':

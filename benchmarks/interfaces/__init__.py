@@ -1,0 +1,1 @@
+"""Each way of using the library, timed beside the fastest other library."""
