@@ -1,17 +1,12 @@
 """Whether tables as people have them score as the clean ones do.
 
-Fits county from clean files and from a European spreadsheet export, fits
-house with its edges and with ``link_nearest``, and times ``bestow --help``.
-With ``--speed`` it times reading a large graph, and ``link_nearest``.
+Fits county from clean files and from a European spreadsheet export, and
+house with its edges and with ``link_nearest``.
 """
 
 import argparse
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -104,17 +99,6 @@ def load_census(path: Path | None) -> pd.DataFrame:
     return fetch_california_housing(as_frame=True).frame
 
 
-def time_python(arguments: list[str], repeats: int) -> float:
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        subprocess.run(
-            [sys.executable, *arguments], check=True, capture_output=True
-        )
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
-
-
 def write_tiny(folder: Path) -> pd.DataFrame:
     """Writes a small graph, and returns made-up coordinates for it."""
     nodes, edges = generate_town(100)
@@ -128,82 +112,6 @@ def write_tiny(folder: Path) -> pd.DataFrame:
     return nodes.join(pd.DataFrame(place, columns=PLACE))
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
-    work()
-    return time.process_time() - start
-
-
-def compare_reading(num_nodes: int) -> list[float]:
-    """Against pandas, told the types, with five edges for each node."""
-    rng = np.random.default_rng(0)
-    nodes = pd.DataFrame(
-        {
-            'id': np.arange(num_nodes),
-            'kind': rng.choice(['flat', 'terraced', 'detached'], num_nodes),
-            'area': rng.integers(20, 300, num_nodes),
-            'slope': rng.random(num_nodes).round(4),
-            'price': rng.lognormal(5, 0.5, num_nodes).round(1),
-        }
-    )
-    ends = rng.integers(num_nodes, size=(5 * num_nodes, 2))
-    with tempfile.TemporaryDirectory() as scratch:
-        paths = Path(scratch, 'nodes.csv'), Path(scratch, 'edges.csv')
-        nodes.to_csv(paths[0], index=False)
-        pd.DataFrame(ends, columns=['source', 'target']).to_csv(
-            paths[1], index=False
-        )
-
-        def by_hand() -> None:
-            ids = pd.Index(pd.read_csv(paths[0], dtype={'id': str})['id'])
-            for _, end in pd.read_csv(paths[1], dtype=str).items():
-                ids.get_indexer(end)
-
-        def ours() -> None:
-            bestow_pyg.read_tables(*paths, target='price')
-
-        return [cpu_seconds(by_hand), cpu_seconds(ours)]
-
-
-def compare_ties(num_nodes: int) -> list[float]:
-    """``link_nearest`` on rows in 25 places, and on four times as many."""
-
-    def link(size: int) -> float:
-        places = np.random.default_rng(0).integers(5, size=(size, 2))
-        nodes = pd.DataFrame(places, columns=['a', 'b'])
-        return cpu_seconds(
-            lambda: bestow_pyg.read_tables(nodes, link_nearest=['a', 'b'])
-        )
-
-    # The first call imports scikit-learn.
-    bestow_pyg.read_tables(pd.DataFrame({'a': [0, 1] * 9}), link_nearest=['a'])
-    return [link(num_nodes), link(4 * num_nodes)]
-
-
-def report(rows: list[list[object]], path: Path) -> pd.DataFrame:
-    columns = ['case', 'against', 'measure', 'reference', 'result']
-    table = pd.DataFrame(rows, columns=columns)
-    table['ratio'] = table['result'] / table['reference']
-    write_table(table, path)
-    return table
-
-
-def measure_speed(num_nodes: int, out: Path) -> pd.DataFrame:
-    reading, ties = compare_reading(num_nodes), compare_ties(num_nodes // 10)
-    return report(
-        [
-            ['read_tables', 'pandas by hand', 'CPU seconds', *reading],
-            [
-                'link_nearest with ties',
-                'a quarter of the rows',
-                'CPU seconds',
-                *ties,
-            ],
-        ],
-        out / 'tables_speed.md',
-    )
-
-
 def main(argv: Sequence[str] | None = None) -> pd.DataFrame:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--preset', default='default')
@@ -212,18 +120,10 @@ def main(argv: Sequence[str] | None = None) -> pd.DataFrame:
         type=Path,
         help="scikit-learn's California Housing as a CSV; else it is fetched",
     )
-    parser.add_argument('--speed', action='store_true')
     parser.add_argument('--tiny', action='store_true')
     parser.add_argument('--out', type=Path, default=RESULTS)
     args = parser.parse_args(argv)
-    if args.speed:
-        return measure_speed(2_000 if args.tiny else 10**6, args.out)
 
-    repeats = 1 if args.tiny else 11
-    start_up = [
-        time_python(arguments, repeats)
-        for arguments in (['-c', 'pass'], ['-m', 'bestow_pyg', '--help'])
-    ]
     if args.tiny:
         with tempfile.TemporaryDirectory() as scratch:
             census = write_tiny(town := Path(scratch))
@@ -234,14 +134,15 @@ def main(argv: Sequence[str] | None = None) -> pd.DataFrame:
         county, house = graphs.ROOT / 'county', graphs.ROOT / 'house'
         export = compare_export(county, 'UnemploymentRate', args.preset)
         links = compare_links(house, 'MedHouseVal', census, args.preset)
-    return report(
+    table = pd.DataFrame(
         [
-            ['European export', 'clean files', 'test RMSE', *export],
-            ['link_nearest', 'the edge file', 'test RMSE', *links],
-            ['bestow --help', 'an empty Python', 'seconds', *start_up],
+            ['European export', 'clean files', *export],
+            ['link_nearest', 'the edge file', *links],
         ],
-        args.out / 'tables.md',
+        columns=['case', 'against', 'its test RMSE', 'test RMSE'],
     )
+    write_table(table, args.out / 'exports.md')
+    return table
 
 
 if __name__ == '__main__':

@@ -126,7 +126,8 @@ def matches_among(
 
 
 def is_filled(cells: pd.Series) -> np.ndarray:
-    return np.array(pc.not_equal(pa.array(cells.array), _EMPTY), dtype=bool)
+    lengths = pc.binary_length(pa.array(cells.array))
+    return np.array(pc.greater(lengths, 0), dtype=bool)
 
 
 def ends_in_digit(cells: pd.Series) -> np.ndarray:

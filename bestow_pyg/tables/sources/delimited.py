@@ -176,7 +176,7 @@ def split_text(
     cells = pa.concat_arrays([cells for cells, _ in chunks])
     widths = np.concatenate([widths for _, widths in chunks])
     if rest:
-        widths = np.append(widths, np.full(len(rest[0]), len(rest)))
+        widths = np.pad(widths.astype(np.int32), (0, len(rest[0])), 'edge')
     return RaggedRows(name, pd.array(cells, TEXT), widths, separator, rest)
 
 
@@ -199,7 +199,7 @@ def _split_below_top(
     end = lines.tell()
     if end == len(sample) or not 0 < width <= MAX_COLUMNS:
         return text, []
-    columns = split_regular(text[end:].rstrip('\r\n'), separator, width)
+    columns = split_regular(text, end, separator, width)
     return (text[:end], columns) if columns else (text, [])
 
 

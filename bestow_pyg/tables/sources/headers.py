@@ -171,7 +171,7 @@ def apply_header(
             )
         cells = cells.loc[header + 1 :]
     names = [value_to_text(name) for name in names]
-    filled = np.zeros(cells.shape, dtype=bool)
+    filled = np.zeros(cells.shape, dtype=bool, order='F')
     for position, (_, column) in enumerate(cells.items()):
         filled[:, position] = _holds_something(column)
     rows = filled.any(axis=1)
@@ -181,7 +181,7 @@ def apply_header(
     keep = [
         position
         for position, name in enumerate(names)
-        if name or filled[rows, position].any()
+        if name or (filled[:, position] & rows).any()
     ]
     names = [names[position] or f'column {position + 1}' for position in keep]
     if renames:
@@ -242,7 +242,7 @@ def _ragged_comments(
     last_named = np.flatnonzero(is_filled(to_text(names)))[-1]
     ragged = cells.iloc[:, last_named].isna().to_numpy()
     ragged = (ragged | filled[:, width:].any(axis=1)) & filled.any(axis=1)
-    for number, row in cells[ragged].iterrows():
+    for number, row in cells[ragged].iterrows() if ragged.any() else ():
         if not row.iloc[0].startswith(COMMENT_MARKS):
             raise ValueError(
                 f'{sheet.name}, row {number} has '

@@ -5,14 +5,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from bestow_pyg.data.limits import MAX_CELL_LENGTH
+from bestow_pyg.tables.cells.plain import bytes_at
 
 _BLOCK_BYTES = 1 << 22
 
 
 def split_regular(
-    text: str, separator: str, width: int
+    text: str, start: int, separator: str, width: int
 ) -> list[pa.ChunkedArray] | None:
-    """The columns, if the csv module is sure to find the same cells.
+    """The columns from ``start`` on, if the csv module would find the same.
 
     That takes rows of one ``width``, no empty line, no space before a cell,
     and quotes only around whole cells.
@@ -20,18 +21,22 @@ def split_regular(
     if not separator.isascii() or (separator == ' ' and '\t' in text):
         return None
     # pyarrow would drop a byte-order mark.
-    if not text or text.startswith('\ufeff'):
+    tail = text[max(start, len(text) - 100) :]
+    end = len(text) - len(tail) + len(tail.rstrip('\r\n'))
+    if start == end or text[start] == '\ufeff':
         return None
-    content, has_quotes = text.encode(), '"' in text
-    if has_quotes or ' ' in text:
+    whole, skipped = text.encode(), len(text[:start].encode())
+    content = pa.py_buffer(whole)[skipped : len(whole) - len(text) + end]
+    has_quotes = text.find('"', start) >= 0
+    if has_quotes or separator == ' ':
         mark = f'\\x{ord(separator):02x}'
         cell = rf'"(?:[^"]|"")*"|[^" \r\n{mark}][^\r\n{mark}]*'
         row = f'(?:{cell})?(?:{mark}(?:{cell})?)*'
         if separator == ' ':
             row = f'(?:{cell})(?: (?:{cell}))*'
-        whole = pa.scalar(content, pa.large_binary())
+        held = pa.scalar(memoryview(content), pa.large_binary())
         pattern = rf'^{row}(?:\r?\n{row})*$'
-        if not pc.match_substring_regex(whole, pattern).as_py():
+        if not pc.match_substring_regex(held, pattern).as_py():
             return None
     names = [*map(str, range(width))]
     try:
@@ -52,12 +57,17 @@ def split_regular(
         )
     except pa.ArrowInvalid:
         return None
+    has_spaces = not has_quotes and ' ' in text
     ranges = [pc.min_max(pc.binary_length(x)).as_py() for x in table.columns]
     if max(x['max'] for x in ranges) > MAX_CELL_LENGTH:
         return None
+    if any(
+        (bytes_at(x, 0) == ord(' ')).any() for x in table.columns if has_spaces
+    ):
+        return None
     # pyarrow gives an empty line a row of empty cells.
     may_have_empty_line = not any(x['min'] for x in ranges)
-    if may_have_empty_line and _has_empty_line(text):
+    if may_have_empty_line and _has_empty_line(text[start:end]):
         return None
     return table.columns
 

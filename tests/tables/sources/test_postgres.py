@@ -275,7 +275,7 @@ def test_copy_gives_the_cells_that_the_driver_does(
              '\xff00', NULL),
             ('', 'NA', NULL, 'nan', 1e-300, NULL, NULL, 3, 1, NULL, NULL, NULL,
              NULL, NULL, NULL, NULL, NULL),
-            (NULL, NULL, -1, NULL, 1 / 3.0, false, -5, 'nan', NULL,
+            (NULL, NULL, -1, NULL, 1 / 3.0, false, -5, 'nan', 2,
              '0001-01-01', '9999-12-31', '1999-07-01', NULL, 'glad', '{}', '',
              NULL);
         CREATE TABLE lone AS VALUES (NULL), ('\.'), (NULL), (''), (NULL)""")

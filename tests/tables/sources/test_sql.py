@@ -3,10 +3,13 @@ import traceback
 from contextlib import closing
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
+import numpy as np
 import pytest
 
 from bestow_pyg import Table, read_database
 from bestow_pyg.tables import TableWarning, describe_schema
+from bestow_pyg.tables.notes import Notes
+from bestow_pyg.tables.sources.sql import alchemy
 from bestow_pyg.tables.sources.sql.urls import read_only_uri
 
 sa = pytest.importorskip('sqlalchemy')
@@ -236,3 +239,30 @@ def test_a_driver_that_repeats_the_password(monkeypatch):
     monkeypatch.setattr(sa, 'create_engine', refuse)
     url = 'nodialect://u:sesame%2F1@127.0.0.1/d?sslpassword=sesame2'
     assert_fails_without_password(url, r'\*\*\* in nodialect')
+
+
+@pytest.mark.parametrize(
+    'odd', ['NULL', '0.1 + 0.2', "'é\"\\' || char(10, 0, 1)", '9e999', "x'ff'"]
+)
+@pytest.mark.parametrize('column', ['n', 'word', 'share'])
+def test_a_long_table_keeps_every_cell(sqlite, column, odd):
+    path = sqlite(f"""
+        CREATE TABLE t (share REAL, id INTEGER PRIMARY KEY, n, word);
+        WITH RECURSIVE c(i) AS (
+            VALUES (-5) UNION SELECT i + 1 FROM c LIMIT 2500)
+        INSERT INTO t SELECT 1.0 / (i + 6), i * i * i, (1 << 60) - i,
+            date(2460000 + i) FROM c;
+        UPDATE t SET {column} = {odd} WHERE rowid = 2400 * 2400 * 2400""")
+    ((_, rows, _),) = alchemy.read(path, lambda _: True, Notes())
+    with closing(sqlite3.connect(path)) as connection:
+        expected = connection.execute('SELECT * FROM t').fetchall()
+    cells = rows.astype(object).where(rows.notna(), None).to_numpy().tolist()
+    if column == 'n' and odd[0] in '09':
+        # Beside a fraction, integers are floats.
+        cells, expected = (
+            np.array(x, object)[:, 2].astype(float).tolist()
+            for x in (cells, expected)
+        )
+    else:
+        expected = [*map(list, expected)]
+    assert cells == expected

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -115,6 +114,8 @@ def _as_part(cells: pa.Array, kind: str, oid: int, connection: Any) -> Part:
     from psycopg.adapt import Transformer
     from psycopg.pq import Format
 
+    if cells.null_count == len(cells):
+        return pa.nulls(len(cells))
     if kind in _TYPES:
         return cells
     if kind == 'numeric':
@@ -125,5 +126,4 @@ def _as_part(cells: pa.Array, kind: str, oid: int, connection: Any) -> Part:
         with contextlib.suppress(pa.ArrowInvalid):
             return text.cast(pa.float64() if has_fractions else pa.int64())
     load = Transformer(connection).get_loader(oid, Format.TEXT).load
-    values = (None if x is None else load(x) for x in cells.to_pylist())
-    return as_part(np.fromiter(values, object))
+    return as_part([None if x is None else load(x) for x in cells.to_pylist()])

@@ -8,7 +8,6 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.types import infer_dtype
 
 from bestow_pyg.tables.cells.text import TEXT
 from bestow_pyg.tables.sources.frames import from_arrow, native_column
@@ -17,12 +16,7 @@ from bestow_pyg.tables.sources.frames import from_arrow, native_column
 ROWS_AT_ONCE = 2_000
 Part: TypeAlias = pa.Array | pd.Series
 
-_PLAIN_TYPES = {
-    'integer': pa.int64(),
-    'floating': pa.float64(),
-    'string': pa.large_string(),
-    'empty': pa.null(),
-}
+_PLAIN_TYPES = pa.int64(), pa.float64(), pa.string(), pa.null()
 
 
 def from_rows(
@@ -30,18 +24,26 @@ def from_rows(
 ) -> pd.DataFrame:
     parts: list[list[Part]] = [[] for _ in names]
     for rows in batches:
-        cells = np.fromiter(chain.from_iterable(rows), object)
+        cells = [*chain.from_iterable(rows)]
         for place, own in enumerate(parts):
             own.append(as_part(cells[place :: len(names)]))
     return from_parts(parts, names)
 
 
-def as_part(cells: np.ndarray) -> Part:
+def as_part(cells: list) -> Part:
     """Some objects of a column, stored as their type if they share one."""
-    if kind := _PLAIN_TYPES.get(infer_dtype(cells)):
+    first = next((cell for cell in cells if cell is not None), 0)
+    if type(first) in (int, float, str):
         with contextlib.suppress(ArithmeticError, ValueError, TypeError):
-            return pa.array(cells, kind)
-    return native_column(pd.Series(cells, dtype=object))
+            if (part := pa.array(cells)).type in _PLAIN_TYPES:
+                return (
+                    part.cast(pa.large_string())
+                    if type(first) is str
+                    else part
+                )
+    column = pd.Series(np.fromiter(cells, object), dtype=object)
+    # Whether bytes are text is decided for the whole column.
+    return column if type(first) is bytes else native_column(column)
 
 
 def from_parts(parts: list[list[Part]], names: list[str]) -> pd.DataFrame:
