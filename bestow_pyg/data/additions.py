@@ -1,6 +1,6 @@
 """Rows, edges and labels to add to a graph, before they are encoded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -11,31 +11,29 @@ from bestow_pyg.data.graphs.stores import EDGES, NODES
 EdgeType = tuple[str, str, str]
 PLAIN_EDGES: EdgeType = NODES, EDGES, NODES
 
-ONLY_ADDS = (
-    'A Predictor only adds rows, links and labels. Give a new row a new id, '
-    'or build a new Predictor on the corrected data.'
-)
-
 
 class NewRows(NamedTuple):
-    """A node store's attributes, and each row's number in the graph."""
+    """A node store's attributes, and each row's number in the graph.
+
+    Attributes:
+        changed: By attribute or column, the existing rows that differ in it.
+    """
 
     numbers: np.ndarray
     store: Mapping[str, Any]
+    changed: Mapping[str, np.ndarray] = {}
 
 
 class NewEdges(NamedTuple):
     """An edge store's attributes. ``edge_index`` has numbers in the graph.
 
     Attributes:
-        kind: Where the edges come from. A ``'link'`` is made by a reader, and
-            has no columns or time. A ``'table'`` has a row for each edge, so a
-            repeated edge counts again.
+        kind: A ``'link'`` is made by a reader, and has no columns or time.
     """
 
     edge_type: EdgeType
     store: Mapping[str, Any]
-    kind: Literal['given', 'link', 'foreign key', 'table'] = 'given'
+    kind: Literal['given', 'link'] = 'given'
 
 
 @dataclass
@@ -44,14 +42,12 @@ class Additions:
 
     Attributes:
         nodes: The sent rows, by node type.
-        ids: The ids of the sent rows of the predicted type.
         hubs: The new hidden nodes of a ``link_by``.
         hub_times: In a dated graph, the new time of each hidden node.
     """
 
     nodes: dict[str, NewRows] = field(default_factory=dict)
     edges: list[NewEdges] = field(default_factory=list)
-    ids: Sequence[Any] = field(default_factory=list)
     hubs: NewRows | None = None
     hub_times: dict[int, float] = field(default_factory=dict)
 

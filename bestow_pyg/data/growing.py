@@ -1,19 +1,43 @@
 """An array and an id lookup that can grow without being copied each time.
 
 Each change registers its reversal on an ``ExitStack``. Leaving the stack
-undoes the changes, and ``pop_all`` keeps them.
+undoes the changes, and ``pop_all`` keeps them. A fork keeps its changes to
+itself, so many threads may each write to one of the same original.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Hashable, Iterable, MutableMapping, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 _HEADROOM = 1.25
 
 
-class GrowingArray:
+class Forkable:
+    """An object whose forkable attributes hold all that changes in place."""
+
+    def fork(self) -> Self:
+        """A copy that shares the contents, until the original changes."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = {k: _forked(v) for k, v in vars(self).items()}
+        return twin
+
+
+def _forked(value: Any) -> Any:
+    if isinstance(value, Forkable):
+        return value.fork()
+    if type(value) is list:
+        return [_forked(each) for each in value]
+    if type(value) is dict:
+        return {key: _forked(each) for key, each in value.items()}
+    if type(value) is ChainMap:
+        return value.new_child()
+    return value
+
+
+class GrowingArray(Forkable):
     """An array whose rows can be overwritten, or added past the end."""
 
     def __init__(self, values: np.ndarray, fill: Any = 0) -> None:
@@ -26,6 +50,14 @@ class GrowingArray:
     @property
     def values(self) -> np.ndarray:
         return self._buffer[: self._size]
+
+    @property
+    def shared(self) -> np.ndarray:
+        """The values without a fork's changes, as a kernel needs them."""
+        return self.values
+
+    def fork(self) -> Any:
+        return _ForkedArray(self.values, self._fill)
 
     def put(self, rows: np.ndarray, values: Any, undo: ExitStack) -> None:
         self.grow(int(rows.max(initial=-1)) + 1, undo)
@@ -55,7 +87,62 @@ class GrowingArray:
             self._buffer[: self._size] = old[: self._size]
 
 
-class RowNumbers:
+class _ForkedArray(GrowingArray):
+    """Once it has changes, ``values`` can only be indexed, by rows first."""
+
+    def __init__(self, shared: np.ndarray, fill: Any) -> None:
+        self._shared, self._size, self._fill = shared, len(shared), fill
+        self._rows: np.ndarray | None = None
+
+    @property
+    def values(self) -> Any:
+        is_same = self._rows is None and self._size == len(self._shared)
+        return self._shared if is_same else self
+
+    @property
+    def shared(self) -> np.ndarray:
+        return self._shared
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._size, *self._shared.shape[1:]
+
+    def __getitem__(self, index: Any) -> Any:
+        rows, *others = index if isinstance(index, tuple) else (index,)
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(self._size))
+        shared, flat = self._shared, np.ravel(rows)
+        if len(shared):
+            found = shared.take(flat, 0, mode='clip')
+        else:
+            found = np.empty((len(flat), *shared.shape[1:]), shared.dtype)
+        found[flat >= len(shared)] = self._fill
+        if self._rows is not None:
+            places = self._rows[:-1].searchsorted(flat)
+            is_written = self._rows[places] == flat
+            found[is_written] = self._written[places[is_written]]
+        found = found.reshape(np.shape(rows) + shared.shape[1:])
+        return found[(*[slice(None)] * np.ndim(rows), *others)]
+
+    def put(self, rows: np.ndarray, values: Any, undo: ExitStack) -> None:
+        if not len(rows):
+            return
+        shared = self._shared
+        written = np.empty((len(rows), *shared.shape[1:]), shared.dtype)
+        written[:] = values
+        if self._rows is not None:
+            rows = np.append(self._rows, rows)
+            written = np.concatenate([self._written, written])
+        # Of several writes to one row, the last counts.
+        self._rows, last = np.unique(rows[::-1], return_index=True)
+        self._written = written[::-1][last]
+        self.grow(int(self._rows[-1]) + 1, undo)
+
+    def grow(self, size: int, undo: ExitStack) -> None:
+        self._size = max(self._size, size)
+
+
+class RowNumbers(Forkable):
     """Maps ids to row numbers. A row whose id is ``None`` cannot be found.
 
     Attributes:
@@ -63,8 +150,9 @@ class RowNumbers:
     """
 
     def __init__(self, ids: Sequence[Hashable]) -> None:
-        self._rows = {name: row for row, name in enumerate(ids)}
-        self._rows.pop(None, None)
+        self._rows: MutableMapping[Hashable, int] = ChainMap(
+            {name: row for row, name in enumerate(ids) if name is not None}
+        )
         self.size = len(ids)
 
     def find(self, ids: Iterable[Hashable]) -> np.ndarray:
@@ -79,7 +167,7 @@ class RowNumbers:
         added = {ids[place]: int(rows[place]) for place in new.tolist()}
         added.pop(None, None)
         undo.callback(self._forget, added, self.size)
-        self._rows |= added
+        self._rows.update(added)
         self.size += len(new)
         return rows
 

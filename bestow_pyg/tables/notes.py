@@ -19,6 +19,13 @@ class Notes(list[str]):
         warn(TableWarning(message))
 
 
+class UnsaidNotes(Notes):
+    """For a step that is repeated, whose warnings were given the first time."""
+
+    def warn(self, message: str) -> None:
+        self.append(WARNING + message)
+
+
 class TableNotes(Notes):
     """Passes each note on to the database's, with its table named."""
 

@@ -127,13 +127,11 @@ class Reader:
         )
 
 
-def row_reader(
-    data: Data | HeteroData, schema: SourceSchema
-) -> NodeRowReader | DatabaseRowReader:
-    """What applies ``schema`` to a few rows at a time that join ``data``."""
+def row_reader(schema: SourceSchema) -> NodeRowReader | DatabaseRowReader:
+    """What applies ``schema`` to a few rows at a time."""
     if schema.node_table is None:
-        return DatabaseRowReader(data, schema)
-    return NodeRowReader(data, schema)
+        return DatabaseRowReader(schema)
+    return NodeRowReader(schema)
 
 
 def _learn_table(table: OpenTable, contents: Contents) -> TableSpec:

@@ -135,7 +135,7 @@ class Schema:
         )
 
     def encode(self, features: Features, device: torch.device) -> list[Block]:
-        self._check(features)
+        self.check(features)
         blocks = self._table_blocks(features.table, device)
         if self.x_width:
             blocks += self._x_blocks(features.x, device)
@@ -161,7 +161,8 @@ class Schema:
         table = features.table.assign(**dict.fromkeys(lacking))
         return replace(features, x=x, table=table, text=text)
 
-    def _check(self, features: Features) -> None:
+    def check(self, features: Features) -> None:
+        """Raises if a fitted feature is missing."""
         missing = [name for name in self.types if name not in features.table]
         if missing:
             raise ValueError(

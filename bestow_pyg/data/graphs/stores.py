@@ -130,7 +130,7 @@ def read_relation(
 ) -> Relation:
     """``sizes`` are those of the node types at its two ends."""
     ends, weight = _read_ends(store, sizes, subject)
-    edges = _read_edge_store(store, ends.shape[1], subject, times)
+    edges = read_edge_store(store, ends.shape[1], subject, times)
     return Relation(*edge_type, ends, edges, weight)
 
 
@@ -158,7 +158,7 @@ def read_homogeneous_stores(
         nodes = replace(nodes, ids=None)
     edge_store['known_upfront'] = store.get('known_upfront')
     edge_store = _readable(edge_store, ends.shape[1])
-    edges = _read_edge_store(edge_store, ends.shape[1], 'data', times)
+    edges = read_edge_store(edge_store, ends.shape[1], 'data', times)
     relation = Relation(NODES, EDGES, NODES, ends, edges, weight)
     relations = [relation]
     if nodes.time is not None and 'hidden_type' in store:
@@ -191,7 +191,7 @@ def read_nodes(
     return _dated(Store(features, ids), store, 'time', subject, times)
 
 
-def _read_edge_store(
+def read_edge_store(
     store: Any, size: int, subject: str, times: TimeReader
 ) -> Store:
     parts = {}
@@ -244,7 +244,7 @@ def _readable(store: dict[str, Any], size: int) -> dict[str, Any]:
     for name in filter(store.__contains__, EDGE_FEATURES):
         try:
             with warnings.catch_warnings(action='ignore'):
-                _read_edge_store({name: store[name]}, size, 'data', untimed)
+                read_edge_store({name: store[name]}, size, 'data', untimed)
         except (TypeError, ValueError) as error:
             del kept[name]
             warn(f'data.{name} is not used: {error}')

@@ -8,13 +8,13 @@ import scipy.sparse
 import torch
 
 from bestow_pyg.data.columns.blocks import Block
-from bestow_pyg.data.growing import GrowingArray
+from bestow_pyg.data.growing import Forkable, GrowingArray
 from bestow_pyg.utils.ranges import spans
 
 _MIN_RECENT = 4096
 
 
-class GrowingBlock:
+class GrowingBlock(Forkable):
     """A :class:`Block` whose rows can be added or replaced, on the CPU."""
 
     def __init__(self, block: Block) -> None:
@@ -54,7 +54,7 @@ class GrowingBlock:
         return replace(block, values=values)
 
 
-class GrowingIndex:
+class GrowingIndex(Forkable):
     """Finds rows by a key that many may share, such as a node or a time.
 
     It is two sorted runs. New entries go into the short one, which is merged

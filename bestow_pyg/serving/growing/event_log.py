@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bestow_pyg.data.growing import GrowingArray, RowNumbers
+from bestow_pyg.data.growing import Forkable, GrowingArray, RowNumbers
 from bestow_pyg.serving.growing.containers import GrowingIndex
 from bestow_pyg.sparse.jit import kernel
 
@@ -25,7 +25,7 @@ class Tails(NamedTuple):
     events: np.ndarray
 
 
-class EventLog:
+class EventLog(Forkable):
     """Each owner's events, as a linked list from the latest backwards.
 
     Some events have a checkpoint: the state of the scan just after them. An
@@ -61,7 +61,7 @@ class EventLog:
         """Events from the last checkpoint before ``since`` to ``until``."""
         anchors, counts = self._latest.values[owners], np.zeros_like(owners)
         chains = self._previous, self.checkpoints, self.times
-        previous, checkpoints, times = (each.values for each in chains)
+        previous, checkpoints, times = (each.shared for each in chains)
         latest = anchors.copy()
         _rewind(
             previous, checkpoints, times, since, until, latest, anchors, counts

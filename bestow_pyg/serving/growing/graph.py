@@ -9,7 +9,7 @@ from torch import Tensor
 from bestow_pyg.data.columns.blocks import Block
 from bestow_pyg.data.graphs.steps import Step
 from bestow_pyg.data.graphs.typed import Relation, Store, hash_ids
-from bestow_pyg.data.growing import GrowingArray
+from bestow_pyg.data.growing import Forkable, GrowingArray
 from bestow_pyg.serving.growing.containers import GrowingBlock, GrowingIndex
 from bestow_pyg.serving.growing.event_log import EventLog
 from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
@@ -17,7 +17,7 @@ from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 _SIDES = {'along': (0,), 'against': (1,), 'both': (0, 1)}
 
 
-class GrowingTable:
+class GrowingTable(Forkable):
     """The rows of a node type or a relation.
 
     Attributes:
@@ -34,7 +34,6 @@ class GrowingTable:
             later: [*map(GrowingBlock, each)] for later, each in blocks.items()
         }
         self.time = self.known_at = self.id_hashes = None
-        self.has_known_at = store.given_known_at is not None
         if dated:
             self.time = GrowingArray(store.times, -np.inf)
             self.known_at = GrowingArray(store.known_at, np.inf)
@@ -55,7 +54,7 @@ class GrowingTable:
         self.by_time.add(times, rows, undo)
 
 
-class GrowingEdges:
+class GrowingEdges(Forkable):
     """A relation's edges, indexed by each of their two ends."""
 
     def __init__(self, relation: Relation) -> None:
@@ -65,23 +64,7 @@ class GrowingEdges:
         weight = relation.weight
         self.ends = GrowingArray(ends.T)
         self.weight = None if weight is None else GrowingArray(weight, 1)
-        self._all_ones = weight is None or bool((weight == 1).all())
         self.by_end = [GrowingIndex(end) for end in ends]
-
-    def put_weights(
-        self, edges: np.ndarray, weight: np.ndarray | None, undo: ExitStack
-    ) -> None:
-        """Stores new weights. Weights of 1 count as no weights."""
-        if self.weight is not None and (weight is not None or self._all_ones):
-            self.weight.put(edges, 1 if weight is None else weight, undo)
-        elif self.weight is not None or not (
-            weight is None or (weight == 1).all()
-        ):
-            raise ValueError(
-                f'Of the new and the earlier edges of {self.name}, only the '
-                f'{"earlier" if weight is None else "new"} ones have weights. '
-                f'Give weights to both, or to neither.'
-            )
 
     def weights(self, edges: np.ndarray) -> np.ndarray | None:
         return None if self.weight is None else self.weight.values[edges]
@@ -101,7 +84,7 @@ class Reached:
     far: np.ndarray
 
 
-class GrowingGraph:
+class GrowingGraph(Forkable):
     """Everything that the forward pass reads, for every node so far.
 
     A plain graph has one node type and one relation.
@@ -111,7 +94,6 @@ class GrowingGraph:
         first_layer: The cached predictions of each copy of the first layer's
             members that read no labels, by member number.
         logs: For a dated graph, the events of each history.
-        num_assigned: How many new labels have been assigned to folds.
     """
 
     def __init__(self, matched: MatchedGraph) -> None:
@@ -152,7 +134,6 @@ class GrowingGraph:
         )
         self.first_layer: dict[int, GrowingArray] = {}
         self.logs: list[EventLog] = []
-        self.num_assigned = 0
 
     @property
     def rows(self) -> GrowingTable:

@@ -94,7 +94,9 @@ def _between(
     table, end = growing.tables[key], min(end, float(np.finfo(float).max))
     if table.time is None or start > end:
         return union([])
-    return table.by_time.between(start, end)
+    # The index still lists a removed row under the time that it had.
+    rows = table.by_time.between(start, end)
+    return rows[table.times(rows) < np.inf]
 
 
 def _walk_back(

@@ -1,5 +1,6 @@
 """``link_nearest`` and ``link_by`` for rows that come after the others."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 from contextlib import ExitStack
 
@@ -11,7 +12,6 @@ from scipy.spatial.distance import cdist
 from torch_geometric.data import Data
 
 from bestow_pyg.data.additions import (
-    ONLY_ADDS,
     PLAIN_EDGES,
     Additions,
     EdgeType,
@@ -19,7 +19,7 @@ from bestow_pyg.data.additions import (
     NewRows,
 )
 from bestow_pyg.data.graphs.stores import NODES, link_name
-from bestow_pyg.data.growing import GrowingArray, RowNumbers
+from bestow_pyg.data.growing import Forkable, GrowingArray, RowNumbers
 from bestow_pyg.tables.links.derived import (
     NUM_NEAREST,
     find_groups,
@@ -33,35 +33,26 @@ from bestow_pyg.utils.ranges import spans
 _MIN_UNINDEXED = 2000
 
 
-class Linker:
+class Linker(Forkable):
     """Gives new rows the links that the reader would have made."""
 
-    def __init__(
-        self, data: Data, spec: NodeTableSpec, numbers: RowNumbers
-    ) -> None:
-        columns = data.get('link_table', data.table)
-        if missing := [x for x in spec.link_types if x not in columns]:
-            raise ValueError(
-                f'The model links rows by {listing(missing)}, which data '
-                f'lacks. Read it with like=model.table_options_.'
-            )
-        self._spec, self._numbers = spec, numbers
+    def __init__(self, data: Data, spec: NodeTableSpec) -> None:
+        columns, hidden = data.link_table, data.get('hidden_mask')
+        size = len(columns) - (0 if hidden is None else int(hidden.sum()))
+        self._spec = spec
+        self._numbers = RowNumbers([None] * size + data.node_id[size:])
         self._is_dated = 'time' in data
         rows, times = (
             np.arange(len(columns)),
             _times(data.to_dict(), len(columns)),
         )
-        self._cells = {
-            name: GrowingArray(_hashed(columns[name]))
-            for name in spec.link_types
-        }
         self._weight = link_weight(data) if 'edge_weight' in data else None
         if spec.link_nearest:
             self._places = _PointIndex(
                 columns[spec.link_nearest], times, self._is_dated
             )
         # For each value, its two earliest rows with their times.
-        self._members: dict[str, list[tuple[float, int]]] = {}
+        self._members: ChainMap[str, list[tuple[float, int]]] = ChainMap()
         for key in spec.link_by:
             linked, codes, names = find_groups(columns[key])
             table = pd.DataFrame(
@@ -79,12 +70,9 @@ class Linker:
         undo: ExitStack,
     ) -> None:
         numbers, store = additions.nodes[NODES]
-        if not is_new.all():
-            self._check_unchanged(columns[~is_new], numbers[~is_new])
         if not is_new.any():
             return
-        for name, kept in self._cells.items():
-            kept.put(numbers[is_new], _hashed(columns[name])[is_new], undo)
+        self._numbers.add([None] * int(is_new.sum()), undo)
         times = _times(store, len(numbers))[is_new]
         columns, rows = columns[is_new], numbers[is_new]
         if nearest := self._spec.link_nearest:
@@ -101,17 +89,6 @@ class Linker:
             )
         if len(hubs := np.arange(size, self._numbers.size)):
             additions.hubs = NewRows(hubs, {})
-
-    def _check_unchanged(
-        self, columns: pd.DataFrame, rows: np.ndarray
-    ) -> None:
-        for name, column in columns.items():
-            moved = _hashed(column) != self._cells[name].values[rows]
-            if (moved & column.notna().to_numpy()).any():
-                raise ValueError(
-                    f'A row is already there under its id, with another value '
-                    f'in {name!r}. {ONLY_ADDS}'
-                )
 
     def _to_hubs(
         self,
@@ -148,7 +125,7 @@ class Linker:
         return NewEdges(edge_type, store, 'link')
 
 
-class _PointIndex:
+class _PointIndex(Forkable):
     """Points in a tree, and a few recent ones that are searched one by one."""
 
     def __init__(
@@ -173,7 +150,7 @@ class _PointIndex:
         """``[2, E]``: to each new point from its nearest (earlier) ones."""
         size, placed = len(self._points), _is_placed(columns)
         if size - self._tree.n > _MIN_UNINDEXED + 8 * size**0.5:
-            self._tree = KDTree(self._points.values.copy())
+            self._tree = KDTree(self._points.values[:].copy())
         new = self._points.append(self._as_points(columns[placed]), undo)
         self._rows.append(rows[placed], undo)
         self._times.append(times[placed], undo)
@@ -235,13 +212,6 @@ class _PointIndex:
                 f'the globe, but a new row lies outside their range. Mend it.'
             )
         return points
-
-
-def _hashed(column: pd.Series) -> np.ndarray:
-    """Hashes categories by their text, and coordinates as float32."""
-    if column.dtype.kind == 'f':
-        return pd.util.hash_array(column.to_numpy(np.float32))
-    return pd.util.hash_array(column.to_numpy(object, na_value=''))
 
 
 def _is_placed(columns: pd.DataFrame) -> np.ndarray:

@@ -1,102 +1,152 @@
 """New rows for a graph that came from ``read_database``."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from torch_geometric.data import HeteroData
 
-from bestow_pyg.data.additions import Additions, NewEdges, NewRows
-from bestow_pyg.data.growing import RowNumbers
+from bestow_pyg.data.graphs.stores import count_rows
 from bestow_pyg.data.ids import KeyIds, as_whole
-from bestow_pyg.tables.assembly.contents import Contents
-from bestow_pyg.tables.assembly.relations import MANY_DANGLING
-from bestow_pyg.tables.assembly.typed import edge_stores, node_type
-from bestow_pyg.tables.cells.names import find_table
-from bestow_pyg.tables.new_rows.keys import (
-    are_distinct,
-    keys_in,
-    keys_in_graph,
-    link_keys,
-    link_keys_in_graph,
+from bestow_pyg.data.keyed import (
+    KEY,
+    ROW_KEY,
+    SOURCE,
+    TARGET,
+    HeldKeys,
+    KeyedRows,
+    KeyLink,
+    Layout,
+    keyed_edges,
+    number_keys,
 )
+from bestow_pyg.tables.assembly.typed import node_type
+from bestow_pyg.tables.cells.names import find_table
+from bestow_pyg.tables.new_rows.keys import keys_in, keys_in_graph
 from bestow_pyg.tables.new_rows.rows import open_rows, read_rows
-from bestow_pyg.tables.notes import Notes, TableNotes, count, listing, quote
+from bestow_pyg.tables.notes import Notes, TableNotes
 from bestow_pyg.tables.schema.later import check_columns
 from bestow_pyg.tables.schema.roles import ForeignKey
 from bestow_pyg.tables.schema.stored import SourceSchema
 from bestow_pyg.tables.survey.opened import OpenTable
 
-Key = tuple[str, tuple[str, ...]]
-
 
 class DatabaseRowReader:
-    """Finds rows by their keys, and follows their foreign keys."""
+    """Gives rows with their keys and their foreign keys."""
 
-    def __init__(self, data: HeteroData, schema: SourceSchema) -> None:
+    def __init__(self, schema: SourceSchema) -> None:
         self._schema = schema
-        self._numbers: dict[Key, RowNumbers] = {}
-        for name in schema.tables:
-            if node_type(name) in data.node_types:
-                store, key = data[node_type(name)], self._key(name)
-                for columns in self._keys_of(name):
-                    keys = keys_in_graph(store, columns, key)
-                    self._numbers[name, columns] = RowNumbers(keys)
-        names = link_keys_in_graph(data, schema)
-        self._has_link_keys = names is not None
-        if names is not None:
-            self._numbers[str(schema.predicted), ()] = RowNumbers(names)
 
-    def read(self, rows: Any, edges: Any, undo: ExitStack) -> Additions:
+    def split(self, data: HeteroData) -> dict[str, tuple[Layout, KeyedRows]]:
+        keys = {
+            name: {ROW_KEY: number_keys(np.arange(count_rows(store)))}
+            for name, store in data.node_items()
+        }
+        layouts = dict.fromkeys(keys, Layout())
+        edge_layouts = {x: Layout.of_edges(x, ROW_KEY) for x in data.edge_types}
+        for name in self._schema.tables:
+            if (own := node_type(name)) in keys:
+                keys[own] |= {
+                    title: keys_in_graph(data[own], columns, self._key(name))
+                    for title, columns in self._keys_of(name).items()
+                }
+                layouts[own] = self._node_layout(name, data)
+            elif (layout := self._edge_layout(name)).edge_type in edge_layouts:
+                edge_layouts[layout.edge_type] = layout
+        for own, layout in layouts.items():
+            for title, link in layout.links.items():
+                del edge_layouts[link.edge_type]
+                rows, found = data[link.edge_type].edge_index.cpu().numpy()
+                keys[own][title] = _unlinked_keys(data[own], title)
+                keys[own][title][rows] = keys[link.parent][link.parent_key][found]
+        tables = {
+            '/'.join(key): (layout, keyed_edges(layout, data[key], keys))
+            for key, layout in edge_layouts.items()
+        }
+        # Only edges that were added by hand name rows by their places.
+        by_place = {
+            link.parent
+            for layout in edge_layouts.values()
+            for link in layout.links.values()
+            if link.parent_key == ROW_KEY
+        }
+        for own in keys.keys() - by_place:
+            del keys[own][ROW_KEY]
+        return {
+            own: (layout, KeyedRows(count_rows(data[own]), data[own], keys[own]))
+            for own, layout in layouts.items()
+        } | tables
+
+    def read(
+        self, rows: Any, edges: Any, held: HeldKeys, only_names: bool
+    ) -> dict[str, KeyedRows]:
         if edges is not None:
             raise ValueError(
                 "A database's links are in its tables, so expected no edges. "
-                'Pass rows as a dict from table names to their new rows.'
+                'Pass rows as a dict from table names to their rows.'
             )
-        additions, notes = Additions(), Notes()
+        notes = Notes()
         if not isinstance(rows, Mapping):
             rows = {} if rows is None else {None: rows}
         opened = [self._open(name, x, notes) for name, x in rows.items()]
-        opened += [
-            x for table in opened for x in self._new_values(table, notes)
-        ]
-        # Rows that are named by their parents come after those.
-        opened.sort(key=lambda table: table.name == self._schema.predicted)
-        read = [
-            (table, *self._read_table(table, additions, undo))
-            for table in filter(len, opened)
-        ]
-        # Links come last, as they may lead to any of the new rows.
-        for table, numbers, contents, extra in read:
-            links = [
-                link
-                for link in table.roles.links or ()
-                if {*link.columns} <= {*table.columns}
+        opened = [*filter(len, opened)]
+        if not only_names:
+            opened += [
+                x for each in opened for x in self._new_values(each, held, notes)
             ]
-            parents = [self._follow(table, link) for link in links]
-            stores = edge_stores(table.name, links, parents, numbers, contents)
-            additions.edges += [
-                NewEdges(edge_type, store | extra, 'table')
-                if numbers is None
-                else NewEdges(edge_type, store, 'foreign key')
-                for edge_type, store in stores
-            ]
-        return additions
+        found = [self._read_table(x, held, only_names) for x in opened]
+        if len(dict(found)) < len(found):
+            raise ValueError(
+                f'The rows name one table twice, among {[*rows]}. Give each '
+                f'table one frame.'
+            )
+        return dict(found)
+
+    def _node_layout(self, name: str, data: HeteroData) -> Layout:
+        schema = self._schema
+        links = {
+            f'link {link.name}': KeyLink(*self._parent(link), edge_type)
+            for link in self._links(name)
+            if (edge_type := (node_type(name), link.name, node_type(link.parent)))
+            in data.edge_types
+        }
+        return Layout(
+            links,
+            needs_parents=schema.makes_labels and name == schema.predicted,
+            needs_children=name in schema.value_tables,
+        )
+
+    def _edge_layout(self, name: str) -> Layout:
+        ends = [KeyLink(*self._parent(link)) for link in self._links(name)]
+        if len(ends) != 2:
+            return Layout()
+        edge_type = ends[0].parent, name, ends[1].parent
+        return Layout({SOURCE: ends[0], TARGET: ends[1]}, edge_type)
+
+    def _links(self, name: str) -> list[ForeignKey]:
+        return self._schema.tables[name].roles.links or []
+
+    def _parent(self, link: ForeignKey) -> tuple[str, str]:
+        """Its node type, and the name of the keys that the link holds."""
+        columns = tuple(link.parent_columns)
+        is_key = columns in ((), self._key(link.parent))
+        title = KEY if is_key else f'{KEY} {", ".join(columns)}'
+        return node_type(link.parent), title
 
     def _key(self, name: str) -> tuple[str, ...]:
         return tuple(self._schema.tables[name].roles.key or ())
 
-    def _keys_of(self, name: str) -> list[tuple[str, ...]]:
-        """Its key, then any other columns that links point to."""
-        others = (
-            tuple(link.parent_columns)
-            for table in self._schema.tables.values()
-            for link in table.roles.links or ()
-            if link.parent == name and link.parent_columns
-        )
-        return list(dict.fromkeys([self._key(name), *others]))
+    def _keys_of(self, name: str) -> dict[str, tuple[str, ...]]:
+        """Its key, and any other columns that links point to."""
+        found = {
+            self._parent(link)[1]: tuple(link.parent_columns)
+            for table in self._schema.tables
+            for link in self._links(table)
+            if link.parent == name
+        }
+        found[KEY] = self._key(name)
+        return {title: columns for title, columns in found.items() if columns}
 
     def _open(self, called: Any, source: Any, notes: Notes) -> OpenTable:
         """With no name, it is the predicted table."""
@@ -110,17 +160,16 @@ class DatabaseRowReader:
         return table
 
     def _new_values(
-        self, table: OpenTable, notes: Notes
+        self, table: OpenTable, held: HeldKeys, notes: Notes
     ) -> Iterator[OpenTable]:
         """The rows that the tables of values need, for any new series."""
         schema = self._schema
         for name in schema.value_tables * (table.name == schema.predicted):
             check_columns(table.sheet, key := self._key(name))
-            keys = keys_in(table, key)
-            new = np.flatnonzero(self._numbers[name, key].find(keys) < 0)
-            first = {keys[row]: row for row in new if keys[row] is not None}
-            if first:
-                cells = {x: table.own_ids(x)[[*first.values()]] for x in key}
+            keys, first = np.unique(keys_in(table, key), return_index=True)
+            is_new = (keys > 0) & (held.numbers(node_type(name), keys) < 0)
+            if is_new.any():
+                cells = {x: table.own_ids(x)[first[is_new]] for x in key}
                 yield self._open(name, pd.DataFrame(cells), notes)
 
     def _check_is_predicted(self, table: OpenTable) -> None:
@@ -136,75 +185,42 @@ class DatabaseRowReader:
             )
 
     def _read_table(
-        self, table: OpenTable, additions: Additions, undo: ExitStack
-    ) -> tuple[np.ndarray | None, Contents, dict[str, Any]]:
-        """The rows' numbers, unless they are edges, and what they hold."""
-        name, schema = table.name, self._schema
-        if (known := self._numbers.get((name, self._key(name)))) is None:
-            return None, *read_rows(table, schema, any_new=True)
+        self, table: OpenTable, held: HeldKeys, only_names: bool
+    ) -> tuple[str, KeyedRows]:
+        name, own = table.name, node_type(table.name)
         check_columns(table.sheet, self._key(name))
-        size, shown = known.size, table.read_key()
-        if name == schema.predicted and self._has_link_keys:
-            ids = self._link_keys(table)
+        shown, links = table.read_key(), self._links(name)
+        titles = [f'link {link.name}' for link in links]
+        if is_edges := own not in held.layouts:
+            own = '/'.join(self._edge_layout(name).edge_type or ())
+            titles = [SOURCE, TARGET]
+        named = self._keys_of(name) | {
+            title: tuple(link.columns)
+            for title, link in zip(titles, links, strict=True)
+        }
+        keys = {
+            title: keys_in(table, columns)
+            for title, columns in named.items()
+            if {*columns} <= {*table.columns}
+        }
+        if only_names and KEY in keys:
+            return own, KeyedRows(len(table), {}, keys)
+        any_new = KEY not in keys or (held.numbers(own, keys[KEY]) < 0).any()
+        contents, store = read_rows(table, self._schema, any_new, only_names)
+        if is_edges:
+            store |= contents.edge_store(np.zeros((2, len(table)), np.int64))
         else:
-            ids = keys_in(table, self._key(name))
-        numbers = known.add(ids, undo)
-        is_new = numbers >= size
-        contents, extra = read_rows(table, schema, bool(is_new.any()))
-        for columns in self._keys_of(name)[1:] if is_new.any() else ():
-            others = np.array(keys_in(table, columns), object)[is_new]
-            self._add_unique(name, columns, others.tolist(), undo)
-        store = contents.node_store(always_table=True) | extra
+            store |= contents.node_store()
+        ids: Any = None
         if shown is not None:
             store['node_id'] = shown
-        additions.nodes[node_type(name)] = NewRows(numbers, store)
-        if name == schema.predicted and isinstance(shown, pd.MultiIndex):
-            additions.ids = KeyIds.of(shown)
-        elif name == schema.predicted:
-            additions.ids = list(
-                numbers.tolist() if shown is None else as_whole(shown)
-            )
-        return numbers, contents, extra
+            is_joint = isinstance(shown, pd.MultiIndex)
+            ids = KeyIds.of(shown) if is_joint else list(as_whole(shown))
+        return own, KeyedRows(len(table), store, keys, ids)
 
-    def _link_keys(self, table: OpenTable) -> list[Any]:
-        roles = table.roles
-        check_columns(table.sheet, [*roles.link_columns, *roles.time_columns])
-        names = link_keys(
-            [self._follow(table, link) for link in roles.links or ()],
-            table.read_time().seconds,
-        )
-        if not are_distinct(names):
-            raise ValueError(
-                f'{table.name} has two rows with the same links and time. '
-                f'Give each one row.'
-            )
-        return names
 
-    def _add_unique(
-        self, name: str, columns: tuple[str, ...], keys: list, undo: ExitStack
-    ) -> None:
-        known, filled = self._numbers[name, columns], [*filter(None, keys)]
-        if (known.find(filled) >= 0).any() or not are_distinct(keys):
-            raise ValueError(
-                f'{name}: a new row repeats a value of {listing(columns)}, '
-                f'which links point to. Give each row its own.'
-            )
-        known.add(keys, undo)
-
-    def _follow(self, table: OpenTable, link: ForeignKey) -> np.ndarray:
-        """The parent's row for each row, or -1."""
-        columns = tuple(link.parent_columns) or self._key(link.parent)
-        keys = keys_in(table, tuple(link.columns))
-        found = self._numbers[link.parent, columns].find(keys)
-        dangling = [
-            x for x, row in zip(keys, found, strict=True) if x and row < 0
-        ]
-        if len(dangling) > MANY_DANGLING * len(keys):
-            links = count(len(dangling), 'dangling link')
-            table.parser.notes.warn(
-                f'{table.name}: {quote(link.name)} has {links}, to rows that '
-                f'{link.parent} lacks ({listing(dangling[:3])}). They are '
-                f'read as missing links. Send a parent before its children, '
-                f'or with them.'
-            )
-        return found
+def _unlinked_keys(store: Any, title: str) -> np.ndarray:
+    """The keys that a link holds where the reader found no parent."""
+    if title in (kept := store.get('unlinked_table', ())):
+        return kept[title].to_numpy(copy=True)
+    return np.zeros(count_rows(store), np.uint64)

@@ -1,27 +1,34 @@
 """New rows and edges for a graph that came from ``read_tables``."""
 
-from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from torch_geometric.data import Data
 
-from bestow_pyg.data.additions import PLAIN_EDGES, Additions, NewEdges, NewRows
-from bestow_pyg.data.graphs.stores import NODES
-from bestow_pyg.data.growing import RowNumbers
+from bestow_pyg.data.additions import PLAIN_EDGES
+from bestow_pyg.data.graphs.stores import NODES, split_homogeneous
+from bestow_pyg.data.keyed import (
+    KEY,
+    SOURCE,
+    TARGET,
+    HeldKeys,
+    KeyedRows,
+    Layout,
+    hash_keys,
+    keyed_edges,
+)
 from bestow_pyg.tables.assembly.contents import read_contents
 from bestow_pyg.tables.assembly.plain import edge_list_store
 from bestow_pyg.tables.cells.names import match_column
 from bestow_pyg.tables.cells.parser import Parser
 from bestow_pyg.tables.cells.sheets import FileFormat
 from bestow_pyg.tables.cells.text import TEXT, to_text, value_to_text
-from bestow_pyg.tables.links.derived import apply_links
-from bestow_pyg.tables.links.new_rows import Linker
+from bestow_pyg.tables.links.derived import add_links, apply_links
 from bestow_pyg.tables.new_rows.rows import open_rows, read_rows, time_store
-from bestow_pyg.tables.notes import Notes
-from bestow_pyg.tables.schema.stored import NODE_TABLE, SourceSchema
+from bestow_pyg.tables.notes import Notes, UnsaidNotes, listing
+from bestow_pyg.tables.schema.stored import EDGE_TABLE, NODE_TABLE, NodeTableSpec, SourceSchema
 from bestow_pyg.tables.sources.files import as_sheet, open_source
 from bestow_pyg.tables.survey.node_tables.arguments import EdgeTable
 from bestow_pyg.tables.survey.node_tables.edges import (
@@ -36,45 +43,86 @@ from bestow_pyg.tables.survey.node_tables.row_ids import (
 )
 from bestow_pyg.tables.survey.opened import OpenTable
 
+_EDGES = '/'.join(PLAIN_EDGES)
+
 
 class NodeRowReader:
-    """Finds rows by their ids, and gives new ones their links."""
+    """Gives rows with their ids as keys, and edges with those of their ends."""
 
-    def __init__(self, data: Data, schema: SourceSchema) -> None:
+    def __init__(self, schema: SourceSchema) -> None:
         assert schema.node_table is not None
         self._schema, self._spec = schema, schema.node_table
-        data = apply_links(data, schema)
-        ids = data.get('node_id') or [None] * data.num_nodes
-        self._numbers = RowNumbers(
-            [x if isinstance(x, str | None) else value_to_text(x) for x in ids]
-        )
-        self._linker = None
-        if self._spec.link_types:
-            self._linker = Linker(data, self._spec, self._numbers)
+        # The numbers that the reader gave to rows serve only their edges.
+        self._id_key = f'{KEY} number' if schema.numbers_rows else KEY
 
-    def read(self, rows: Any, edges: Any, undo: ExitStack) -> Additions:
-        additions, notes, size = Additions(), Notes(), self._numbers.size
-        ids: list[str | None] = []
+    def split(self, data: Data) -> dict[str, tuple[Layout, KeyedRows]]:
+        """Without the links and the hidden nodes that the reader made."""
+        data = apply_links(data, self._schema)
+        size, hidden = data.num_nodes, data.get('hidden_mask')
+        nodes, edges = split_homogeneous(data, size)
+        ids = data.get('node_id') or [str(row + 1) for row in range(size)]
+        keys = {
+            self._id_key: hash_keys(
+                [x if isinstance(x, str) else value_to_text(x) for x in ids]
+            )
+        }
+        layout = Layout.of_edges(PLAIN_EDGES, self._id_key)
+        pairs = keyed_edges(layout, edges, {NODES: keys})
+        rows = np.arange(size - (0 if hidden is None else int(hidden.sum())))
+        if self._schema.numbers_rows:
+            nodes.pop('node_id', None)
+        if self._spec.link_types:
+            nodes['links_from'] = _link_columns(data, self._spec)
+            pairs = replace(pairs, kept=self._given_edges(data, len(rows)))
+        return {
+            NODES: (Layout(), KeyedRows(size, nodes, keys, kept=rows)),
+            _EDGES: (layout, pairs),
+        }
+
+    def read(
+        self, rows: Any, edges: Any, held: HeldKeys, only_names: bool
+    ) -> dict[str, KeyedRows]:
+        found, notes, own = {}, Notes(), []
         if not _is_empty(rows):
             table = open_rows(NODE_TABLE, rows, self._schema, notes)
-            ids, additions.ids = self._read_ids(table)
-            numbers = self._numbers.add(ids, undo)
-            is_new = numbers >= size
-            contents, store = read_rows(
-                table, self._schema, bool(is_new.any())
-            )
-            store |= contents.node_store(always_table=True)
-            store['node_id'] = additions.ids
-            additions.nodes[NODES] = NewRows(numbers, store)
-            if self._linker:
-                columns = contents.link_columns
-                self._linker.link(additions, columns, is_new, undo)
+            own, shown = self._read_ids(table, held)
+            keys, store = hash_keys(own), {}
+            if not (only_names and keys.all()):
+                any_new = bool((held.numbers(NODES, keys) < 0).any())
+                contents, store = read_rows(
+                    table, self._schema, any_new, only_names
+                )
+                store |= contents.node_store()
+                if self._spec.link_types:
+                    store['links_from'] = contents.link_columns
+                if keys.all():
+                    store['node_id'] = shown
+            found[NODES] = KeyedRows(len(table), store, {KEY: keys}, shown)
         if not _is_empty(edges):
-            additions.edges += self._read_edges(edges, ids, notes)
-        return additions
+            found |= self._read_edges(edges, own, held, only_names, notes)
+        return found
+
+    def _given_edges(self, data: Data, size: int) -> np.ndarray:
+        """The edges that are left once the reader's own links are taken out."""
+        ends = data.edge_index.cpu().numpy()
+        is_given = ends.max(0, initial=0) < size
+        if self._spec.link_nearest:
+            made = Data(num_nodes=size)
+            if 'time' in data:
+                made.time = data.time[:size]
+            columns = _link_columns(data, self._spec)[:size]
+            spec = replace(self._spec, link_by=[])
+            add_links(made, columns, UnsaidNotes(), spec)
+            pairs = pd.Series(ends[0] * data.num_nodes + ends[1])
+            near = made.edge_index.numpy()
+            is_given &= ~(
+                pairs.isin(near[0] * data.num_nodes + near[1])
+                & ~pairs.duplicated(keep='last')
+            ).to_numpy()
+        return np.flatnonzero(is_given)
 
     def _read_ids(
-        self, table: OpenTable
+        self, table: OpenTable, held: HeldKeys
     ) -> tuple[list[str | None], list[Any]]:
         """As keys, and as the answers show them. A row may have no id."""
         sheet, by_index = table.sheet, self._spec.ids_from_index
@@ -87,7 +135,7 @@ class NodeRowReader:
             table.notes,
         )
         is_numbered = by_index and not column and sheet.index is None
-        if is_numbered and (self._numbers.find(keys) >= 0).any():
+        if is_numbered and (held.numbers(NODES, hash_keys(keys)) >= 0).any():
             raise ValueError(
                 f"The fit's rows are named by their index, and {sheet.name} "
                 f'is merely numbered from 0, as rows that are already there '
@@ -97,32 +145,54 @@ class NodeRowReader:
         return known, shown.tolist()
 
     def _read_edges(
-        self, source: Any, own: list[str | None], notes: Notes
-    ) -> list[NewEdges]:
+        self,
+        source: Any,
+        own: list[str | None],
+        held: HeldKeys,
+        only_names: bool,
+        notes: Notes,
+    ) -> dict[str, KeyedRows]:
         """Looks up only the ids that the edges and the call's rows mention."""
         schema = self._schema
-        earlier = (
-            saved_edges(schema) or schema.tables[NODE_TABLE]
-        ).file_format
+        saved = saved_edges(schema)
+        earlier = (saved or schema.tables[NODE_TABLE]).file_format
         opened = open_source(source, 'edge', notes, FileFormat(), earlier)
         columns = [to_text(x) for _, x in as_sheet(opened).cells.items()]
-        names = [*own, *(name for x in columns for name in x.tolist())]
-        names += [name.removesuffix('.0') for name in names if name]
-        names = list(dict.fromkeys(names))
-        numbers = self._numbers.find(names)
-        ids = pd.Index(np.array(names, object)[numbers >= 0], dtype=TEXT)
+        cells = [name for x in columns for name in x.tolist() if name]
+        cells += [name.removesuffix('.0') for name in cells]
+        is_held = held.numbers(NODES, hash_keys(cells), self._id_key) >= 0
+        names = [*filter(None, own), *np.array(cells, object)[is_held]]
+        ids = pd.Index([*dict.fromkeys(names or cells)], dtype=TEXT)
         said = EdgeTable(shape=self._spec.edge_format or 'pairs')
         sheet, ends = find_pairs(opened, ids, said, schema, notes)
         if sheet.cells.empty:
-            return []
+            return {}
+        # An end may be a row that has not come yet.
+        awaited = {x for end in ends for x in to_text(sheet.cells[end]) if x}
+        awaited = {x.removesuffix('.0') for x in awaited - {*names}}
+        ids = pd.Index([*dict.fromkeys([*names, *awaited])], dtype=TEXT)
+        if only_names and saved:
+            tables = schema.tables | {EDGE_TABLE: replace(saved, columns={})}
+            spec = replace(self._spec, weight_column=None)
+            schema = replace(schema, tables=tables, node_table=spec)
         parser = Parser(sheet, notes, earlier=earlier)
         table, weight = survey_edges(parser, ends, said, schema)
         contents = read_contents(table)
         store = edge_list_store(table, contents, weight, ids)
         store |= time_store(contents, schema, notes)
-        held = torch.from_numpy(numbers[numbers >= 0])
-        store['edge_index'] = held[store['edge_index']]
-        return [NewEdges(PLAIN_EDGES, store)]
+        sources, targets = hash_keys(ids)[store['edge_index'].numpy()]
+        keys = {SOURCE: sources, TARGET: targets}
+        return {_EDGES: KeyedRows(len(sources), store, keys)}
+
+
+def _link_columns(data: Data, spec: NodeTableSpec) -> pd.DataFrame:
+    columns = data.get('link_table', data.table)
+    if missing := [x for x in spec.link_types if x not in columns]:
+        raise ValueError(
+            f'The model links rows by {listing(missing)}, which data lacks. '
+            f'Read it with like=model.table_options_.'
+        )
+    return columns[[*spec.link_types]]
 
 
 def _is_empty(source: Any) -> bool:

@@ -49,16 +49,19 @@ def open_rows(
 
 
 def read_rows(
-    table: OpenTable, schema: SourceSchema, any_new: bool
+    table: OpenTable, schema: SourceSchema, any_new: bool, only_names: bool
 ) -> tuple[Contents, dict[str, Any]]:
     """The rows' contents, and the attributes of their labels and times.
 
     New rows may lack what is known later. Rows that the graph holds already
     may lack everything but their ids.
+
+    Args:
+        only_names: Whether the rows, which have no ids, are to be removed.
     """
     roles, sheet, name = table.roles, table.sheet, table.name
     target = TargetSpec()
-    if name == schema.predicted:
+    if name == schema.predicted and not only_names:
         target = later_target(sheet, target, schema.target)
     if any_new:
         required = schema.required_columns(name)
@@ -66,7 +69,14 @@ def read_rows(
             *roles.known_at_columns,
             *filter(roles.is_known_later, required),
         }
-        check_columns(sheet, (x for x in required if x not in later))
+        required = [x for x in required if x not in later]
+        if only_names and (lacking := {*required} - {*table.columns}):
+            raise ValueError(
+                f'{sheet.name} has no ids, so a row is named by all its '
+                f'cells, but the rows to remove lack {listing(sorted(lacking))}'
+                f'. Send the whole rows.'
+            )
+        check_columns(sheet, required)
     elif name == schema.predicted and not target.names:
         _warn_of_unread(table, schema)
     table = _as_present(table, schema, any_new)

@@ -1,0 +1,1 @@
+"""The rows that a Predictor holds: parsed, named by keys, not yet encoded."""
