@@ -57,9 +57,7 @@ class Layout:
     settings: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of_edges(
-        cls, edge_type: EdgeType, parent_key: str = KEY
-    ) -> 'Layout':
+    def of_edges(cls, edge_type: EdgeType, parent_key: str = KEY) -> 'Layout':
         """Of a list of edges, as opposed to a database's table of them."""
         links = {
             SOURCE: KeyLink(edge_type[0], parent_key),

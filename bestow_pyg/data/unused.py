@@ -27,7 +27,7 @@ _OF_ROWS = (
 # What PyG's loaders and the readers add, which nobody means as an input.
 _BOOKKEEPING = (
     *('batch', 'ptr', 'n_id', 'e_id', 'input_id'),
-    *('notes', 'link_table', 'id_table'),
+    *('notes', 'link_table', 'id_table', 'unlinked_table'),
 )
 _EDGES = re.compile(r'adj(acency)?(_matrix)?|edges|edge_?(list|idx)', re.I)
 

@@ -1,10 +1,10 @@
-"""Predictions for new rows of a graph that keeps growing."""
+"""Predictions for the rows of a graph that keeps changing."""
 
+import os
 import threading
-from contextlib import ExitStack
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import BaseEstimator
@@ -13,44 +13,41 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from bestow_pyg.data.batches import as_one_graph
-from bestow_pyg.data.sizes import SIZES
-from bestow_pyg.serving.growing.adding import Adder
-from bestow_pyg.serving.growing.changes import Changes
-from bestow_pyg.serving.growing.graph import GrowingGraph
-from bestow_pyg.serving.subgraphs.dated import dated_subgraph
-from bestow_pyg.serving.subgraphs.local_pass import (
-    LocalPass,
-    cache_first_layer,
-)
-from bestow_pyg.serving.subgraphs.subgraph import (
-    Subgraph,
-    rows_with_new_edges,
-    sample_subgraph,
-    union,
-)
+from bestow_pyg.data.keyed import KEY, KeyedRows, RowReader
+from bestow_pyg.serialization import load_folder, save_folder
+from bestow_pyg.serving.growing.changes import NeedsRebuildError
+from bestow_pyg.serving.held.cells import Cells, from_plain, to_plain
+from bestow_pyg.serving.held.labels import read_labels
+from bestow_pyg.serving.held.matching import hold
+from bestow_pyg.serving.held.table import LABEL, NUMBER, Edit, HeldTable
+from bestow_pyg.serving.held.tables import Edits, HeldTables
+from bestow_pyg.serving.served import ServedGraph, count_labels
 from bestow_pyg.serving.tensor_reader import TensorReader
+from bestow_pyg.serving.window import Window, with_unnamed_rows_keyed
 from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
+from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.outputs import tabulate
 from bestow_pyg.stacking.inference.reading import read_later_graph
+from bestow_pyg.stacking.inference.shift.profile import warn_of
 from bestow_pyg.stacking.plan.arguments import pick_resources
+from bestow_pyg.tables.assembly.relations import MANY_DANGLING
+from bestow_pyg.tables.notes import TableWarning, count
 from bestow_pyg.tables.reader import row_reader
-
-# An existing row's first-layer predictions are recomputed if this share of its
-# edges is new. An update is stricter, because its results are kept.
-_NEW_SHARE_TO_PREDICT = 1 / 8
-_NEW_SHARE_TO_UPDATE = 1 / 64
+from bestow_pyg.utils.locks import ReadWriteLock
+from bestow_pyg.utils.warn import warn
 
 
 class Predictor:
-    """Predicts new rows from their neighbourhood, in milliseconds.
+    """Holds a graph, and predicts rows from their neighbourhood.
 
     Building one costs about as much as ``model.predict(data)``. After that,
-    the cost of a call depends on the rows that it brings and not on the size
-    of the graph, except that existing rows dated after them are recomputed.
-    On a dated graph, the answers equal those of ``model.predict`` on all rows
-    so far. On an undated graph they are close: docs/in-use.md says how close.
+    the cost of most calls depends on the rows that they bring and not on the
+    size of the graph. On a dated graph, the answers equal those of
+    ``model.predict`` on all rows that it holds. On an undated graph they are
+    close. docs/in-use.md says how close, and which changes cost more.
 
-    It is thread-safe. Calls run one at a time.
+    It is thread-safe. Predictions run side by side, and see each change whole
+    or not at all. A call that raises has changed nothing.
 
     Args:
         model: A fitted ``StackedEnsemble``. It is not modified.
@@ -66,28 +63,21 @@ class Predictor:
         known_mask: Tensor | None = None,
     ) -> None:
         check_is_fitted(model, 'fitted_')
-        data = as_one_graph(data)
-        dataset = read_later_graph(model.fitted_, data)
+        data, fitted = as_one_graph(data), model.fitted_
+        dataset = read_later_graph(fitted, data)
         resources = pick_resources(model.device, model.checkpoint_dir)
-        matched = MatchedGraph.of(
-            model.fitted_, dataset, resources, known_mask
-        )
-        self._growing = growing = GrowingGraph(matched)
-        schema = model.table_options_
-        self._reader = (
-            row_reader(data, schema)
-            if schema
-            else TensorReader(data, growing.predicted)
-        )
-        self._lock = threading.Lock()
-        cache_first_layer(growing)
-        # One prediction now caches the whole graph's means and scales.
-        with ExitStack() as undo:
-            rows = np.array([growing.rows.size - 1])
-            self._local_pass(rows, Changes(), undo).predict(np.array([0]))
+        matched = MatchedGraph.of(fitted, dataset, resources, known_mask)
+        typed = dataset.typed
+        reader = _reader(fitted, typed.predicted, typed.is_hetero)
+        intake, held, hubs = hold(matched, data, reader)
+        del matched, dataset, typed
+        self._start(ServedGraph(intake, held, hubs, resources), Window(intake))
 
     def predict(self, rows: Any, edges: Any = None) -> pd.DataFrame:
-        """Predicts ``rows`` without adding them to the graph.
+        """Predicts ``rows`` as if they had been added, without adding them.
+
+        It raises ``ShiftWarning`` if the latest rows that it has answered
+        differ from those that gave the model's score.
 
         Args:
             rows: In the same form as the fitted data: a frame or a path if
@@ -99,59 +89,212 @@ class Predictor:
         Returns:
             The columns of ``predict_table``, with one row for each given.
         """
-        growing = self._growing
-        with self._lock, torch.inference_mode(), ExitStack() as undo:
-            additions = self._reader.read(rows, edges, undo)
-            if growing.predicted not in additions.nodes:
+        intake = self._intake
+        with self._lock.reading(), torch.inference_mode():
+            served = self._served
+            sent = self._reader.read(rows, edges, served.held, False)
+            if intake.predicted not in sent:
                 raise ValueError(
-                    f'Expected at least one row of {growing.predicted} to '
+                    f'Expected at least one row of {intake.predicted} to '
                     f'predict, but got none. To add others, call update.'
                 )
-            asked = additions.nodes[growing.predicted].numbers
-            changes = Adder(growing, undo, commit=False).add(additions)
-            local = self._local_pass(asked, changes, undo)
+            # Without time, one row's label could reach another's answer.
+            cells = self._cells(sent, with_labels=intake.model.is_dated)
+            edits = self._edits(cells)
+            trial, changes = served.tried(edits)
+            self._check_links(trial.held, cells)
+            table = trial.held.tables[intake.predicted]
+            held = table.match(cells[intake.predicted][KEY])
+            asked = trial.numbers[intake.predicted].values[held]
+            local = trial.local_pass(asked, changes)
             prediction = local.predict(local.numbers.searchsorted(asked))
-        return tabulate(prediction, growing.model.target, additions.ids, None)
+            answered = table.take(held)
+            seen = {x: y.cells for x, y in edits.items() if y.cells}
+            shifts = self._window.add(
+                with_unnamed_rows_keyed(
+                    intake,
+                    seen | {intake.predicted: answered},
+                    [name for name in sent if not sent[name].is_named],
+                )
+            )
+        if shifts is not None:
+            warn_of(shifts, 'predictor.check()')
+        ids = sent[intake.predicted].ids or answered[NUMBER].tolist()
+        return tabulate(prediction, intake.model.target, ids, None)
 
     def update(self, rows: Any, edges: Any = None) -> None:
-        """Adds new rows and edges, or labels for existing rows.
+        """Adds rows and edges, or replaces those that it holds.
 
         The arguments are those of :meth:`predict`, and ``rows`` may be
-        ``None``. An existing row needs only its id and its label. If the call
-        raises, nothing has changed.
+        ``None``. A held row needs only its id and what has changed, such as
+        its label. A link to a row that has not come yet waits for it.
         """
-        growing = self._growing
-        with self._lock, torch.inference_mode(), ExitStack() as undo:
-            additions = self._reader.read(rows, edges, undo)
-            changes = Adder(growing, undo, commit=True).add(additions)
-            if subgraph := self._outdated(changes):
-                LocalPass(growing, subgraph, undo, commit=True).update_caches()
-            undo.pop_all()
+        with self._changing, torch.inference_mode():
+            sent = self._reader.read(rows, edges, self._served.held, False)
+            edits = self._edits(self._cells(sent, with_labels=True))
+            blend = self._served.growing.model.stack.blends[0]
+            if count_labels(edits.get(self._intake.predicted, Edit())) and (
+                not any('labels' in each.needs for each in blend.weights)
+            ):
+                warn(
+                    'Nothing in the chosen blend reads labels, so these change '
+                    'no answer. Fit again to learn from them.'
+                )
+            self._commit(edits)
 
-    def _local_pass(
-        self, rows: np.ndarray, changes: Changes, undo: ExitStack
-    ) -> LocalPass:
-        growing = self._growing
-        if growing.is_dated:
-            subgraph = dated_subgraph(
-                growing, rows, changes, growing.rows.times(rows).max()
-            )
-        else:
-            budget = SIZES.local_edges * len(rows)
-            moved = rows_with_new_edges(
-                growing, changes, _NEW_SHARE_TO_PREDICT
-            )
-            rows = union([rows, changes.added[growing.predicted], moved])
-            subgraph = sample_subgraph(growing, rows, budget)
-        return LocalPass(growing, subgraph, undo)
+    def remove(self, rows: Any, edges: Any = None) -> None:
+        """Removes rows and edges. Those that it does not hold are passed over.
 
-    def _outdated(self, changes: Changes) -> Subgraph | None:
-        """The subgraph whose cached values ``changes`` make out of date."""
-        growing, rows = self._growing, changes.added[self._growing.predicted]
-        if growing.is_dated:
-            return dated_subgraph(growing, rows, changes, np.inf)
-        rows = union(
-            [rows, rows_with_new_edges(growing, changes, _NEW_SHARE_TO_UPDATE)]
+        Args:
+            rows: As in :meth:`update`, but their ids are enough; for tensors,
+                their numbers. A row with no id is named by all its cells.
+            edges: Their ends and, if edges have times, those. A removed row's
+                edges go with it.
+        """
+        with self._changing, torch.inference_mode():
+            held = self._served.held
+            sent = self._reader.read(rows, edges, held, True)
+            keys = {x: y[KEY] for x, y in self._intake.read(sent).items()}
+            edits = held.plan_removal(keys)
+            gone = {x: held.tables[x].take(edits[x].removed) for x in edits}
+            self._commit(edits)
+            # No prediction that began before the removal may still add to it.
+            with self._lock.writing():
+                self._window.forget(keys, gone)
+
+    def check(self) -> pd.DataFrame:
+        """As ``model.check``, on the latest 500 rows that it has answered."""
+        if self._intake.model.profile is None:
+            raise ValueError(
+                'This model was saved by a release that kept no profile of '
+                'its rows, so there is nothing to compare with. Fit it again.'
+            )
+        with self._changing, torch.inference_mode():
+            served = self._served
+            resources = served.growing.resources
+            return self._window.check(
+                served.held.fork(), served.hubs, resources
+            )
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Writes a folder with the model and all rows that it holds.
+
+        After changes to an undated graph it first builds the graph afresh, as
+        :meth:`load` will, so that the two answer alike.
+        """
+        with self._changing, torch.inference_mode():
+            if not (self._served.is_fresh or self._intake.model.is_dated):
+                self._swap(self._served.rebuilt({}))
+            tables = {
+                name: (to_plain(table.all_cells()), table.next_number)
+                for name, table in self._served.held.tables.items()
+            }
+            content = {
+                'intake': self._intake,
+                'tables': tables,
+                'hubs': self._served.hubs,
+                'window': self._window.to_plain(),
+            }
+            save_folder({'predictor': content}, path)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike,
+        *,
+        trust: bool = False,
+        device: Any = 'auto',
+    ) -> Self:
+        """Opens a folder from :meth:`save`, at the cost of building one.
+
+        Args:
+            trust: Allow pickles, which run code. Only a user's own learner or
+                metric is saved as one.
+        """
+        if (content := load_folder(path, trust).get('predictor')) is None:
+            raise ValueError(
+                f'{path} holds a model, but no Predictor. Load the model, and '
+                f'pass it with its data to Predictor(model, data).'
+            )
+        intake, self = content['intake'], cls.__new__(cls)
+        tables = {
+            name: HeldTable(from_plain(cells), next_number)
+            for name, (cells, next_number) in content['tables'].items()
+        }
+        held = HeldTables(intake.layouts, tables)
+        resources = pick_resources(device, None)
+        served = ServedGraph(intake, held, content['hubs'], resources)
+        self._start(served, Window(intake, content['window']))
+        return self
+
+    def _start(self, served: ServedGraph, window: Window) -> None:
+        self._intake = intake = served.intake
+        self._served, self._window = served, window
+        self._reader = _reader(
+            intake.model, intake.predicted, intake.is_hetero
         )
-        budget = SIZES.local_edges * len(rows) // 4
-        return sample_subgraph(growing, rows, budget) if len(rows) else None
+        # Changes take turns, and shut predictions out only while they write.
+        self._changing, self._lock = threading.Lock(), ReadWriteLock()
+
+    def _cells(
+        self, sent: dict[str, KeyedRows], with_labels: bool
+    ) -> dict[str, Cells]:
+        intake = self._intake
+        cells, own = intake.read(sent), sent.get(intake.predicted)
+        if with_labels and own and own.store.get('y') is not None:
+            table = self._served.held.tables[intake.predicted]
+            labels = read_labels(intake.model, own.store, table)
+            cells[intake.predicted][LABEL] = labels
+        return cells
+
+    def _edits(self, tables: dict[str, Cells]) -> Edits:
+        intake, edits = self._intake, {}
+        for name, cells in tables.items():
+            table = self._served.held.tables[name]
+            edit = table.plan(cells, intake.are_whole(name, cells))
+            if len(edit) and edit.cells:
+                cells = intake.completed(name, edit.cells)
+                edits[name] = replace(edit, cells=cells)
+        return edits
+
+    def _commit(self, edits: Edits) -> None:
+        if not edits:
+            return
+        try:
+            with self._lock.writing():
+                self._served.commit(edits)
+        except NeedsRebuildError:
+            self._swap(self._served.rebuilt(edits))
+
+    def _swap(self, served: ServedGraph) -> None:
+        with self._lock.writing():
+            self._served = served
+
+    def _check_links(self, held: HeldTables, tables: dict[str, Cells]) -> None:
+        """An answer is given now, so its links cannot wait for their rows."""
+        for name, title, link in held.links():
+            if (keys := tables.get(name, {}).get(title)) is None:
+                continue
+            found = held.tables[link.parent].find(keys, link.parent_key)
+            missing = int(((found < 0) & (keys > 0)).sum())
+            if missing and self._intake.model.table_options is None:
+                raise ValueError(
+                    f'The edges name node {int(keys[found < 0][0]) - 1} of '
+                    f'{link.parent}, which is not there. Its next free number '
+                    f'was {self._served.held.next_number(link.parent)}.'
+                )
+            if missing > MANY_DANGLING * len(keys):
+                layout = held.layouts[name]
+                table = layout.edge_type[1] if layout.edge_type else name
+                warn(
+                    TableWarning(
+                        f'{table}: {title.removeprefix("link ")!r} has '
+                        f'{count(missing, "dangling link")}, to rows that '
+                        f'{link.parent} lacks. They are read as missing links.'
+                    )
+                )
+
+
+def _reader(model: FittedModel, predicted: str, is_hetero: bool) -> RowReader:
+    schema = model.table_options
+    return row_reader(schema) if schema else TensorReader(predicted, is_hetero)

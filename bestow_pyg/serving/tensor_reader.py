@@ -193,7 +193,9 @@ def _read_numbers(given: Any, size: int) -> np.ndarray:
 
 def _count(store: Mapping) -> int:
     given = Data(**store)
-    has_size = any(x in store for x in (*FEATURES, 'num_nodes', 'node_id', 'y'))
+    has_size = any(
+        x in store for x in (*FEATURES, 'num_nodes', 'node_id', 'y')
+    )
     if has_size:
         return count_rows(given)
     return len(store['n_id']) if 'n_id' in store else 0

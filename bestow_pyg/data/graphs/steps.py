@@ -207,7 +207,7 @@ class EncodedGraph:
         """Each node's position or the hash of its id, if it has an id."""
         nodes = self.typed.nodes[name]
         if by_position:
-            return np.arange(len(nodes))
+            return self.typed.positions.get(name, np.arange(len(nodes)))
         if nodes.ids is None:
             return None
         return self.typed.row_keys(name).view(np.int64)

@@ -129,7 +129,7 @@ def read_relation(
     times: TimeReader,
 ) -> Relation:
     """``sizes`` are those of the node types at its two ends."""
-    ends, weight = _read_ends(store, sizes, subject)
+    ends, weight = read_ends(store, sizes, subject)
     edges = read_edge_store(store, ends.shape[1], subject, times)
     return Relation(*edge_type, ends, edges, weight)
 
@@ -144,19 +144,14 @@ def read_homogeneous_stores(
     data: Data, size: int, use_time: bool
 ) -> TypedGraph:
     """The nodes and the edges keep their times as they were given."""
-    store = dict(data.items())
-    ends, weight = _read_ends(store, (size, size), 'data')
-    time = store.get('time')
-    edge_store = {k: v for k, v in store.items() if k.startswith('edge_')}
-    if time is not None and np.shape(time)[:1] == (ends.shape[1],) != (size,):
-        edge_store.setdefault('edge_time', store.pop('time'))
+    store, edge_store = split_homogeneous(data, size)
+    ends, weight = read_ends(edge_store, (size, size), 'data')
     times = TimeReader(store.get('time_is_date', False), use_time)
     nodes = read_nodes(store, size, 'data', times)
     schema = schema_of(data)
     if schema and schema.numbers_rows:
         # The reader numbered the rows, so these ids are only their order.
         nodes = replace(nodes, ids=None)
-    edge_store['known_upfront'] = store.get('known_upfront')
     edge_store = _readable(edge_store, ends.shape[1])
     edges = read_edge_store(edge_store, ends.shape[1], 'data', times)
     relation = Relation(NODES, EDGES, NODES, ends, edges, weight)
@@ -169,6 +164,21 @@ def read_homogeneous_stores(
     return TypedGraph(
         {NODES: nodes}, by_key, NODES, False, times.dates, time_kind=times.kind
     )
+
+
+def split_homogeneous(
+    data: Data, size: int
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The attributes of a ``Data``'s ``size`` nodes, and of its edges."""
+    nodes = dict(data.items())
+    names = [x for x in nodes if x.startswith('edge_') or x == 'adj_t']
+    edges = {name: nodes.pop(name) for name in names}
+    time = nodes.get('time')
+    if time is not None and np.shape(time)[:1] != (size,):
+        count = read_ends(edges, (size, size), 'data')[0].shape[1]
+        if np.shape(time)[:1] == (count,):
+            edges.setdefault('edge_time', nodes.pop('time'))
+    return nodes, edges | {'known_upfront': nodes.get('known_upfront')}
 
 
 def read_nodes(
@@ -280,7 +290,7 @@ def _names(store: Any, attribute: str) -> list[str]:
     return [names] if isinstance(names, str) else [*map(str, names)]
 
 
-def _read_ends(
+def read_ends(
     store: Any, sizes: tuple[int, int], subject: str
 ) -> tuple[np.ndarray, np.ndarray | None]:
     adj, weight = store.get('edge_index'), store.get('edge_weight')

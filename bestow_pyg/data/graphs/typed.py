@@ -119,6 +119,7 @@ class TypedGraph:
         time_kind: How the times were written, such as with a zone.
         cutoffs: In a fit, by feed, the last time that each predicted row
             sees. A feed that is not here is seen up to the row's own time.
+        positions: By node type, where its nodes stood before any was removed.
     """
 
     nodes: dict[str, Store]
@@ -132,6 +133,7 @@ class TypedGraph:
     cutoffs: Mapping[tuple[str, bool], np.ndarray] = field(
         default_factory=dict
     )
+    positions: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def rows(self) -> Store:

@@ -1,130 +1,149 @@
-"""Checks and encodes additions, and writes them into a growing graph."""
+"""Encodes rows and edges, and writes them into a growing graph."""
 
-import warnings
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Final
 
 import numpy as np
 import torch
 
-from bestow_pyg.data.additions import ONLY_ADDS, Additions, NewEdges
+from bestow_pyg.data.additions import Additions, NewEdges, NewRows
 from bestow_pyg.data.columns.blocks import Block
 from bestow_pyg.data.columns.features import Features
 from bestow_pyg.data.graphs.steps import Step
 from bestow_pyg.data.graphs.typed import Relation, Store, TypedGraph, hash_ids
 from bestow_pyg.features.encoding import with_own_time
-from bestow_pyg.serving.growing.cells import fill_later_columns, put_rows
-from bestow_pyg.serving.growing.changes import Changes
-from bestow_pyg.serving.growing.graph import GrowingGraph
-from bestow_pyg.serving.growing.new_labels import add_labels
+from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
+from bestow_pyg.serving.growing.containers import GrowingBlock
+from bestow_pyg.serving.growing.graph import GrowingGraph, sides
 from bestow_pyg.serving.growing.new_stores import read_additions, read_links
-from bestow_pyg.serving.growing.repeated_edges import (
-    without_resent,
-    without_reverses,
-)
+from bestow_pyg.utils.warn import warn
 
 _CPU = torch.device('cpu')
+_WAYS: Final = 'along', 'against'
 
 
 class Adder:
-    """Writes one call's additions into ``growing``.
+    """Writes one call's changes into ``growing``.
 
     Args:
         undo: Gets the reversal of each write.
-        commit: Whether the caller will keep the additions. Otherwise, their
-            labels are read only if the graph is dated.
     """
 
-    def __init__(
-        self, growing: GrowingGraph, undo: ExitStack, commit: bool
-    ) -> None:
-        self.growing, self.undo, self.commit = growing, undo, commit
-        self.changes = Changes()
-        self._resent: dict[str, np.ndarray] = {}
+    def __init__(self, growing: GrowingGraph, undo: ExitStack) -> None:
+        self.growing, self.undo, self.changes = growing, undo, Changes()
         self._sizes = {
             key: table.size for key, table in growing.tables.items()
         }
 
-    def add(self, additions: Additions) -> Changes:
-        growing, given = self.growing, additions.nodes
+    def add(self, additions: Additions) -> None:
+        """An existing row comes with all its cells, and keeps its time."""
+        growing = self.growing
         graph = read_additions(growing, additions)
-        for name, rows in given.items():
-            self._add_rows(name, rows.numbers, graph.nodes[name], graph)
-            if name == growing.predicted and (self.commit or growing.is_dated):
-                add_labels(growing, rows, self.changes, self.undo)
+        for name, rows in additions.nodes.items():
+            self._put_rows(name, rows, graph.nodes[name], graph)
         if hubs := additions.hubs:
             bare = Store(Features.empty(len(hubs.numbers)))
-            self._add_rows(growing.predicted, hubs.numbers, bare, graph, True)
+            self._put_rows(growing.predicted, hubs, bare, graph, True)
         if additions.hub_times:
             begins = additions.hub_times
             growing.rows.put_times(
                 np.array([*begins]), np.array([*begins.values()]), self.undo
             )
-        for each in additions.edges:
+        # The given edges come first, so that their numbers are foreseeable.
+        for each in sorted(additions.edges, key=lambda x: x.kind == 'link'):
             key = '/'.join(each.edge_type)
             if each.kind == 'link':
                 self._add_edges(read_links(growing, additions, each), each)
             elif key in growing.edges:
                 self._add_edges(graph.relations[key], each)
-            elif each.kind == 'given':
+            elif growing.model.table_options is None:
                 self._warn_of_unused_reverse(graph.relations[key], graph)
         for step in growing.paths.dated_parents if growing.paths else ():
             self._inherit_times(step)
         self._note_linked_times()
-        return self.changes
 
-    def _add_rows(
+    def put_labels(
+        self,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        known: np.ndarray,
+        held_out: np.ndarray,
+    ) -> None:
+        growing, undo = self.growing, self.undo
+        if (known_at := growing.rows.known_at) is None:
+            growing.held_out.put(rows, held_out, undo)
+        elif (growing.known.values[rows] & ~known).any():
+            raise NeedsRebuildError
+        else:
+            times = known_at.values[rows[known]]
+            self.changes.earliest_label = times.min(initial=np.inf)
+        growing.labels.put(rows, labels, undo)
+        growing.known.put(rows, known, undo)
+        self.changes.revise(growing.predicted, rows)
+
+    def remove(self, key: str, rows: np.ndarray) -> None:
+        """Dates rows or edges at infinity, so that no row sees them again."""
+        table = self.growing.tables[key]
+        if not len(rows):
+            return
+        if table.time is None or table.known_at is None:
+            raise NeedsRebuildError
+        self.changes.note_times(table.times(rows))
+        self.changes.revise(key, rows)
+        table.time.put(rows, np.inf, self.undo)
+        table.known_at.put(rows, np.inf, self.undo)
+
+    def _put_rows(
         self,
         name: str,
-        numbers: np.ndarray,
+        rows: NewRows,
         store: Store,
         graph: TypedGraph,
         are_hubs: bool = False,
     ) -> None:
-        growing, undo = self.growing, self.undo
+        growing, undo, numbers = self.growing, self.undo, rows.numbers
         table = growing.tables[name]
         is_new = numbers >= self._sizes[name]
         new, places = numbers[is_new], np.flatnonzero(is_new)
         self.changes.added[name] = np.append(self.changes.added[name], new)
-        if not are_hubs:
-            self._resent[name] = numbers[~is_new]
         undo.callback(setattr, table, 'size', table.size)
         table.size += len(new)
-        # Hubs have no columns, and existing rows need not repeat theirs.
-        may_lack = are_hubs or not is_new.any()
         if table.time is not None:
-            self._add_times(name, numbers, is_new, store, are_hubs)
-        if table.id_hashes is not None and len(new):
+            self._put_times(name, numbers, is_new, store)
+        if table.id_hashes is not None:
             if store.ids is not None:
                 table.id_hashes.put(new, hash_ids(store.ids[places]), undo)
-            table.id_hashes.grow(int(new.max()) + 1, undo)
+            table.id_hashes.grow(table.size, undo)
+        if table.positions is not None:
+            table.positions.put(numbers, rows.store['positions'], undo)
         for later, kept in table.blocks.items():
-            blocks = self._encode(name, later, store, may_lack or later)
-            if later:
-                self._add_later(name, numbers, is_new, blocks)
-            else:
-                put_rows(kept, numbers, is_new, blocks, store.features, undo)
+            blocks = self._encode(name, later, store, are_hubs or later)
+            _put_blocks(kept, numbers, blocks, undo)
         if name == growing.predicted:
-            self._add_own_features(numbers, is_new, store, graph, may_lack)
+            self._put_own_features(numbers, is_new, store, graph, are_hubs)
+        if rows.changed:
+            self._note_changed_cells(name, rows, store)
 
-    def _add_own_features(
+    def _put_own_features(
         self,
         numbers: np.ndarray,
         is_new: np.ndarray,
         store: Store,
         graph: TypedGraph,
-        may_lack: bool,
+        are_hubs: bool,
     ) -> None:
         """Writes the predicted rows' features and, with time, their folds."""
         growing, undo, features = self.growing, self.undo, store.features
-        if may_lack:
+        if are_hubs:
             features = growing.model.schema.with_gaps(features)
         times = growing.rows.times(numbers) if growing.is_dated else None
         own = growing.model.schema.encode(features, _CPU)
         if growing.paths and times is not None and growing.typed.dates:
             own = with_own_time(own, times, growing.paths, _CPU)
         own = growing.plan.with_learned_blocks(own, growing.resources)
-        put_rows(growing.features, numbers, is_new, own, store.features, undo)
+        _put_blocks(growing.features, numbers, own, undo)
         for each in (
             growing.labels,
             growing.known,
@@ -142,44 +161,41 @@ class Adder:
             growing.held_out.put(
                 numbers[is_new], held_out.numpy()[is_new], undo
             )
-            self.changes.note_times(times[is_new])
+            times = times[is_new]
+            self.changes.note_times(times[times > -np.inf])
 
-    def _add_times(
-        self,
-        key: str,
-        numbers: np.ndarray,
-        is_new: np.ndarray,
-        store: Store,
-        may_lack: bool,
+    def _put_times(
+        self, key: str, numbers: np.ndarray, is_new: np.ndarray, store: Store
     ) -> None:
         """Writes ``time`` and ``known_at``. Only the latter may change."""
-        table, paths = self.growing.tables[key], self.growing.paths
-        assert paths is not None and table.known_at is not None
-        may_lack |= any(step.near == key for step in paths.dated_parents)
-        if store.time is None and is_new.any() and not may_lack:
-            raise ValueError(
-                f'The new rows of {self.growing.typed.label(key)} have no '
-                f'time, but the others have one. Add their times.'
-            )
-        moved = store.times[~is_new] != table.times(numbers[~is_new])
-        if store.time is not None and moved.any():
-            raise ValueError(
-                f'A row of {key} is already there, with another time. '
-                f'{ONLY_ADDS}'
-            )
+        table = self.growing.tables[key]
+        assert table.known_at is not None
         table.put_times(numbers[is_new], store.times[is_new], self.undo)
-        known_at = store.known_at
-        if table.has_known_at and store.given_known_at is None:
-            known_at = np.full(len(store), np.inf)
-        given = is_new | (known_at < np.inf)
-        old, now = numbers[given & ~is_new], known_at[given & ~is_new]
-        before = table.known_at.values[old]
-        corrected = (before != now) & (
-            (before < np.inf) | (True in table.blocks)
-        )
-        self.changes.revise(key, old[before != now])
-        self.changes.note_times(np.minimum(before, now)[corrected])
-        table.known_at.put(numbers[given], known_at[given], self.undo)
+        if store.time is not None and not is_new.all():
+            old, now = numbers[~is_new], store.known_at[~is_new]
+            before = table.known_at.values[old]
+            corrected = (before != now) & (
+                (before < np.inf) | (True in table.blocks)
+            )
+            self.changes.revise(key, old[before != now])
+            self.changes.note_times(np.minimum(before, now)[corrected])
+            table.known_at.put(old, now, self.undo)
+        table.known_at.put(numbers[is_new], store.known_at[is_new], self.undo)
+
+    def _note_changed_cells(
+        self, key: str, rows: NewRows, store: Store
+    ) -> None:
+        table = self.growing.tables[key]
+        upfront = rows.numbers[_differ(rows.changed, store.features)]
+        self.changes.revise(key, upfront)
+        if key == self.growing.predicted:
+            self.changes.recomputed = upfront
+        if key == self.growing.predicted or False in table.blocks:
+            self.changes.note_times(table.times(upfront))
+        if store.later is not None and table.known_at is not None:
+            later = rows.numbers[_differ(rows.changed, store.later)]
+            self.changes.revise(key, later)
+            self.changes.note_times(table.known_at.values[later])
 
     def _encode(
         self, key: str, later: bool, store: Store, may_lack: bool
@@ -192,43 +208,39 @@ class Adder:
             features = encoded.schemas[key, later].schema.with_gaps(features)
         return encoded.encode((key, later), features)
 
-    def _add_later(
-        self,
-        key: str,
-        numbers: np.ndarray,
-        is_new: np.ndarray,
-        blocks: list[Block],
-    ) -> None:
-        table = self.growing.tables[key]
-        filled = fill_later_columns(
-            table.blocks[True], numbers, is_new, blocks, self.undo
-        )
-        self.changes.revise(key, numbers[filled])
-        if table.known_at is not None:
-            self.changes.note_times(table.known_at.values[numbers[filled]])
-
     def _add_edges(self, relation: Relation, given: NewEdges) -> None:
         growing, undo, key = self.growing, self.undo, relation.key
         edges, table = growing.edges[key], growing.tables[key]
-        if given.kind in ('given', 'foreign key'):
-            relation = without_resent(
-                growing, relation, self._resent, given.kind == 'foreign key'
-            )
         if growing.is_dated and key in growing.undirected:
-            relation = without_reverses(growing, relation)
+            relation = self._without_reverses(relation)
         if not len(store := relation.store):
             return
         numbers = edges.ends.append(relation.ends.T, undo)
         for index, end in zip(edges.by_end, relation.ends, strict=True):
             index.add(end, numbers, undo)
-        edges.put_weights(numbers, relation.weight, undo)
-        is_new, is_link = np.ones(len(store), bool), given.kind == 'link'
+        if edges.weight is not None:
+            weight = relation.weight
+            edges.weight.put(numbers, 1 if weight is None else weight, undo)
         if table.time is not None:
-            self._add_times(key, numbers, is_new, store, is_link)
+            self._put_times(key, numbers, np.ones(len(store), bool), store)
         for later, kept in table.blocks.items():
-            blocks = self._encode(key, later, store, is_link or later)
-            put_rows(kept, numbers, is_new, blocks, store.features, undo)
+            may_lack = given.kind == 'link' or later
+            blocks = self._encode(key, later, store, may_lack)
+            _put_blocks(kept, numbers, blocks, undo)
         self.changes.added[key] = np.append(self.changes.added[key], numbers)
+
+    def _without_reverses(self, relation: Relation) -> Relation:
+        """An undirected relation's logs have each edge's reverse already."""
+        growing, (sources, targets) = self.growing, relation.ends
+        is_repeat, is_reverse = exists = np.zeros((2, len(sources)), bool)
+        for found, way in zip(exists, _WAYS, strict=True):
+            step = Step(relation.key, relation.source, relation.target, way)
+            reached = growing.follow(step, sources)
+            times = growing.tables[relation.key].times(reached.edges)
+            matches = reached.far == targets[reached.starts]
+            matches &= times == relation.store.times[reached.starts]
+            found[reached.starts[matches]] = True
+        return relation.take(np.flatnonzero(~is_reverse | is_repeat))
 
     def _warn_of_unused_reverse(
         self, relation: Relation, graph: TypedGraph
@@ -236,16 +248,19 @@ class Adder:
         for key, edges in self.growing.edges.items():
             mirrored = edges.types == (relation.target, relation.source)
             if mirrored and key not in graph.relations:
-                warnings.warn(
+                warn(
                     f'The new edges of {relation.key} are not used, as the '
                     f'model does not read it. If {key} is its reverse, pass '
-                    f'them there too.',
-                    stacklevel=5,
+                    f'them there too.'
                 )
 
     def _inherit_times(self, step: Step) -> None:
         """Makes new rows no earlier than the parents that ``step`` joins."""
         growing, rows = self.growing, self.changes.added[step.near]
+        added = self.changes.added[step.relation]
+        ends = growing.edges[step.relation].ends.values[added]
+        if (ends[:, sides(step)[0]] < self._sizes[step.near]).any():
+            raise NeedsRebuildError
         found = growing.follow(step, rows)
         times = growing.tables[step.near].times(rows)
         np.maximum.at(
@@ -264,6 +279,26 @@ class Adder:
                 times = growing.tables[edges.types[far]].times(ends[far])
                 begins = growing.tables[edges.types[near]].times(ends[near])
                 is_old = ends[near] < self._sizes[edges.types[near]]
-                self.changes.note_times(
-                    np.maximum(np.maximum(own, times), begins)[is_old]
-                )
+                times = np.maximum(np.maximum(own, times), begins)[is_old]
+                if (key, near) not in growing.ways_read:
+                    times = times[times > -np.inf]
+                self.changes.note_times(times)
+
+
+def _put_blocks(
+    kept: list[GrowingBlock],
+    rows: np.ndarray,
+    blocks: list[Block],
+    undo: ExitStack,
+) -> None:
+    for stored, block in zip(kept, blocks, strict=True):
+        stored.put(rows, block, undo)
+
+
+def _differ(changed: Mapping[str, np.ndarray], read: Features) -> np.ndarray:
+    """Which rows differ in any of the features that ``read`` has."""
+    names = [f'.{name}' for name in read.table]
+    names += ['time'] * ('(time)' in read.table)
+    names += ['x'] * (read.x is not None) + ['text'] * (read.text is not None)
+    masks = [changed[name] for name in names if name in changed]
+    return np.any([np.zeros(read.num_nodes, bool), *masks], axis=0)

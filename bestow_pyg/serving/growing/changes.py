@@ -10,16 +10,22 @@ def _no_rows() -> np.ndarray:
     return np.empty(0, np.int64)
 
 
+class NeedsRebuildError(Exception):
+    """A change cannot be written into the growing graph as it stands."""
+
+
 @dataclass
 class Changes:
     """The changed rows' numbers, by node type or relation.
 
     Attributes:
         added: The new rows.
-        revised: Existing rows that got a label, later columns or a time.
+        revised: Existing rows whose label, cells or time have changed.
+        recomputed: Existing predicted rows whose own cells have changed.
         earliest: The first time at which an existing row's inputs may have
             changed, labels aside.
         earliest_label: The first time at which a new label is known.
+        has_undated: Whether an undated change reaches rows of any time.
     """
 
     added: dict[str, np.ndarray] = field(
@@ -28,11 +34,14 @@ class Changes:
     revised: dict[str, np.ndarray] = field(
         default_factory=lambda: defaultdict(_no_rows)
     )
+    recomputed: np.ndarray = field(default_factory=_no_rows)
     earliest: float = np.inf
     earliest_label: float = np.inf
+    has_undated: bool = False
 
     def note_times(self, times: np.ndarray) -> None:
-        """Lowers ``earliest``. An undated row changes no earlier answer."""
+        """Lowers ``earliest``, or for minus infinity sets ``has_undated``."""
+        self.has_undated |= bool((times == -np.inf).any())
         self.earliest = times[times > -np.inf].min(initial=self.earliest)
 
     def revise(self, key: str, rows: np.ndarray) -> None:

@@ -24,6 +24,7 @@ class GrowingTable(Forkable):
         blocks: The encoded columns that paths read. The key says whether they
             are known only later.
         id_hashes: The hash of each row's id, if the rows have ids.
+        positions: The number by which the user knows each row.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class GrowingTable(Forkable):
             later: [*map(GrowingBlock, each)] for later, each in blocks.items()
         }
         self.time = self.known_at = self.id_hashes = None
+        self.positions: GrowingArray | None = None
         if dated:
             self.time = GrowingArray(store.times, -np.inf)
             self.known_at = GrowingArray(store.known_at, np.inf)
@@ -93,6 +95,7 @@ class GrowingGraph(Forkable):
         whole: The graph before any addition. Its means and scales stay in use.
         first_layer: The cached predictions of each copy of the first layer's
             members that read no labels, by member number.
+        ways_read: Each relation with the end from which some path follows it.
         logs: For a dated graph, the events of each history.
     """
 
@@ -118,12 +121,11 @@ class GrowingGraph(Forkable):
         self.tables = {
             key: self._make_table(key) for key in (*typed.nodes, *self.edges)
         }
-        self.undirected = {
-            step.relation
-            for path in (paths.all_paths() if paths else ())
-            for step in path
-            if step.direction == 'both'
-        }
+        steps = (
+            {x for path in paths.all_paths() for x in path} if paths else ()
+        )
+        self.undirected = {x.relation for x in steps if x.direction == 'both'}
+        self.ways_read = {(x.relation, y) for x in steps for y in sides(x)}
         self.features = [*map(GrowingBlock, whole.features)]
         self.labels, self.known, self.held_out = map(
             _growing_array, (whole.labels, whole.known, whole.folds.held_out)
@@ -178,7 +180,10 @@ class GrowingGraph(Forkable):
         }
         was_dated = paths is not None and key in paths.dated_stores
         dated = self.is_dated and (store.time is not None or was_dated)
-        return GrowingTable(store, blocks, dated)
+        table = GrowingTable(store, blocks, dated)
+        if key in self.typed.positions:
+            table.positions = GrowingArray(self.typed.positions[key])
+        return table
 
 
 def sides(step: Step) -> tuple[int, ...]:

@@ -50,7 +50,9 @@ def assemble(
             ends = np.stack([rows, found])[:, found >= 0]
             foreign_keys[link.edge_type] = {'edge_index': torch.tensor(ends)}
     # Node types come first, or PyG would take one for a relation's name.
-    stores = dict(sorted(stores.items(), key=lambda x: isinstance(x[0], tuple)))
+    stores = dict(
+        sorted(stores.items(), key=lambda x: isinstance(x[0], tuple))
+    )
     if intake.is_hetero:
         data = HeteroData()
         for key, store in (stores | foreign_keys).items():
@@ -87,7 +89,12 @@ def edge_store(
 def _store(layout: Layout, cells: Cells) -> dict[str, Any]:
     store = {
         name: layout.settings[name]
-        for name in ('column_types', 'known_later', 'known_upfront', 'timeless')
+        for name in (
+            'column_types',
+            'known_later',
+            'known_upfront',
+            'timeless',
+        )
         if name in layout.settings
     }
     for name in 'x', 'table', 'text', 'time', 'known_at', 'weight':

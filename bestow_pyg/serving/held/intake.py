@@ -156,8 +156,10 @@ class Intake:
         is_weighted = weight is not None and not (weight == 1).all()
         if form.has_weights is not False:
             cells['weight'] = np.ones(size) if weight is None else weight
-        if weight is None if form.has_weights else (
-            is_weighted and form.has_weights is False
+        if (
+            weight is None
+            if form.has_weights
+            else (is_weighted and form.has_weights is False)
         ):
             raise ValueError(
                 f'Of the new and the earlier edges of {self._label(name)}, '
@@ -167,7 +169,9 @@ class Intake:
         features = features_of(cells)
         for schema in self._schemas(name, False):
             types = {
-                x: kind for x, kind in schema.types.items() if x not in _DERIVED
+                x: kind
+                for x, kind in schema.types.items()
+                if x not in _DERIVED
             }
             replace(schema, types=types).check(features)
         return cells
@@ -200,8 +204,8 @@ class Intake:
         store.pop('known_later', None)
         untimed, schemas = TimeReader(False, False), self._schemas(name)
         if is_edges := self.layouts[name].edge_type is not None:
-            if self.layouts[name].by_ends and not schemas:
-                store = {k: store[k] for k in store if k not in EDGE_FEATURES}
+            if self.layouts[name].by_ends:
+                store = _without_unread(store, schemas)
             features = read_edge_store(store, size, 'edges', untimed).features
         else:
             read = read_nodes(store, size, 'rows', untimed)
@@ -223,7 +227,10 @@ class Intake:
         if is_edges and store.get('edge_weight') is not None:
             cells['weight'] = _as_array(store['edge_weight']).astype(float)
         own = 'edge_time' if 'edge_time' in store else 'time'
-        subject, known_at = 'edges' if is_edges else 'rows', store.get('known_at')
+        subject, known_at = (
+            'edges' if is_edges else 'rows',
+            store.get('known_at'),
+        )
         if times.enabled and store.get(own) is not None:
             time, known_at = times.read(store, own, size, subject)
             assert time is not None
@@ -240,7 +247,9 @@ class Intake:
         later = self.layouts[name].settings.get('known_later') or []
         later = [later] if isinstance(later, str) else later
         weight, paths = cells.get('weight'), self.model.stack.plan.paths
-        has_weights = weight is not None and (bool((weight != 1).any()) or None)
+        has_weights = weight is not None and (
+            bool((weight != 1).any()) or None
+        )
         inherits = paths and any(x.near == name for x in paths.dated_parents)
         was_dated = paths and name in paths.dated_stores and not inherits
         return Form(
@@ -281,6 +290,20 @@ def features_of(cells: Cells) -> Features:
         table=cells.get('table', empty.table),
         text=cells.get('text'),
     )
+
+
+def _without_unread(store: dict[str, Any], schemas: list[Schema]) -> dict:
+    """An edge store may hold anything under the names that no fit read."""
+    columns = {name for schema in schemas for name in schema.types}
+    is_read = {
+        'edge_attr': any(schema.x_width for schema in schemas),
+        'edge_type': 'edge_type' in columns,
+    }
+    return {
+        name: values
+        for name, values in store.items()
+        if name not in EDGE_FEATURES or is_read.get(name, bool(schemas))
+    }
 
 
 def _as_array(values: Any) -> Any:

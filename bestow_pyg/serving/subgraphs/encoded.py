@@ -55,11 +55,13 @@ class EncodedSubgraph(EncodedGraph):
 
     def node_keys(self, name: str, by_position: bool) -> np.ndarray | None:
         """The keys in the whole graph, and -1 for a masked node."""
-        keys = self._subgraph.rows[name]
+        keys, table = self._subgraph.rows[name], self._growing.tables[name]
         if not by_position:
-            if (hashes := self._growing.tables[name].id_hashes) is None:
+            if table.id_hashes is None:
                 return None
-            keys = hashes.values[keys].view(np.int64)
+            keys = table.id_hashes.values[keys].view(np.int64)
+        elif table.positions is not None:
+            keys = table.positions.values[keys]
         return np.where(self._subgraph.masked[name], -1, keys)
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:

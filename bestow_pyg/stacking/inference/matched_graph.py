@@ -47,16 +47,7 @@ class MatchedGraph:
         scored: Tensor | None = None,
     ) -> 'MatchedGraph':
         """The labels of the ``scored`` nodes are hidden from those nodes."""
-        nodes, plan = model.nodes, model.stack.plan
-        work = plan.work(model.target.width, nodes.held_out.shape[1])
-        blocks, graph = encode_dataset(
-            model.schema,
-            plan.paths,
-            dataset,
-            model.directed,
-            resources.device,
-            work,
-        )
+        blocks, graph = encode_later_graph(model, dataset, resources)
         known = dataset.mask('known_mask', known_mask)
         if known is None and dataset.is_dated and dataset.labels.y is None:
             _check_without_labels(model, dataset)
@@ -64,7 +55,7 @@ class MatchedGraph:
             model, dataset, blocks, graph, known, scored
         )
         # The match says nothing of other tables, or of the edges' features.
-        is_fitted_graph = rows.unchanged and plan.paths is None
+        is_fitted_graph = rows.unchanged and model.stack.plan.paths is None
         return cls(
             model, dataset, resources, blocks, graph, rows, is_fitted_graph
         )
@@ -128,6 +119,21 @@ class MatchedGraph:
             rows.held_out,
             rows.embedding,
         )
+
+
+def encode_later_graph(
+    model: FittedModel, dataset: Dataset, resources: Resources
+) -> tuple[list[Block], Graph]:
+    plan = model.stack.plan
+    work = plan.work(model.target.width, model.nodes.held_out.shape[1])
+    return encode_dataset(
+        model.schema,
+        plan.paths,
+        dataset,
+        model.directed,
+        resources.device,
+        work,
+    )
 
 
 def _check_without_labels(model: FittedModel, dataset: Dataset) -> None:

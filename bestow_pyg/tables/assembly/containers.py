@@ -13,7 +13,14 @@ _LISTS = (
     *('notes', 'class_names', 'target_names'),
     *('known_later', 'known_upfront'),
 )
-_BY_ROW = ('table', 'link_table', 'id_table', 'edge_table', 'node_id')
+_BY_ROW = (
+    'table',
+    'link_table',
+    'id_table',
+    'unlinked_table',
+    'edge_table',
+    'node_id',
+)
 
 
 class TableData(Data):

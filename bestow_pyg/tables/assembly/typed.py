@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch_geometric.data import HeteroData
 
@@ -11,6 +12,7 @@ from bestow_pyg.data.additions import EdgeType
 from bestow_pyg.data.ids import as_whole
 from bestow_pyg.tables.assembly.containers import DatabaseData
 from bestow_pyg.tables.assembly.contents import Contents
+from bestow_pyg.tables.assembly.keys import keys_in
 from bestow_pyg.tables.assembly.relations import follow, warn_of_unreached
 from bestow_pyg.tables.notes import Notes, quote
 from bestow_pyg.tables.schema.roles import ForeignKey
@@ -38,6 +40,8 @@ def build_typed(
         links = table.roles.links or []
         parents = [follow(table, x, tables[x.parent]) for x in links]
         rows = None if name in relations else np.arange(len(table))
+        if rows is not None and (kept := _unlinked(table, parents)):
+            data[node_type(name)].unlinked_table = pd.DataFrame(kept)
         for edge_type, store in edge_stores(
             name, links, parents, rows, contents[name]
         ):
@@ -82,6 +86,18 @@ def edge_stores(
         edge_type = node_type(name), link.name, node_type(link.parent)
         stores.append((edge_type, {'edge_index': torch.from_numpy(ends)}))
     return stores
+
+
+def _unlinked(
+    table: OpenTable, parents: list[np.ndarray]
+) -> dict[str, np.ndarray]:
+    """The keys of dangling links, whose parents may yet reach a Predictor."""
+    kept = {}
+    for link, found in zip(table.roles.links or (), parents, strict=True):
+        if (found < 0).any():
+            keys = keys_in(table, tuple(link.columns)) * (found < 0)
+            kept |= {f'link {link.name}': keys} if keys.any() else {}
+    return kept
 
 
 def _key_store(table: OpenTable, found: Survey) -> dict[str, Any]:

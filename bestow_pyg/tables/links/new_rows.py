@@ -46,6 +46,7 @@ class Linker(Forkable):
             np.arange(len(columns)),
             _times(data.to_dict(), len(columns)),
         )
+        self._latest = times.max()
         self._weight = link_weight(data) if 'edge_weight' in data else None
         if spec.link_nearest:
             self._places = _PointIndex(
@@ -62,6 +63,12 @@ class Linker(Forkable):
             for time, row, code in first.itertuples(index=False):
                 self._members.setdefault(names[code], []).append((time, row))
 
+    def would_displace(self, store: Mapping, is_new: np.ndarray) -> bool:
+        """Whether a new row may be among a later row's nearest earlier ones."""
+        if not (self._is_dated and self._spec.link_nearest):
+            return False
+        return _times(store, len(is_new))[is_new].min() < self._latest
+
     def link(
         self,
         additions: Additions,
@@ -74,6 +81,8 @@ class Linker(Forkable):
             return
         self._numbers.add([None] * int(is_new.sum()), undo)
         times = _times(store, len(numbers))[is_new]
+        undo.callback(setattr, self, '_latest', self._latest)
+        self._latest = max(self._latest, times.max())
         columns, rows = columns[is_new], numbers[is_new]
         if nearest := self._spec.link_nearest:
             pairs = self._places.add(columns[nearest], times, rows, undo)

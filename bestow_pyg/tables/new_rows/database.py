@@ -21,9 +21,9 @@ from bestow_pyg.data.keyed import (
     keyed_edges,
     number_keys,
 )
+from bestow_pyg.tables.assembly.keys import keys_in, keys_in_graph
 from bestow_pyg.tables.assembly.typed import node_type
 from bestow_pyg.tables.cells.names import find_table
-from bestow_pyg.tables.new_rows.keys import keys_in, keys_in_graph
 from bestow_pyg.tables.new_rows.rows import open_rows, read_rows
 from bestow_pyg.tables.notes import Notes, TableNotes
 from bestow_pyg.tables.schema.later import check_columns
@@ -44,7 +44,9 @@ class DatabaseRowReader:
             for name, store in data.node_items()
         }
         layouts = dict.fromkeys(keys, Layout())
-        edge_layouts = {x: Layout.of_edges(x, ROW_KEY) for x in data.edge_types}
+        edge_layouts = {
+            x: Layout.of_edges(x, ROW_KEY) for x in data.edge_types
+        }
         for name in self._schema.tables:
             if (own := node_type(name)) in keys:
                 keys[own] |= {
@@ -59,7 +61,9 @@ class DatabaseRowReader:
                 del edge_layouts[link.edge_type]
                 rows, found = data[link.edge_type].edge_index.cpu().numpy()
                 keys[own][title] = _unlinked_keys(data[own], title)
-                keys[own][title][rows] = keys[link.parent][link.parent_key][found]
+                keys[own][title][rows] = keys[link.parent][link.parent_key][
+                    found
+                ]
         tables = {
             '/'.join(key): (layout, keyed_edges(layout, data[key], keys))
             for key, layout in edge_layouts.items()
@@ -74,7 +78,10 @@ class DatabaseRowReader:
         for own in keys.keys() - by_place:
             del keys[own][ROW_KEY]
         return {
-            own: (layout, KeyedRows(count_rows(data[own]), data[own], keys[own]))
+            own: (
+                layout,
+                KeyedRows(count_rows(data[own]), data[own], keys[own]),
+            )
             for own, layout in layouts.items()
         } | tables
 
@@ -93,7 +100,9 @@ class DatabaseRowReader:
         opened = [*filter(len, opened)]
         if not only_names:
             opened += [
-                x for each in opened for x in self._new_values(each, held, notes)
+                x
+                for each in opened
+                for x in self._new_values(each, held, notes)
             ]
         found = [self._read_table(x, held, only_names) for x in opened]
         if len(dict(found)) < len(found):
@@ -108,7 +117,13 @@ class DatabaseRowReader:
         links = {
             f'link {link.name}': KeyLink(*self._parent(link), edge_type)
             for link in self._links(name)
-            if (edge_type := (node_type(name), link.name, node_type(link.parent)))
+            if (
+                edge_type := (
+                    node_type(name),
+                    link.name,
+                    node_type(link.parent),
+                )
+            )
             in data.edge_types
         }
         return Layout(

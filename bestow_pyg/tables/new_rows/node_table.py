@@ -28,7 +28,12 @@ from bestow_pyg.tables.cells.text import TEXT, to_text, value_to_text
 from bestow_pyg.tables.links.derived import add_links, apply_links
 from bestow_pyg.tables.new_rows.rows import open_rows, read_rows, time_store
 from bestow_pyg.tables.notes import Notes, UnsaidNotes, listing
-from bestow_pyg.tables.schema.stored import EDGE_TABLE, NODE_TABLE, NodeTableSpec, SourceSchema
+from bestow_pyg.tables.schema.stored import (
+    EDGE_TABLE,
+    NODE_TABLE,
+    NodeTableSpec,
+    SourceSchema,
+)
 from bestow_pyg.tables.sources.files import as_sheet, open_source
 from bestow_pyg.tables.survey.node_tables.arguments import EdgeTable
 from bestow_pyg.tables.survey.node_tables.edges import (
@@ -175,7 +180,9 @@ class NodeRowReader:
             tables = schema.tables | {EDGE_TABLE: replace(saved, columns={})}
             spec = replace(self._spec, weight_column=None)
             schema = replace(schema, tables=tables, node_table=spec)
-        parser = Parser(sheet, notes, earlier=earlier)
+        parser = Parser(
+            sheet, UnsaidNotes() if only_names else notes, earlier=earlier
+        )
         table, weight = survey_edges(parser, ends, said, schema)
         contents = read_contents(table)
         store = edge_list_store(table, contents, weight, ids)

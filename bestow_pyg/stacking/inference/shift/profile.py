@@ -114,9 +114,11 @@ def compare(
             found += each.findings(problem.graph.encoded, rows.cpu())
     subjects = {each[0] for each in others}
     found = [each for each in found if each[0] not in subjects]
-    table = pd.DataFrame(
-        [*found, *others], columns=['subject', 'finding', 'size']
-    )
+    return as_table([*found, *others])
+
+
+def as_table(findings: list[Finding]) -> pd.DataFrame:
+    table = pd.DataFrame(findings, columns=['subject', 'finding', 'size'])
     return table.sort_values('size', ascending=False, ignore_index=True)
 
 
@@ -124,13 +126,13 @@ def describe(findings: pd.DataFrame) -> list[str]:
     return [f'{row.subject}: {row.finding}' for row in findings.itertuples()]
 
 
-def warn_of(findings: pd.DataFrame) -> None:
+def warn_of(findings: pd.DataFrame, check: str = 'model.check(data)') -> None:
     if not findings.empty:
         lines = describe(findings)
         warning = ShiftWarning(
             f'The rows to predict differ from those that gave the score, so '
             f'score_ and the intervals do not hold for them. '
-            f'{"; ".join(lines[:5])}. See model.check(data).'
+            f'{"; ".join(lines[:5])}. See {check}.'
         )
         warning.findings = tuple(lines)
         warn(warning)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bestow_pyg.data.keyed import hash_keys
 from bestow_pyg.tables.cells.keys import Ids, read_ids
@@ -14,7 +15,7 @@ from bestow_pyg.tables.survey.opened import OpenTable
 
 
 def keys_in(table: OpenTable, columns: tuple[str, ...]) -> np.ndarray:
-    return hash_keys(_spelled([*map(table.ids, columns)]))
+    return _hashed([*map(table.ids, columns)])
 
 
 def keys_in_graph(
@@ -25,11 +26,11 @@ def keys_in_graph(
     else:
         cells = store.link_table[list(columns)]
     parser = Parser(named_sheet('The keys', cells), Notes())
-    return hash_keys(_spelled([read_ids(parser, x, True) for x in columns]))
+    return _hashed([read_ids(parser, name, True) for name in columns])
 
 
-def _spelled(key: list[Ids]) -> list[str | None]:
-    """One text for each row's key, or ``None`` if a part of it is empty."""
+def _hashed(key: list[Ids]) -> np.ndarray:
+    """One key for each row, from its text, or 0 if a part of it is empty."""
     parts = []
     for ids in key:
         values = ids.values.to_numpy()
@@ -38,8 +39,8 @@ def _spelled(key: list[Ids]) -> list[str | None]:
             if values.dtype.kind == 'f'
             else values.astype(str).tolist()
         )
-        parts.append(np.array([*text, None], object)[ids.codes].tolist())
-    if len(parts) == 1:
-        return parts[0]
-    rows = zip(*parts, strict=True)
-    return [None if None in row else repr(row) for row in rows]
+        parts.append(hash_keys([*text, None])[ids.codes])
+    keys = parts[0]
+    for part in parts[1:]:
+        keys = pd.util.hash_array(keys) + part
+    return keys * np.all(parts, axis=0)

@@ -1,0 +1,169 @@
+"""The held rows, with the growing graph that is made of them."""
+
+from contextlib import ExitStack
+
+import numpy as np
+
+from bestow_pyg.data.growing import Forkable, GrowingArray
+from bestow_pyg.data.sizes import SIZES
+from bestow_pyg.learners.base import Resources
+from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
+from bestow_pyg.serving.growing.graph import GrowingGraph
+from bestow_pyg.serving.held.cells import is_gap
+from bestow_pyg.serving.held.intake import Intake
+from bestow_pyg.serving.held.matching import Hubs, match_held
+from bestow_pyg.serving.held.table import LABEL, Edit
+from bestow_pyg.serving.held.tables import Edits, HeldTables
+from bestow_pyg.serving.in_place import InPlaceWriter
+from bestow_pyg.serving.subgraphs.dated import dated_subgraph
+from bestow_pyg.serving.subgraphs.local_pass import (
+    LocalPass,
+    cache_first_layer,
+)
+from bestow_pyg.serving.subgraphs.subgraph import (
+    Subgraph,
+    rows_with_new_edges,
+    sample_subgraph,
+    union,
+)
+from bestow_pyg.tables.links.new_rows import Linker
+
+# An existing row's first-layer predictions are recomputed if this share of its
+# edges is new. An update is stricter, because its results are kept.
+_NEW_SHARE_TO_PREDICT = 1 / 8
+_NEW_SHARE_TO_UPDATE = 1 / 64
+# The graph is built afresh when its rows, labels or all its tables have had
+# changes for this share of their size. In a dated graph, nothing that is
+# frozen reaches an answer, and a rebuild only frees what has been removed.
+_GROWTH, _DATED_GROWTH = 0.1, 1.0
+
+
+class ServedGraph(Forkable):
+    """Building one costs about as much as ``model.predict``.
+
+    Attributes:
+        numbers: By table, each held row's number in ``growing``, or -1.
+        is_fresh: Whether nothing has changed since it was built.
+    """
+
+    def __init__(
+        self,
+        intake: Intake,
+        held: HeldTables,
+        hubs: Hubs,
+        resources: Resources,
+    ) -> None:
+        self.intake, self.held = intake, held.compacted()
+        graph = match_held(intake, self.held, hubs, resources)
+        self.growing = growing = GrowingGraph(graph.matched)
+        self.numbers = {
+            name: GrowingArray(x, -1) for name, x in graph.numbers.items()
+        }
+        self._hubs = tuple(graph.hubs.items())
+        schema, self.linker = intake.model.table_options, None
+        if schema and schema.node_table and schema.node_table.link_types:
+            self.linker = Linker(graph.data, schema.node_table)
+        total = sum(map(len, self.held.tables.values()))
+        self._sizes = np.array(
+            [growing.rows.size, growing.known.values.sum(), total]
+        )
+        self._changed = np.zeros_like(self._sizes)
+        cache_first_layer(growing)
+        # One prediction now caches the whole graph's means and scales.
+        rows = np.array([growing.rows.size - 1])
+        self.fork().local_pass(rows, Changes()).predict(np.array([0]))
+
+    @property
+    def hubs(self) -> Hubs:
+        return dict(self._hubs)
+
+    @property
+    def is_fresh(self) -> bool:
+        return not self._changed.any()
+
+    def rebuilt(self, edits: Edits) -> 'ServedGraph':
+        """A new graph with ``edits``. This one does not change."""
+        held = self.held.fork()
+        held.apply(edits, ExitStack())
+        return ServedGraph(
+            self.intake, held, self.hubs, self.growing.resources
+        )
+
+    def tried(self, edits: Edits) -> tuple['ServedGraph', Changes]:
+        """A graph with ``edits``, to predict on. This one does not change."""
+        twin = self.fork()
+        try:
+            return twin, twin._write(edits, ExitStack(), commit=False)
+        except NeedsRebuildError:
+            return self.rebuilt(edits), Changes()
+
+    def commit(self, edits: Edits) -> None:
+        """Keeps ``edits``. If it raises, nothing has changed."""
+        growing = self.growing
+        changed = self._changed + self._count(edits)
+        growth = _DATED_GROWTH if growing.is_dated else _GROWTH
+        if (changed > growth * self._sizes).any():
+            raise NeedsRebuildError
+        if changed[1] > self._changed[1] and self._solves_labels():
+            raise NeedsRebuildError
+        with ExitStack() as undo:
+            changes = self._write(edits, undo, commit=True)
+            if subgraph := self._outdated(changes):
+                LocalPass(growing, subgraph, undo, commit=True).update_caches()
+            for name in edits:
+                self.held.tables[name].merge_chunks()
+            self._changed = changed
+            undo.pop_all()
+
+    def local_pass(self, rows: np.ndarray, changes: Changes) -> LocalPass:
+        """For these predicted rows. Call it on a fork."""
+        growing = self.growing
+        if growing.is_dated:
+            subgraph = dated_subgraph(
+                growing, rows, changes, growing.rows.times(rows).max()
+            )
+        else:
+            budget = SIZES.local_edges * len(rows)
+            moved = rows_with_new_edges(
+                growing, changes, _NEW_SHARE_TO_PREDICT
+            )
+            rows = union([rows, changes.added[growing.predicted], moved])
+            subgraph = sample_subgraph(growing, rows, budget)
+        return LocalPass(growing, subgraph, ExitStack())
+
+    def _write(self, edits: Edits, undo: ExitStack, commit: bool) -> Changes:
+        if not edits:
+            return Changes()
+        return InPlaceWriter(
+            self.held, self.growing, self.numbers, self.linker, undo, commit
+        ).write(edits)
+
+    def _outdated(self, changes: Changes) -> Subgraph | None:
+        """The subgraph whose cached values ``changes`` make out of date."""
+        growing, rows = self.growing, changes.added[self.growing.predicted]
+        if growing.is_dated:
+            return dated_subgraph(growing, rows, changes, np.inf)
+        moved = rows_with_new_edges(growing, changes, _NEW_SHARE_TO_UPDATE)
+        rows = union([rows, changes.recomputed, moved])
+        budget = SIZES.local_edges * len(rows) // 4
+        return sample_subgraph(growing, rows, budget) if len(rows) else None
+
+    def _count(self, edits: Edits) -> list[int]:
+        """The changed rows to predict, labels, and rows of any table."""
+        own = edits.get(self.growing.predicted, Edit())
+        return [len(own), count_labels(own), sum(map(len, edits.values()))]
+
+    def _solves_labels(self) -> bool:
+        return any(
+            getattr(member.learner, 'name', '') == 'kriging'
+            and member.number in self.growing.model.stack.bags
+            for member in self.growing.plan.members
+        )
+
+
+def count_labels(edit: Edit) -> int:
+    """How many labels are new, other or withdrawn."""
+    if edit.cells is None or LABEL not in edit.cells:
+        return 0
+    is_new = (edit.replaced < 0) & ~is_gap(edit.cells[LABEL])
+    return int((edit.changes(LABEL) | is_new).sum())
