@@ -137,8 +137,8 @@ class Predictor:
                 not any('labels' in each.needs for each in blend.weights)
             ):
                 warn(
-                    'Nothing in the chosen blend reads labels, so these change '
-                    'no answer. Fit again to learn from them.'
+                    'Nothing in the chosen blend reads labels, so these '
+                    'change no answer. Fit again to learn from them.'
                 )
             self._commit(edits)
 

@@ -38,7 +38,7 @@ _SETTINGS = (
     *('known_later', 'known_upfront', 'unlabelled'),
 )
 _ID_KEY = f'{KEY} node_id'
-_MAX_NUMBER = 2**48
+_MAX_NUMBER = 2**31 - 1
 
 
 class TensorReader:

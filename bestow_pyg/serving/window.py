@@ -140,7 +140,10 @@ class Window:
         blocks = model.schema.encode(features, torch.device('cpu'))
         rows = torch.arange(size_of(cells), device='cpu')
         now = ColumnProfile.of_blocks(features, blocks, rows)
-        return as_table([*model.profile.changes(now)])
+        scored = model.profile
+        own = {name: scored.values[name] for name in now.values}
+        gaps = {name: scored.gaps[name] for name in now.gaps}
+        return as_table([*replace(scored, values=own, gaps=gaps).changes(now)])
 
 
 def with_unnamed_rows_keyed(

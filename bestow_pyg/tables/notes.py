@@ -20,7 +20,7 @@ class Notes(list[str]):
 
 
 class UnsaidNotes(Notes):
-    """For a step that is repeated, whose warnings were given the first time."""
+    """For a repeated step, whose warnings were given the first time."""
 
     def warn(self, message: str) -> None:
         self.append(WARNING + message)

@@ -158,14 +158,10 @@ def test_a_label_moves_its_neighbours_and_never_its_own_row(predictor, data):
     ('rows', 'edges', 'message'),
     [
         (torch.ones(2, 4), None, '3 columns in data.x'),
-        (torch.ones(2, 3), [[0], [OLD + 2]], 'has 232 nodes'),
+        (torch.ones(2, 3), [[0], [-1]], 'numbered from 0'),
         (torch.ones(3), None, r'\[rows, features\]'),
-        (
-            Data(torch.ones(1, 3), n_id=torch.tensor([4])),
-            None,
-            'another value',
-        ),
-        (Data(torch.ones(1, 3), n_id=torch.tensor([OLD])), None, 'n_id must'),
+        (Data(n_id=torch.tensor([OLD])), None, '3 columns in data.x'),
+        (Data(torch.ones(1, 3), n_id=torch.tensor([-1])), None, 'n_id must'),
         (Data(torch.ones(1, 3), y=['many']), None, 'number'),
         (
             Data(torch.ones(1, 3), y=torch.ones(1)),
@@ -293,34 +289,34 @@ def test_new_rows_get_the_links_that_the_reader_would_make(links):
 
 @pytest.mark.parametrize(
     'change',
-    [
-        {'note': 'other words'},
-        {'agent': 'a999'},
-        {'kind': 'unseen'},
-        {'east': 7.0},
-    ],
+    [{'note': 'other words'}, {'kind': 'unseen'}, {'area': np.nan}],
 )
-def test_an_existing_row_with_other_values_is_refused(change):
+def test_a_held_row_with_other_values_is_answered_by_those(change):
     rows = town().assign(
         note=toys.texts(np.arange(200) % 2), kind=['a', 'b'] * 100
     )
-    links = {
-        'link_by': ['agent'],
-        'link_nearest': ['east', 'north'],
-        'drop': ['agent', 'east'],
-    }
-    data = read_tables(
-        rows, target='price', column_types={'note': 'text'}, **links
+    rows['price'] += 3 * (np.arange(200) % 2)
+    options = {'column_types': {'note': 'text'}, 'drop': ['agent']}
+    data = read_tables(rows, target='price', **options)
+    predictor = Predictor(model := plain().fit(data), data)
+    held, other = rows[['id']][3:5], rows[3:5].assign(**change)
+    before = predictor.predict(held)
+    changed = pd.concat([rows[:3], other, rows[5:]])
+    later = read_tables(changed, like=model.table_options_)
+    expected = numbers(model.predict_table(later))[3:5]
+    assert abs(numbers(before) - expected).max() > 0.01
+    np.testing.assert_allclose(
+        numbers(predictor.predict(other)), expected, atol=1e-4
     )
-    predictor = Predictor(plain().fit(data), data)
+    assert predictor.predict(held).equals(before)
+    predictor.update(other)
+    np.testing.assert_allclose(
+        numbers(predictor.predict(held)), expected, atol=1e-4
+    )
     with pytest.warns(UserWarning, match='Nothing in the chosen blend'):
-        predictor.update(rows[3:5])
-    with pytest.raises(
-        ValueError, match=f'another value in .{next(iter(change))}'
-    ):
-        predictor.predict(rows[3:5].assign(**change))
+        predictor.update(held.assign(price=1.0))
     with pytest.warns(UserWarning, match="'cost' is not used"):
-        predictor.update(rows[['id']][3:5].assign(cost=1.0))
+        predictor.update(held.assign(cost=1.0))
 
 
 def test_a_fresh_frame_is_not_taken_for_the_first_rows():

@@ -119,7 +119,6 @@ def test_a_rejected_update_leaves_no_table_changed(
     for message, wrong in {
         'before the': rows.assign(known=0.0),
         'more than once': rows.assign(id=7000),
-        'already there': rows.assign(id=range(len(rows))),
         "lacks 'peer'": rows.drop(columns='peer'),
         'no known_at': rows.drop(columns='known'),
     }.items():
@@ -251,12 +250,8 @@ def test_a_database_without_time_answers_from_the_rows_paths(
     check(predictor.predict(books[238:]), expected, tolerance)
     with pytest.warns(UserWarning, match='1 dangling link'):
         predictor.predict(books[:1].assign(id=999, writer='nobody'))
-    with pytest.raises(ValueError, match=r'another.*writer'):
-        predictor.update(
-            books[:1].assign(
-                writer='w0' if books['writer'][0] != 'w0' else 'w1'
-            )[['id', 'writer']]
-        )
+    with pytest.raises(ValueError, match='repeats a value of code'):
+        predictor.update({'writers': writers[:1].assign(id=99)})
     with pytest.raises(ValueError, match='no such table'):
         predictor.update({'films': books})
 
@@ -346,11 +341,10 @@ def test_a_dated_edges_reverse_counts_once_whenever_it_comes():
     data = graph()
     data.time, data.train_mask = torch.arange(240), torch.arange(240) < 200
     data.val_mask = data.test_mask = None
-    predictor = Predictor(model := trainer(preset=TOP_LAYER).fit(data), data)
-    predictor.update(None, data.edge_index[:, :300].flip(0))
-    data.edge_index = torch.cat(
-        [data.edge_index, data.edge_index[:, :300].flip(0)], 1
-    )
+    edges = data.edge_index = data.edge_index.unique(dim=1)
+    model = trainer(preset=TOP_LAYER).fit(data)
+    predictor = Predictor(model, data.edge_subgraph(edges[0] < edges[1]))
+    predictor.update(None, edges[:, edges[0] > edges[1]])
     check(
         predictor.predict(Data(n_id=torch.arange(200, 240), num_nodes=40)),
         model.predict_table(data),

@@ -43,7 +43,9 @@ def assemble(
             kept = np.flatnonzero(is_linked := ends.min(0) >= 0)
             numbers[name] = np.where(is_linked, is_linked.cumsum() - 1, -1)
             store = edge_store(layout, take(cells, kept), ends[:, kept])
-            stores[layout.edge_type] = store
+            # An unread reverse may have fallen behind the edges that date it.
+            if 'time' in cells or intake.is_read(name):
+                stores[layout.edge_type] = store
             continue
         stores[name] = node_store(layout, cells)
         for link, found in zip(layout.links.values(), parents, strict=True):

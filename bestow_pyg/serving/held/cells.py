@@ -59,7 +59,7 @@ def is_gap(values: Any) -> np.ndarray:
 
 
 def hash_rows(parts: Iterable[Any], size: int) -> np.ndarray:
-    """A key for each row, that depends on the values and not on their types."""
+    """A key for each row, from its values and not from their types."""
     keys = np.ones(size, np.uint64)
     for values in parts:
         keys = (keys ^ keys >> np.uint64(29)) * _MIX + _hashes(values)
@@ -126,7 +126,8 @@ def _hashes(values: Any) -> np.ndarray:
     else:
         cells = np.asarray(pd.Series(values).astype(str), object)
         cells = np.where(gaps, '', cells)
-    return pd.util.hash_array(cells, categorize=len(cells) > 100) * ~gaps
+    hashes = pd.util.hash_array(cells, categorize=len(cells) > 100)
+    return np.where(gaps, _MIX, hashes)
 
 
 def _to_plain(values: Any) -> tuple[Any, ...]:

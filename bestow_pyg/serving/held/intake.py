@@ -97,6 +97,11 @@ class Intake:
         for name, (layout, rows) in tables.items():
             cells, features = self._cells(name, rows, times)
             cells.setdefault(KEY, np.zeros(rows.size, np.uint64))
+            if layout.by_ends and model.table_options and typed.is_hetero:
+                # No later row can join edges that were added by hand, so a
+                # reverse keeps the times that it takes from its original now.
+                if (time := typed.store(name).time) is not None:
+                    cells.setdefault('time', time)
             if rows.kept is not None:
                 cells = take(cells, rows.kept)
             said = {x: rows.store[x] for x in _SETTINGS if x in rows.store}
@@ -130,7 +135,7 @@ class Intake:
         return found
 
     def are_whole(self, name: str, cells: Cells) -> np.ndarray:
-        """Which rows come with all their columns, and not all of them empty."""
+        """Which rows come with all their columns, not all of them empty."""
         form, table = self.forms[name], cells.get('table', ())
         if (form.x_width and 'x' not in cells) or not all(
             column in table for column in form.columns
@@ -190,6 +195,12 @@ class Intake:
             cells[x] for x in (*layout.links, 'time', *others) if x in cells
         ]
         return hash_rows(parts, size_of(cells))
+
+    def is_read(self, relation: str) -> bool:
+        if not (self.is_hetero and (paths := self.model.stack.plan.paths)):
+            return True
+        steps = paths.dated_parents
+        return relation in [*paths.relations(), *(x.relation for x in steps)]
 
     def _with_keys(self, name: str, cells: Cells) -> Cells:
         if not (keys := cells[KEY]).all():

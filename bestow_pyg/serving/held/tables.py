@@ -50,7 +50,7 @@ class HeldTables(Forkable):
                 yield table, name, link
 
     def plan_removal(self, keys: Mapping[str, np.ndarray]) -> Edits:
-        """The rows with these keys, and those that cannot stay without them."""
+        """The rows with these keys, and any that cannot stay without them."""
         gone = dict.fromkeys(self.tables, no_rows())
         for table, each in keys.items():
             gone[table] = np.unique(self.tables[table].rows_with(each)[1])

@@ -64,7 +64,7 @@ class Linker(Forkable):
                 self._members.setdefault(names[code], []).append((time, row))
 
     def would_displace(self, store: Mapping, is_new: np.ndarray) -> bool:
-        """Whether a new row may be among a later row's nearest earlier ones."""
+        """Whether a new row may be among the nearest of a later one."""
         if not (self._is_dated and self._spec.link_nearest):
             return False
         return _times(store, len(is_new))[is_new].min() < self._latest
@@ -76,7 +76,7 @@ class Linker(Forkable):
         is_new: np.ndarray,
         undo: ExitStack,
     ) -> None:
-        numbers, store = additions.nodes[NODES]
+        numbers, store, _ = additions.nodes[NODES]
         if not is_new.any():
             return
         self._numbers.add([None] * int(is_new.sum()), undo)

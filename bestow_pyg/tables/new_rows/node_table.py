@@ -52,7 +52,7 @@ _EDGES = '/'.join(PLAIN_EDGES)
 
 
 class NodeRowReader:
-    """Gives rows with their ids as keys, and edges with those of their ends."""
+    """Gives rows with their ids as keys, and edges with their ends'."""
 
     def __init__(self, schema: SourceSchema) -> None:
         assert schema.node_table is not None
@@ -108,7 +108,7 @@ class NodeRowReader:
         return found
 
     def _given_edges(self, data: Data, size: int) -> np.ndarray:
-        """The edges that are left once the reader's own links are taken out."""
+        """The edges that are left without the reader's own links."""
         ends = data.edge_index.cpu().numpy()
         is_given = ends.max(0, initial=0) < size
         if self._spec.link_nearest:

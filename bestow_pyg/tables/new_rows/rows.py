@@ -73,8 +73,8 @@ def read_rows(
         if only_names and (lacking := {*required} - {*table.columns}):
             raise ValueError(
                 f'{sheet.name} has no ids, so a row is named by all its '
-                f'cells, but the rows to remove lack {listing(sorted(lacking))}'
-                f'. Send the whole rows.'
+                f'cells, but the rows to remove lack '
+                f'{listing(sorted(lacking))}. Send the whole rows.'
             )
         check_columns(sheet, required)
     elif name == schema.predicted and not target.names:
