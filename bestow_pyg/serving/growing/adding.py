@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Final
+from typing import Literal
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ from bestow_pyg.serving.growing.new_stores import read_additions, read_links
 from bestow_pyg.utils.warn import warn
 
 _CPU = torch.device('cpu')
-_WAYS: Final = 'along', 'against'
+_WAYS: tuple[Literal['along', 'against'], ...] = 'along', 'against'
 
 
 class Adder:

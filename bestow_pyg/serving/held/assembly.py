@@ -89,7 +89,7 @@ def edge_store(
 
 
 def _store(layout: Layout, cells: Cells) -> dict[str, Any]:
-    store = {
+    store: dict[str, Any] = {
         name: layout.settings[name]
         for name in (
             'column_types',

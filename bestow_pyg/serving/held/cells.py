@@ -54,7 +54,7 @@ def is_gap(values: Any) -> np.ndarray:
         return np.zeros(values.shape[0], bool)
     if getattr(values, 'dtype', None) == np.uint64:
         return np.asarray(values == 0)
-    gaps = np.asarray(pd.isna(values))
+    gaps: Any = np.asarray(pd.isna(values))
     return gaps.all(1) if gaps.ndim == 2 else gaps
 
 
@@ -72,7 +72,7 @@ def to_plain(cells: Cells) -> dict[str, Any]:
 
 
 def from_plain(plain: dict[str, Any]) -> Cells:
-    return {name: _from_plain(*values) for name, values in plain.items()}
+    return {name: _from_plain(values) for name, values in plain.items()}
 
 
 def _take(values: Any, rows: np.ndarray) -> Any:
@@ -151,8 +151,8 @@ def _to_plain(values: Any) -> tuple[Any, ...]:
     return 'coded', codes, distinct.tolist(), values.dtype.name
 
 
-def _from_plain(kind: str, *parts: Any) -> Any:
-    match kind, *parts:
+def _from_plain(plain: Any) -> Any:
+    match plain:
         case 'frame', size, columns:
             return pd.DataFrame(from_plain(columns), range(size))
         case 'sparse', matrix, shape:
@@ -171,4 +171,4 @@ def _from_plain(kind: str, *parts: Any) -> Any:
         case 'coded', codes, distinct, dtype:
             cells = pd.Series([*distinct, None], dtype=object).take(codes)
             return cells.reset_index(drop=True).astype(dtype)
-    raise ValueError(f'{kind} is no kind of attribute')
+    raise ValueError(f'{plain[0]} is no kind of attribute')

@@ -97,11 +97,13 @@ class Intake:
         for name, (layout, rows) in tables.items():
             cells, features = self._cells(name, rows, times)
             cells.setdefault(KEY, np.zeros(rows.size, np.uint64))
-            if layout.by_ends and model.table_options and typed.is_hetero:
-                # No later row can join edges that were added by hand, so a
-                # reverse keeps the times that it takes from its original now.
-                if (time := typed.store(name).time) is not None:
-                    cells.setdefault('time', time)
+            # No later row can join a database's hand-made edges, so a reverse
+            # keeps the times that it takes from its original now.
+            is_by_hand = (
+                layout.by_ends and model.table_options and self.is_hetero
+            )
+            if is_by_hand and (time := typed.store(name).time) is not None:
+                cells.setdefault('time', time)
             if rows.kept is not None:
                 cells = take(cells, rows.kept)
             said = {x: rows.store[x] for x in _SETTINGS if x in rows.store}
@@ -248,7 +250,7 @@ class Intake:
             cells['time'] = np.where(time == -np.inf, np.nan, time)
             if known_at is not None:
                 cells['known_at'] = known_at
-        elif times.enabled and np.ndim(known_at):
+        elif times.enabled and known_at is not None and np.ndim(known_at):
             # Rows that are held already need not repeat their time.
             times.dates |= self.dates
             cells['known_at'] = times.seconds(known_at, size, 'rows.known_at')
@@ -273,8 +275,9 @@ class Intake:
 
     def _schemas(self, name: str, later_too: bool = True) -> list[Schema]:
         paths = self.model.stack.plan.paths
-        keys = [(name, False), (name, True)][: 1 + later_too] if paths else []
-        found = [paths.schemas[x].schema for x in keys if x in paths.schemas]
+        schemas = paths.schemas if paths else {}
+        keys = [(name, False), (name, True)][: 1 + later_too]
+        found = [schemas[key].schema for key in keys if key in schemas]
         return found + [self.model.schema] * (name == self.predicted)
 
     def _time_reader(self, dates: bool) -> TimeReader:

@@ -1,6 +1,7 @@
 """Between held rows and a graph that is matched with the fitted model."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -105,7 +106,7 @@ def match_held(
 def _without_rows(model: FittedModel) -> FittedModel:
     """The model without the ids, labels and answers of its fit's rows."""
     nodes, scored = model.nodes, model.summary.held_out
-    per_node = {
+    per_node: dict[str, Any] = {
         name: values[:0].clone()
         for name, values in vars(nodes).items()
         if isinstance(values, torch.Tensor)
