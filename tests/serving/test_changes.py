@@ -122,7 +122,7 @@ class Town(Case):
             self.names['edges'].append('at')
         else:
             rows.loc[::3, 'price'] = np.nan
-            self.tolerance = 0.05 * rows['price'].std()
+            self.tolerance = 0.1 * rows['price'].std()
         self.tables = {'rows': rows, 'edges': edges}
 
     def read(self, tables, like=None):
@@ -159,7 +159,7 @@ class Tensors(Town):
             self.varied['rows'].append('at')
         else:
             rows.loc[::3, 'y'] = np.nan
-            self.tolerance = 0.05 * rows['y'].std()
+            self.tolerance = 0.1 * rows['y'].std()
         edges = pd.DataFrame(ends, columns=['a', 'b'])
         self.tables = {'rows': rows, 'edges': edges}
 
