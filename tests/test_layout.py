@@ -27,6 +27,7 @@ FROM_THE_TOP = [
     'stacking.selection',
     'stacking.layers',
     'stacking.timeline',
+    'stacking.edges',
     'stacking.arguments',
     'stacking.bagging',
     'stacking.plan',

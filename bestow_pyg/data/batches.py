@@ -1,5 +1,6 @@
 """Joins a list or a data set of graphs into one."""
 
+import warnings
 from itertools import chain
 from typing import Any
 
@@ -23,6 +24,8 @@ _SETTINGS = (
     'time_is_date',
 )
 _OF_ONE_SOURCE = 'table_options', 'notes'
+
+WHOLE_GRAPHS = 'Labels on whole graphs are not supported.'
 
 
 def as_one_graph(data: Any) -> Any:
@@ -68,14 +71,32 @@ def _check_alike(graphs: list[Any]) -> None:
                 f'{", ".join(sorted(differing))}. Give every graph the same '
                 f'attributes, with NaN in y for an unknown label.'
             )
-        if isinstance(graph, Data) and 'y' in graph:
-            size = len(graph.y) if np.ndim(graph.y) else 1
-            if size != graph.num_nodes:
-                raise ValueError(
-                    f'Graph {number} has {graph.num_nodes} nodes and {size} '
-                    f'labels. Give it one label a node: labels of whole '
-                    f'graphs are not supported.'
-                )
+        _check_labels(graph, f'Graph {number}', in_list=True)
+
+
+def check_not_graph_level(data: Any) -> None:
+    """Raises if a graph, or each graph of a batch, has a single label."""
+    if isinstance(data, Data | HeteroData):
+        _check_labels(data, 'data', in_list=False)
+
+
+def _check_labels(graph: Data | HeteroData, name: str, in_list: bool) -> None:
+    if (y := graph.stores[0].get('y')) is None:
+        return
+    size = len(y) if np.ndim(y) else 1
+    is_plain = isinstance(graph, Data)
+    if is_plain and not in_list and size != getattr(graph, 'num_graphs', 1):
+        return
+    if not is_plain and any('y' in store for store in graph.node_stores):
+        return
+    with warnings.catch_warnings(action='ignore'):
+        # PyG warns where it has to guess the number of nodes.
+        num_nodes = graph.num_nodes
+    if num_nodes and (size != num_nodes or not is_plain):
+        raise ValueError(
+            f'{name} has {num_nodes} nodes and {size} labels. {WHOLE_GRAPHS} '
+            f'Put one label a node in y, or one an edge in edge_label.'
+        )
 
 
 def _attributes(graph: Data | HeteroData) -> set[str]:

@@ -58,6 +58,11 @@ class Dataset:
         is_timeless: Whether the user says that the rows have no time.
         mask_sources: What the user calls each mask, such as ``'train_idx'``.
         doubts: The odd times and weights that were not read as written.
+        are_edges: Whether the rows are labelled edges.
+        given: If those were merged into rows, the caller's own, with their
+            labels, masks and weights.
+        row_of: The row of each of the caller's edges. Any later rows are edges
+            of the fit.
     """
 
     typed: TypedGraph
@@ -73,6 +78,9 @@ class Dataset:
     mask_sources: dict[str, str] = field(default_factory=dict)
     is_timeless: bool = False
     doubts: tuple[str, ...] = ()
+    are_edges: bool = False
+    given: 'Dataset | None' = None
+    row_of: Tensor | None = None
 
     @classmethod
     def of(
@@ -166,6 +174,8 @@ class Dataset:
     @property
     def row_noun(self) -> str:
         """What notes call the rows, to one who gave a graph or a table."""
+        if self.are_edges:
+            return 'edges'
         return 'nodes' if self.table_options is None else 'rows'
 
     def with_typed(self, typed: TypedGraph) -> 'Dataset':
@@ -194,6 +204,13 @@ class Dataset:
 
     def mask(self, name: str, given: Any = None) -> Tensor | None:
         """The mask that was passed, else the graph's own, else ``None``."""
+        if given is not None and self.given and self.row_of is not None:
+            chosen = self.given.mask(name, given)
+            rows = no_nodes(self.num_nodes)
+            rows[self.row_of[chosen]] = True
+            # The fit's own edges stay known, unless none is to be.
+            rows[self.row_of.max() + 1 :] = name == 'known_mask' and rows.any()
+            return rows
         mask = given
         if mask is None:
             mask = self.masks.get(name)
@@ -207,7 +224,8 @@ class Dataset:
             # A mask over the user's own table lacks the hidden nodes.
             size = len(mask) if is_boolean(mask) else size
         added = no_nodes(self.num_nodes - size)
-        return torch.cat([read_mask(mask, size, name), added])
+        noun = 'labelled edge' if self.are_edges else 'node'
+        return torch.cat([read_mask(mask, size, name, noun), added])
 
     def training_nodes(
         self, given: Any, others: list[Tensor | None], task: Task | None = None

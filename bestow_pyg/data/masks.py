@@ -8,13 +8,15 @@ import torch
 from torch import Tensor
 
 
-def read_mask(mask: Any, num_nodes: int, name: str) -> Tensor:
+def read_mask(
+    mask: Any, num_nodes: int, name: str, noun: str = 'node'
+) -> Tensor:
     """A boolean mask or node indices, as a boolean ``[N]`` on the CPU."""
     if not isinstance(mask, Tensor) and np.asarray(mask).dtype.kind in 'OU':
         raise TypeError(
             f'{name} holds {np.ravel(mask)[:3].tolist()}, but must hold one '
-            f'boolean a node, or node indices. For ids, pass a mask such as '
-            f"nodes['id'].isin(ids)."
+            f'boolean a {noun}, or {noun} indices. For ids, pass a mask such '
+            f"as nodes['id'].isin(ids)."
         )
     mask = as_tensor(mask)
     if mask.shape[1:] == (1,):
@@ -29,7 +31,8 @@ def read_mask(mask: Any, num_nodes: int, name: str) -> Tensor:
         if len(mask) != num_nodes:
             raise ValueError(
                 f'{name} has {len(mask)} entries, but the graph has '
-                f'{num_nodes} nodes. Pass one boolean a node, or node indices.'
+                f'{num_nodes} {noun}s. Pass one boolean a {noun}, or '
+                f'{noun} indices.'
             )
         return mask.clone()
     if len(mask) == num_nodes > 2 and ((mask == 0) | (mask == 1)).all():
@@ -45,7 +48,7 @@ def read_mask(mask: Any, num_nodes: int, name: str) -> Tensor:
     if len(mask) and not 0 <= index.min() <= index.max() < num_nodes:
         raise ValueError(
             f'{name} holds indices from {index.min()} to {index.max()}, but '
-            f'the nodes are numbered 0 to {num_nodes - 1}.'
+            f'the {noun}s are numbered 0 to {num_nodes - 1}.'
         )
     return no_nodes(num_nodes).index_fill_(0, index, True)
 

@@ -9,7 +9,7 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data, HeteroData, TemporalData
 
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.ids import KeyIds
@@ -31,7 +31,9 @@ from bestow_pyg.stacking.plan.arguments import pick_resources, pick_seed
 from bestow_pyg.stacking.presets import check_count
 from bestow_pyg.stacking.selection.metrics import Metric
 
-AnyData: TypeAlias = Data | HeteroData | Sequence[Data | HeteroData]
+AnyData: TypeAlias = (
+    Data | HeteroData | TemporalData | Sequence[Data | HeteroData]
+)
 
 
 class Answers(BaseEstimator):
@@ -118,9 +120,10 @@ class Answers(BaseEstimator):
         dataset = self._read(data)
         prediction = self._predict(dataset, known_mask, threshold)
         nodes = dataset or self._fitted.nodes
-        table = tabulate(
-            prediction, self._fitted.target, nodes.ids, nodes.hidden
-        )
+        ids = nodes.ids
+        if edges := self._fitted.edges:
+            ids = dataset.given.ids if dataset and dataset.given else edges.ids
+        table = tabulate(prediction, self._fitted.target, ids, nodes.hidden)
         schema = self._fitted.table_options
         if schema and schema.labels and isinstance(nodes.ids, KeyIds):
             as_of = table.iloc[:, len(schema.labels.by)]
@@ -142,7 +145,12 @@ class Answers(BaseEstimator):
             fitted, dataset, self._resources(), known_mask
         )
         features = propagated_predictions(fitted.stack, matched.problem())
-        return features[: dataset.num_rows]
+        rows = (
+            slice(dataset.num_rows)
+            if dataset.row_of is None
+            else dataset.row_of
+        )
+        return features[rows]
 
     def evaluate(
         self,
@@ -223,6 +231,7 @@ class Answers(BaseEstimator):
             up to the predicted value or probability.
         """
         check_count('top', top, 1)
+        self._fitted.check_is_of_nodes('explain')
         fitted, dataset = self._fitted, read_later_graph(self._fitted, data)
         rows = dataset.mask('mask', mask)
         if rows is None or not rows.any():
@@ -289,14 +298,20 @@ class Answers(BaseEstimator):
         if threshold is not None:
             weights = fitted.target.class_weights_for(threshold)
         if dataset is None and known_mask is None:
-            return fitted.prediction.decided_by(weights)
+            prediction = fitted.prediction.decided_by(weights)
+            edges = fitted.edges
+            return prediction.at(edges.row_of) if edges else prediction
         dataset = self._read_or_fitted(dataset, 'known_mask')
         matched = MatchedGraph.of(
             fitted, dataset, self._resources(), known_mask
         )
         if not matched.is_fitted_graph:
             warn_of(matched.check())
-        return matched.predict().decided_by(weights)
+        prediction, rows = (
+            matched.predict().decided_by(weights),
+            dataset.row_of,
+        )
+        return prediction if rows is None else prediction.at(rows)
 
     def _scored(
         self, data: AnyData, mask: Tensor | None, sample_weight: Any = None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from sklearn.base import clone
 from torch import Tensor
 
 from bestow_pyg.data.batches import as_one_graph
+from bestow_pyg.data.edges.given import Level
 from bestow_pyg.data.masks import no_nodes
 from bestow_pyg.data.targets.labels import Task
 from bestow_pyg.ensemble.answers import Answers, AnyData
@@ -135,6 +137,8 @@ class StackedEnsemble(Answers):
         node_type: str | None = None,
         split: int | Mapping | None = None,
         sample_weight: Any = None,
+        level: Level | None = None,
+        edge_type: Any = None,
     ) -> Self:
         """Fits the stack. Each mask defaults to the one on ``data``.
 
@@ -152,11 +156,15 @@ class StackedEnsemble(Answers):
             sample_weight: How much each node's label counts, in training and
                 in the scores; by default ``data.sample_weight``, if it is
                 there. A node of weight 0 is taken for unlabelled.
+            level: ``'edge'`` learns ``edge_label``, which is the default where
+                there is no ``y``. Masks, weights and answers then follow
+                ``edge_label_index``.
+            edge_type: Of a ``HeteroData``, the relation with the labels; by
+                default the one with ``edge_label_index``.
         """
         masks = train_mask, val_mask, fold_mask
-        call = FitCall(
-            as_one_graph(data), *masks, node_type, split, sample_weight
-        )
+        others = node_type, split, sample_weight, level, edge_type
+        call = FitCall(as_one_graph(data), *masks, *others)
         with torch.inference_mode(False):
             self._set_fitted(fit_within_limit(self._params(), call))
         self._data = data
@@ -191,7 +199,13 @@ class StackedEnsemble(Answers):
         return self
 
     def backtest(
-        self, data: AnyData, periods: int = 5, *, node_type: str | None = None
+        self,
+        data: AnyData,
+        periods: int = 5,
+        *,
+        node_type: str | None = None,
+        level: Level | None = None,
+        edge_type: Any = None,
     ) -> pd.DataFrame:
         """Fits on the past and scores the next period, ``periods`` times.
 
@@ -210,12 +224,20 @@ class StackedEnsemble(Answers):
                 train_mask=known,
                 val_mask=no_nodes(len(known)),
                 node_type=node_type,
+                level=level,
+                edge_type=edge_type,
             )
             return model._fitted, model._metric()
 
         arguments = TrainerArguments.of(self._params())
         fitted = getattr(self, 'fitted_', None)
-        return backtest(data, node_type, periods, arguments, fitted, fit_on)
+        call = FitCall(
+            as_one_graph(data),
+            node_type=node_type,
+            level=level,
+            edge_type=edge_type,
+        )
+        return backtest(call, periods, arguments, fitted, fit_on)
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes a folder, which holds the training labels too."""
@@ -268,7 +290,10 @@ class StackedEnsemble(Answers):
         plain = fitted.stack.blend_for(frozenset())
         self.score_without_graph_ = plain.score if plain else None
         self.baselines_ = fitted.summary.baselines
-        self.held_out_ = fitted.summary.held_out
+        self.held_out_ = held_out = fitted.summary.held_out
+        if fitted.edges:
+            edges = fitted.edges.edge_of[held_out.nodes]
+            self.held_out_ = replace(held_out, nodes=edges)
         self.failures_ = fitted.summary.failures
         self.notes_ = fitted.summary.notes
         self.table_options_ = fitted.table_options

@@ -3,7 +3,9 @@
 from bestow_pyg.serialization.nodes import Body, Node, bodies
 
 # By tag, the value that keeps the answers of a model saved without the field.
-_ADDED: dict[str, Body] = {}
+_ADDED: dict[str, Body] = {
+    'fitted_model': {'edges': None},
+}
 
 
 def to_version_8(tree: Node) -> None:

@@ -63,6 +63,7 @@ class Predictor:
         known_mask: Tensor | None = None,
     ) -> None:
         check_is_fitted(model, 'fitted_')
+        model.fitted_.check_is_of_nodes('Predictor')
         data, fitted = as_one_graph(data), model.fitted_
         dataset = read_later_graph(fitted, data)
         resources = pick_resources(model.device, model.checkpoint_dir)

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch_geometric.data import Data, HeteroData
 
+from bestow_pyg.data.edges.given import Level
 from bestow_pyg.data.targets.labels import Task
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.stacking.plan.arguments import (
@@ -36,6 +37,8 @@ class FitCall:
     node_type: str | None = None
     split: int | Mapping | None = None
     sample_weight: Any = None
+    level: Level | None = None
+    edge_type: Any = None
 
 
 @dataclass(frozen=True, eq=False)

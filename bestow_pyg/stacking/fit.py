@@ -75,6 +75,7 @@ def fit(call: FitCall, context: FitContext) -> FittedModel:
         cast(SourceSchema | None, checked.dataset.table_options),
         final.data.split.time_folds,
         selected.profile,
+        checked.edges and checked.edges.reading_only(encoded.schema),
     )
     announce_result(model, final.data, answered.problem, context.reporter)
     return model
@@ -105,4 +106,5 @@ def refit(
         nodes=answered.nodes,
         prediction=answered.prediction,
         time_folds=data.split.time_folds,
+        edges=checked.edges,
     )

@@ -23,6 +23,8 @@ from bestow_pyg.sparse.edges import check_values, read_edges
 from bestow_pyg.utils.warn import warn
 
 NODES, EDGES = 'nodes', 'edges'
+# The node type that labels on edges are read as.
+LABELLED_EDGES = 'labelled edges'
 EDGE_FEATURES = 'edge_attr', 'edge_type', 'edge_table', 'edge_tf'
 
 

@@ -108,6 +108,10 @@ def crowded_relations(dataset: Dataset, train: Tensor) -> tuple[str, ...]:
         sizes = np.bincount(parents)
         return bool(sizes[sizes >= _CROWD].sum() > rows.sum() / 2)
 
+    if dataset.are_edges:
+        # How many rows a node has depends on which edges a call asks about.
+        links = graph.relations_of(graph.predicted)
+        return tuple(x.key for x, far, _ in links if far != graph.predicted)
     if graph.is_hetero:
         found = _parents(graph, graph.predicted, np.arange(len(rows)))
         return tuple(key for key, x in found if is_crowded(x.codes[rows]))

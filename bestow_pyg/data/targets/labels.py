@@ -34,6 +34,11 @@ class Labels:
     def has_several_targets(self) -> bool:
         return self._array.ndim == 2 and self._array.shape[1] > 1
 
+    @property
+    def cells(self) -> np.ndarray:
+        """``[N]`` or ``[N, T]``, with gaps as missing values."""
+        return self._array
+
     def column_names(self) -> list[str] | None:
         """The names of several targets, if the data gives any."""
         names, width = self.target_names, self._array.shape[1]

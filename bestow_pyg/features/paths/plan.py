@@ -10,6 +10,7 @@ from torch import Tensor
 from bestow_pyg.data.columns.blocks import Block
 from bestow_pyg.data.columns.table_schema import TableSchema
 from bestow_pyg.data.graphs.steps import Path, Step, TableKey
+from bestow_pyg.data.graphs.stores import LABELLED_EDGES
 from bestow_pyg.data.time.leads import Leads
 from bestow_pyg.data.time.visibility.delays import Delays
 from bestow_pyg.utils.storable import storable
@@ -278,7 +279,11 @@ class PathPlan:
 
     def summarises_crowd(self, path: Path) -> bool:
         """Whether ``path`` joins a crowded parent, and then fans out."""
-        return self.joins_crowd(path) and not all(x.joins for x in path)
+        fans = [step for step in path if not step.joins]
+        if self.node_type == LABELLED_EDGES:
+            # What else an edge's ends link to is the same in every call.
+            fans = [step for step in fans if step.far == self.node_type]
+        return self.joins_crowd(path) and bool(fans)
 
     def joins_crowd(self, path: Path) -> bool:
         joins = takewhile(lambda step: step.joins, path)

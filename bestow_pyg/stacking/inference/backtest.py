@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch_geometric.data import Data, HeteroData
 
 from bestow_pyg.data.dataset import Dataset
+from bestow_pyg.data.edges.given import is_edge_level
 from bestow_pyg.data.graphs.typed import TypedGraph
 from bestow_pyg.data.targets.labels import Task
 from bestow_pyg.data.time.leads import with_cutoffs
 from bestow_pyg.features.series.baselines import baseline_answer
-from bestow_pyg.stacking.arguments import TrainerArguments
+from bestow_pyg.stacking.arguments import FitCall, TrainerArguments
+from bestow_pyg.stacking.edges import FittedEdges
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.outputs import TABLE_COVERAGE, intervals
 from bestow_pyg.stacking.inference.reading import read_later_graph
@@ -24,8 +25,7 @@ from bestow_pyg.stacking.selection.metrics import Metric
 
 
 def backtest(
-    data: Data | HeteroData,
-    node_type: str | None,
+    call: FitCall,
     periods: int,
     arguments: TrainerArguments,
     fitted: FittedModel | None,
@@ -37,7 +37,11 @@ def backtest(
         fitted: The trainer's own model, if it has one.
         fit_on: Fits a new model on the labels under a mask.
     """
-    dataset = Dataset.of(data, node_type, use_time=True)
+    data = call.data
+    if is_edge_level(data, call.level, call.node_type, call.edge_type):
+        dataset = FittedEdges.fit(call, arguments)[1]
+    else:
+        dataset = Dataset.of(data, call.node_type, use_time=True)
     if not (dataset.is_dated and arguments.use_time):
         raise ValueError(
             'backtest needs a time on the rows to predict, and a model that '

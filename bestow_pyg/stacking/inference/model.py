@@ -15,8 +15,14 @@ from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.splits.time_folds import TimeFolds
 from bestow_pyg.data.targets.target import Target
 from bestow_pyg.data.time.leads import Leads
+from bestow_pyg.features.pairs.labelled import is_pair_column
+from bestow_pyg.stacking.edges import FittedEdges
 from bestow_pyg.stacking.inference.reach import far_earlier_rows
-from bestow_pyg.stacking.inference.shift.profile import Profile, compare
+from bestow_pyg.stacking.inference.shift.profile import (
+    DEGREE,
+    Profile,
+    compare,
+)
 from bestow_pyg.stacking.inference.stack import Prediction, Stack
 from bestow_pyg.stacking.inference.summary import FitSummary
 from bestow_pyg.stacking.selection.metrics import Metric
@@ -37,6 +43,7 @@ class FittedModel:
         table_options: How a reader made that graph, if one did.
         time_folds: The periods that are the folds of a dated graph.
         profile: Of the rows that gave the score. An older model has none.
+        edges: How edges become its rows, if the labels are on edges.
     """
 
     schema: Schema
@@ -49,6 +56,7 @@ class FittedModel:
     table_options: SourceSchema | None
     time_folds: TimeFolds | None
     profile: Profile | None
+    edges: FittedEdges | None
 
     @property
     def timeline(self) -> Timeline:
@@ -63,6 +71,14 @@ class FittedModel:
         """The leads that the fit trained at, if any feed had stopped."""
         paths = self.stack.plan.paths
         return paths.leads if paths else None
+
+    def check_is_of_nodes(self, use: str) -> None:
+        if self.edges:
+            raise ValueError(
+                f'{use} is for labels on nodes or on rows, but this model has '
+                f'them on edges. Read the edges as a table with '
+                f'read_database, and fit on that.'
+            )
 
     def metric(self, given: Any, greater_is_better: bool | None) -> Metric:
         """The metric that the trainer's arguments name, on this target."""
@@ -111,7 +127,7 @@ class FittedModel:
         rows = self.rows_to_check(dataset, problem, asked)
         uses_graph = any(each.needs for each in self.stack.blends[0].weights)
         uncovered = self.stack.uncovered(problem, rows) if len(rows) else []
-        return compare(
+        found = compare(
             self.profile,
             dataset.features,
             problem,
@@ -119,3 +135,9 @@ class FittedModel:
             uses_graph,
             [x for each in uncovered for x in each.findings()],
         )
+        if self.edges:
+            # These follow from how many edges a call lists.
+            is_derived = found['subject'].map(is_pair_column).astype(bool)
+            is_derived |= found['subject'] == DEGREE
+            found = found[~is_derived].reset_index(drop=True)
+        return found

@@ -19,6 +19,8 @@ from bestow_pyg.tables import apply_links
 def read_later_graph(model: FittedModel, data: Data | HeteroData) -> Dataset:
     """With the links that the fit's reader made, and only what it read."""
     data = as_one_graph(data)
+    if model.edges:
+        return as_fitted(model, model.edges.read(data))
     paths, options = model.stack.plan.paths, model.table_options
     node_type = paths.node_type if paths else None
     if node_type is None and isinstance(data, HeteroData):
@@ -37,7 +39,12 @@ def read_later_graph(model: FittedModel, data: Data | HeteroData) -> Dataset:
             mask_sources=dataset.mask_sources,
             num_rows=dataset.num_rows,
         )
-    if paths:
+    return as_fitted(model, dataset)
+
+
+def as_fitted(model: FittedModel, dataset: Dataset) -> Dataset:
+    """With the times, ids and edge columns that the model's paths expect."""
+    if paths := model.stack.plan.paths:
         typed = _with_fitted_times(dataset.typed, paths)
         typed = _with_fitted_ids(typed, paths)
         dataset = dataset.with_typed(with_fitted_edge_columns(typed, paths))

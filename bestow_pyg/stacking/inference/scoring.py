@@ -35,17 +35,19 @@ class ScoredNodes:
         mask: Any,
         sample_weight: Any = None,
     ) -> 'ScoredNodes':
-        scored = dataset.mask('test_mask' if mask is None else 'mask', mask)
+        given = dataset.given or dataset
+        scored = given.mask('test_mask' if mask is None else 'mask', mask)
         if scored is None:
-            scored = dataset.labels.present(model.target.allows_minus_one)
-        scored = dataset.labels.without_marked(scored)
+            scored = given.labels.present(model.target.allows_minus_one)
+        scored = given.labels.without_marked(scored)
         if not scored.any():
             raise ValueError('mask selects no node. Pass the nodes to score.')
-        y = model.target.encode(dataset.labels, scored)[scored].numpy()
-        weights = read_sample_weight(dataset, sample_weight, scored)
+        y = model.target.encode(given.labels, scored)[scored].numpy()
+        weights = read_sample_weight(given, sample_weight, scored)
+        nodes, hidden = nodes_of(scored), dataset.mask('mask', scored)
         return cls(
-            MatchedGraph.of(model, dataset, resources, scored=scored),
-            nodes_of(scored),
+            MatchedGraph.of(model, dataset, resources, scored=hidden),
+            nodes if dataset.row_of is None else dataset.row_of[nodes],
             y,
             None if weights is None else weights[scored].numpy(),
         )

@@ -46,7 +46,7 @@ class Prediction:
         blend = replace(self.blend, class_weights=class_weights)
         return replace(self, blend=blend)
 
-    def at(self, rows: slice) -> 'Prediction':
+    def at(self, rows: slice | Tensor) -> 'Prediction':
         features = self.error_features
         features = None if features is None else features[rows]
         return Prediction(self.values[rows], self.blend, features)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from bestow_pyg.data.batches import check_not_graph_level
 from bestow_pyg.data.dataset import Dataset
+from bestow_pyg.data.edges.given import is_edge_level
 from bestow_pyg.data.masks import as_tensor, mask_column, no_nodes
 from bestow_pyg.data.splits.labelled import LabelledRows
 from bestow_pyg.data.splits.split import read_masks
@@ -19,8 +21,9 @@ from bestow_pyg.data.targets.transform import TargetTransform
 from bestow_pyg.data.time.strays import without_late_labels
 from bestow_pyg.data.unused import describe_unread
 from bestow_pyg.stacking.arguments import FitCall, TrainerArguments
+from bestow_pyg.stacking.edges import FittedEdges
 from bestow_pyg.stacking.inference.model import FittedModel
-from bestow_pyg.stacking.inference.reading import read_later_graph
+from bestow_pyg.stacking.inference.reading import as_fitted, read_later_graph
 from bestow_pyg.stacking.selection.metrics import Metric
 from bestow_pyg.utils.warn import warn
 
@@ -33,17 +36,25 @@ class CheckedInput:
     rows: LabelledRows
     metric: Metric
     notes: tuple[str, ...] = ()
+    edges: FittedEdges | None = None
 
 
 def check(call: FitCall, arguments: TrainerArguments) -> CheckedInput:
     """Also infers the task, and the metric that suits it."""
-    dataset = Dataset.of(
-        call.data,
-        call.node_type,
-        arguments.preset.typed_paths,
-        arguments.use_time,
-    )
-    _check_split_column(call, dataset)
+    edges = None
+    if is_edge_level(call.data, call.level, call.node_type, call.edge_type):
+        edges, dataset, notes = FittedEdges.fit(call, arguments)
+        _check_split_column(call, dataset.given or dataset)
+        call = FitCall(call.data)
+    else:
+        check_not_graph_level(call.data)
+        dataset = Dataset.of(
+            call.data,
+            call.node_type,
+            arguments.preset.typed_paths,
+            arguments.use_time,
+        )
+        _check_split_column(call, dataset)
     dataset = dataset.on_split(call.split)
     train, val = read_masks(
         dataset,
@@ -64,15 +75,20 @@ def check(call: FitCall, arguments: TrainerArguments) -> CheckedInput:
         arguments.greater_is_better,
     ).at_threshold(arguments.threshold)
     fold_mask = _fold_mask(call, dataset, arguments.num_repeats)
-    notes = describe_unread(call.data, dataset)
+    if edges is None:
+        notes = describe_unread(call.data, dataset)
     rows = LabelledRows(target, labels, train, val, weights, fold_mask)
-    return CheckedInput(dataset, rows, metric, tuple(notes))
+    return CheckedInput(dataset, rows, metric, tuple(notes), edges)
 
 
 def check_refit(call: FitCall, model: FittedModel) -> CheckedInput:
     """With the model's own target. The validation labels train too."""
-    dataset = read_later_graph(model, call.data).on_split(call.split)
-    target = model.target
+    target, edges = model.target, model.edges
+    if edges:
+        edges, dataset = edges.refit(call, target.task)
+        dataset, call = as_fitted(model, dataset), FitCall(call.data)
+    else:
+        dataset = read_later_graph(model, call.data).on_split(call.split)
     train, val = read_masks(dataset, None, None, target.task)
     dataset, train, val = _with_sound_times(dataset, train, val)
     train, val, weights = _weigh(dataset, train, val, call.sample_weight)
@@ -91,7 +107,7 @@ def check_refit(call: FitCall, model: FittedModel) -> CheckedInput:
     rows = LabelledRows(
         target, labels, train | val, no_nodes(len(val)), weights
     )
-    return CheckedInput(dataset, rows, Metric.of(None, target))
+    return CheckedInput(dataset, rows, Metric.of(None, target), edges=edges)
 
 
 def _with_sound_times(

@@ -9,6 +9,7 @@ from bestow_pyg.data.columns.blocks import Block
 from bestow_pyg.data.columns.schema import Schema
 from bestow_pyg.data.graphs.graph import Graph
 from bestow_pyg.features.encoding import encode_dataset, own_blocks
+from bestow_pyg.features.pairs.labelled import is_pair_column
 from bestow_pyg.features.structure import spectral_embedding
 from bestow_pyg.learners.base import Learner, Resources
 from bestow_pyg.learners.common.timer import Timer
@@ -50,8 +51,8 @@ def encode(
     """A pretrained model that cannot be had raises here."""
     dataset, shape = screened.dataset, sized.shape
     schema = Schema.fit(dataset.features)
-    if schema.odd:
-        context.reporter.note(' '.join(x.describe() for x in schema.odd[:5]))
+    if odd := [x for x in schema.odd if not is_pair_column(x.column)]:
+        context.reporter.note(' '.join(x.describe() for x in odd[:5]))
     own = own_blocks(schema, dataset, screened.paths, context.device)
     plan = _load_pretrained(sized, own, context)
     features = plan.with_learned_blocks(own, context.arguments.resources)

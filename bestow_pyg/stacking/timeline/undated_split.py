@@ -66,6 +66,9 @@ def split_undated(
         split,
         notes=(_describe(groups, split, bool(has_val and aside is not None)),),
         groups=groups,
+        crowded=crowded_relations(window.dataset, train)
+        if window.dataset.are_edges
+        else (),
     )
 
 

@@ -47,10 +47,11 @@ def find_label_sums(past: PastRows) -> Iterator[Finding]:
         if (np.bincount(groups) > 1).sum() < MIN_GROUPS:
             continue
         cells = repeated_cells(past, codes, rows)
+        shared = {*cells}
         if grouping.name not in (None, graph.predicted):
             cells |= cells_of(past, str(grouping.name), nodes, True)
         for y in _as_numbers(past, rows) if cells else ():
-            yield from _in_groups(past, cells, y, groups)
+            yield from _in_groups(past, cells, shared, y, groups)
     yield from _by_value(past)
 
 
@@ -66,9 +67,11 @@ def _as_numbers(past: PastRows, rows: np.ndarray) -> Iterator[pd.Series]:
 def _in_groups(
     past: PastRows,
     cells: dict[Cell, pd.Series],
+    shared: set[Cell],
     y: pd.Series,
     groups: np.ndarray,
 ) -> Iterator[Finding]:
+    """``shared`` are the rows' own cells that are alike in each group."""
     exact = _GroupedLabels(y, groups)
     y = y if y.nunique() <= FEW_VALUES else y.clip(*y.quantile([0.005, 0.995]))
     labels = _GroupedLabels(y, groups)
@@ -76,11 +79,14 @@ def _in_groups(
         if (inputs := _inputs(values, labels.sizes)) is None:
             continue
         may_change = not past.graph.store(key).is_timeless
+        # The mean of any good predictor of each row goes with their total.
+        is_mean = key == past.graph.predicted and (key, column) not in shared
         if (
             exact.are_written_in(values)
             or exact.are_flagged_in(values)
             or (
-                labels.are_summed_in(inputs)
+                not (is_mean and column is not None)
+                and labels.are_summed_in(inputs)
                 and _without_shared_effects(past, y, groups).are_summed_in(
                     inputs
                 )

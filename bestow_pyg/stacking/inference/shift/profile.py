@@ -24,7 +24,7 @@ from bestow_pyg.stacking.inference.shift.linked_tables import (
 from bestow_pyg.utils.storable import storable
 from bestow_pyg.utils.warn import warn
 
-NEIGHBOURS, _DEGREE = '(labelled neighbours)', '(degree)'
+NEIGHBOURS, DEGREE = '(labelled neighbours)', '(degree)'
 
 
 class ShiftWarning(UserWarning):
@@ -69,7 +69,7 @@ class Profile(ColumnProfile):
         labelled = neighbour_sum(adjacency, problem.known.float()[:, None])[at]
         return cls(
             len(rows),
-            own.values | {_DEGREE: degrees},
+            own.values | {DEGREE: degrees},
             own.gaps,
             own.unknown,
             float((labelled > 0).float().mean()),
@@ -106,9 +106,7 @@ def compare(
     if scored and len(rows):
         found = list(scored.findings(Profile.of(features, problem, rows)))
     if not uses_graph:
-        found = [
-            each for each in found if each[0] not in (NEIGHBOURS, _DEGREE)
-        ]
+        found = [each for each in found if each[0] not in (NEIGHBOURS, DEGREE)]
     elif scored:
         for each in scored.tables:
             found += each.findings(problem.graph.encoded, rows.cpu())

@@ -1,0 +1,1 @@
+"""Labels on edges, as rows of a node type of their own."""
