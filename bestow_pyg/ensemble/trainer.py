@@ -162,9 +162,10 @@ class StackedEnsemble(Answers):
             edge_type: Of a ``HeteroData``, the relation with the labels; by
                 default the one with ``edge_label_index``.
         """
-        masks = train_mask, val_mask, fold_mask
         others = node_type, split, sample_weight, level, edge_type
-        call = FitCall(as_one_graph(data), *masks, *others)
+        call = FitCall(
+            as_one_graph(data), train_mask, val_mask, fold_mask, *others
+        )
         with torch.inference_mode(False):
             self._set_fitted(fit_within_limit(self._params(), call))
         self._data = data

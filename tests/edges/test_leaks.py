@@ -5,7 +5,6 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.transforms import RandomLinkSplit
 
-from bestow_pyg import StackedEnsemble
 from tests.edges.graphs import (
     RATES,
     REVERSE,
@@ -73,7 +72,7 @@ def test_a_reverse_with_its_own_label_is_an_input():
     y = torch.randn(pairs.size(1)).repeat(2) + 0.3 * torch.randn(pairs.numel())
     edge_index = torch.cat([pairs, pairs.flip(0)], 1)
     data = with_masks(Data(edge_index=edge_index, edge_label=y, num_nodes=120))
-    model = StackedEnsemble(preset='fast', verbose=False).fit(data)
+    model = trainer().fit(data)
     assert not torch.equal(*model.predict().chunk(2))
     assert model.evaluate(data)['r2'] > 0.25
 

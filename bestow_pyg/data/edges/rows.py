@@ -78,8 +78,8 @@ class EdgeRows:
         if known is not None:
             places = _find_nodes(given, known.ends)
             is_listed = copies.find_first(known.keys, keys) >= 0
-            kept = (places >= 0).all(0) & (trusts_known | ~is_listed)
-            kept = np.flatnonzero(kept)
+            is_kept = (places >= 0).all(0) & (trusts_known | ~is_listed)
+            kept = np.flatnonzero(is_kept)
             keys = np.append(keys, known.keys[kept])
             ends = np.hstack([ends, places[:, kept]])
             cells = joined(cells, known.cells.store().take(kept))
