@@ -43,7 +43,7 @@ def _with_copies():
 def test_shuffled_labels_are_at_chance(make, directed):
     data = with_masks(make())
     model = trainer(directed=directed).fit(data)
-    assert model.score_ < 0.7
+    assert model.score_ < 0.5 + 3 * model.score_error_
     for mask in data.train_mask, data.test_mask:
         assert model.evaluate(data, mask)['roc_auc'] < 0.6
 
