@@ -13,7 +13,7 @@ _TOPICS = ('damaged item', 'late delivery', 'question')
 
 
 def generate_shop(
-    num_customers: int = 2_000, seed: int = 0
+    num_customers: int = 2_000, seed: int = 0, *, taste: float = 0.0
 ) -> dict[str, pd.DataFrame]:
     """The customers, products, orders and tickets of 18 months in a shop.
 
@@ -23,6 +23,10 @@ def generate_shop(
     suppliers. So who will order nothing next month follows from recent
     orders, their products and the tickets, and hardly from a customer's own
     columns.
+
+    Args:
+        taste: The share of a customer's orders that go to a few products of
+            one category, which they like. The others go to any product.
     """
     if num_customers < 1:
         raise ValueError(
@@ -39,6 +43,9 @@ def generate_shop(
     share = np.sort(who + rng.random(len(who))) - who
     day = joined[who] + share * (_DAYS - joined[who])
     product = rng.integers(0, len(products), len(who))
+    if taste:
+        liked = _liked_products(who, products, rng)
+        product = np.where(rng.random(len(who)) < taste, liked, product)
     is_bad = rng.random(len(who)) < risk[product]
     leaves = rng.random(len(who)) < np.where(is_bad, 0.4, 0.003)
     left_before: np.ndarray = np.cumsum(leaves) - leaves
@@ -93,6 +100,18 @@ def _products(
         }
     )
     return products, np.where(supplier < 2, 0.4, 0.005)
+
+
+def _liked_products(
+    who: np.ndarray, products: pd.DataFrame, rng: np.random.Generator
+) -> np.ndarray:
+    """For each order, a product like its customer's favourite."""
+    alike = products.sort_values(['category', 'price']).index.to_numpy()
+    favourite = rng.integers(0, len(alike), who[-1] + 1)[who]
+    return alike[
+        (favourite + rng.normal(0, 3, len(who)).round().astype(int))
+        % len(alike)
+    ]
 
 
 def _tickets(

@@ -18,8 +18,10 @@ from bestow_pyg.links.graph import LinkData, LinkGraph
 from bestow_pyg.links.metrics import LinkMetric
 from bestow_pyg.links.missing.question import pose_missing, with_given_links
 from bestow_pyg.links.model import LinkModel
-from bestow_pyg.links.question import PairReader, Request
+from bestow_pyg.links.question import PairReader, Question, Request
 from bestow_pyg.links.ranker import pick_preset
+from bestow_pyg.links.recommending.fit import pose_next_links
+from bestow_pyg.links.recommending.reading import EventEnds
 from bestow_pyg.links.splits import GivenSplit, LabelledPairs, unpack_splits
 from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
 from bestow_pyg.stacking.plan.arguments import pick_resources
@@ -65,6 +67,11 @@ class LinkEnsemble(BaseEstimator):
         score_error_: The standard error of ``score_``.
         score_source_: Those links and their negatives, in words.
         baselines_: Each simple rule's score on the same pairs, best first.
+        candidate_recall_: With a horizon, the share of the scored links that
+            were among the candidates that the learners ranked.
+        coverage_: With a horizon, the share of the targets that were in any
+            scored source's ``top``.
+        table_options_: How the tables were read, for ``like=``.
         failures_: Why each learner that was left out was left out.
         notes_: Each choice that the fit announced.
     """
@@ -103,9 +110,16 @@ class LinkEnsemble(BaseEstimator):
         self.verbose = verbose
 
     def fit(
-        self, data: LinkData | Sequence[LinkData], edge_type: Any = None
+        self,
+        data: Any,
+        edge_type: Any = None,
+        *,
+        horizon: Any = None,
+        events: str | None = None,
+        source: str | None = None,
+        target: str | None = None,
     ) -> Self:
-        """Learns to tell links from non-links.
+        """Learns to tell links from non-links, or to rank the next ones.
 
         Args:
             data: A graph, or the ``(train, val, test)`` of
@@ -113,28 +127,46 @@ class LinkEnsemble(BaseEstimator):
                 whose ``test`` is not read.
             edge_type: Of a ``HeteroData``, the relation to predict; by default
                 the one with ``edge_label_index``, or the only one.
+            horizon: Learns what each source links to within this time, such
+                as ``'28D'``; a number, where the times are numbers.
+            events: The table that has a row for each link. ``data`` is then
+                what :func:`read_database` takes or returns, or that one table.
+            source: Its column that says whose event it is.
+            target: Its column of what to recommend.
         """
-        request = self._request()
+        request, ends = self._request(horizon is not None), None
         train, val = unpack_splits(data)
-        graph = LinkGraph.of(train, edge_type, self.use_time)
+        if any(name is not None for name in (events, source, target)):
+            if edge_type is not None:
+                raise ValueError('Pass either edge_type or events, not both.')
+            ends, train = EventEnds.read(data, events, source, target)
+            request.context.reporter.notes += train.notes
+            graph = ends.graph(train, self.use_time)
+        else:
+            graph = LinkGraph.of(train, edge_type, self.use_time)
         _check_has_links(graph)
         with torch.inference_mode(False):
-            split = GivenSplit.of(train, val, graph)
-            graph = with_given_links(graph, split)
-            question, table = pose_missing(graph, request, split)
-            model = LinkModel.fit(graph, question, table, request)
+            question: Question
+            if horizon is not None:
+                _check_no_split(val)
+                question, table = pose_next_links(graph, horizon, request)
+            else:
+                split = None if ends else GivenSplit.of(train, val, graph)
+                graph = with_given_links(graph, split)
+                question, table = pose_missing(graph, request, split)
+            model = LinkModel.fit(graph, question, table, request, ends)
         self._set_fitted(model, graph)
         return self
 
     def score_pairs(
-        self, pairs: Any, data: LinkData | None = None, time: Any = None
+        self, pairs: Any, data: Any = None, time: Any = None
     ) -> Tensor:
         """``[E]`` scores from 0 to 1, for ``[2, E]`` positions of nodes.
 
         A pair never sees its own edge.
 
         Args:
-            data: The graph to read; by default the fitted one.
+            data: The graph or tables to read; by default the fitted ones.
             time: One for each pair, or for all. A pair then sees only strictly
                 earlier edges.
         """
@@ -149,25 +181,21 @@ class LinkEnsemble(BaseEstimator):
 
     def recommend(
         self,
-        data: LinkData | None = None,
+        data: Any = None,
         sources: Any = None,
         repeats: bool | None = None,
     ) -> pd.DataFrame:
         """``source``, ``target``, ``rank`` and ``score``, in the user's ids.
 
         Args:
-            data: The graph to read; by default the fitted one.
+            data: The graph or tables to read; by default the fitted ones.
             sources: Ids, or positions if the nodes have none; by default all.
             repeats: Whether a source may get a target that it has already. By
                 default it may only if the data repeats pairs.
         """
         graph, reader = self._read(data)
         check_count('top', self.top, 1)
-        if self.top > len(graph.targets):
-            raise ValueError(
-                f'top is {self.top}, but there are only '
-                f'{len(graph.targets):,} targets to recommend. Lower it.'
-            )
+        graph.check_top(self.top)
         rows = np.arange(len(graph.sources))
         if sources is not None:
             rows = graph.find_sources(sources)
@@ -241,23 +269,29 @@ class LinkEnsemble(BaseEstimator):
         self.baselines_ = fitted.summary.baselines
         self.failures_ = fitted.summary.failures
         self.notes_ = fitted.summary.notes
+        self.candidate_recall_ = fitted.figures.get('candidate_recall')
+        self.coverage_ = fitted.figures.get('coverage')
+        self.table_options_ = fitted.ends and fitted.ends.schema
 
-    def _request(self) -> Request:
+    def _request(self, has_horizon: bool) -> Request:
         deadline = Deadline(self.time_limit)
         check_count('top', self.top, 1)
         metric = None if self.metric is None else LinkMetric.of(self.metric)
         params = self.get_params(deep=False) | _FIXED
-        params['preset'] = pick_preset(self.preset)
+        params['preset'] = pick_preset(self.preset, has_horizon)
         context = FitContext.of(params, deadline)
         return Request(metric, self.top, self.directed, context)
 
     def _resources(self) -> Resources:
         return pick_resources(self.device, self.checkpoint_dir)
 
-    def _read(self, data: LinkData | None) -> tuple[LinkGraph, PairReader]:
+    def _read(self, data: Any) -> tuple[LinkGraph, PairReader]:
         fitted = self._fitted
         if data is not None:
-            graph = LinkGraph.of(data, fitted.edge_type, fitted.is_dated)
+            if ends := fitted.ends:
+                graph = ends.graph(ends.read_later(data), fitted.is_dated)
+            else:
+                graph = LinkGraph.of(data, fitted.edge_type, fitted.is_dated)
             if graph.is_dated != fitted.is_dated:
                 raise ValueError(
                     'The links had times at the fit, and these have none. '
@@ -271,6 +305,14 @@ class LinkEnsemble(BaseEstimator):
         if self._reader is None:
             self._reader = fitted.question.on(self._graph, self._resources())
         return self._graph, self._reader
+
+
+def _check_no_split(val: LinkData | None) -> None:
+    if val is not None:
+        raise ValueError(
+            'With a horizon the latest period validates, so pass the whole '
+            'graph and no split of it.'
+        )
 
 
 def _check_has_links(graph: LinkGraph) -> None:

@@ -104,6 +104,13 @@ class LinkGraph:
         relations = {**self.typed.relations, self.key: relation}
         return replace(self, typed=replace(self.typed, relations=relations))
 
+    def check_top(self, top: int) -> None:
+        if top > len(self.targets):
+            raise ValueError(
+                f'top is {top}, but there are only {len(self.targets):,} '
+                f'targets to recommend. Lower it.'
+            )
+
     def find_sources(self, given: Any) -> np.ndarray:
         """The positions of sources that the user names by id, each once."""
         given = given.tolist() if hasattr(given, 'tolist') else given

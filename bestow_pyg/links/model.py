@@ -10,6 +10,7 @@ from bestow_pyg.links.graph import EdgeType, LinkGraph
 from bestow_pyg.links.metrics import rank_in_lists
 from bestow_pyg.links.question import PairReader, PairTable, Question, Request
 from bestow_pyg.links.ranker import Ranker, fit_ranker
+from bestow_pyg.links.recommending.reading import EventEnds
 from bestow_pyg.stacking.inference.summary import FitSummary
 from bestow_pyg.utils.storable import storable
 
@@ -21,6 +22,8 @@ class LinkModel:
 
     Attributes:
         is_dated: Whether the links had times, and those were used.
+        figures: What the question reports beside the score.
+        ends: The events and their columns, where the fit was on tables.
     """
 
     edge_type: EdgeType | None
@@ -29,6 +32,8 @@ class LinkModel:
     ranker: Ranker
     summary: FitSummary
     score_error: float
+    figures: dict[str, float]
+    ends: EventEnds | None
 
     @classmethod
     def fit(
@@ -37,12 +42,20 @@ class LinkModel:
         question: Question,
         table: PairTable,
         request: Request,
+        ends: EventEnds | None,
     ) -> 'LinkModel':
         request.context.deadline.lap('pairs')
-        ranker, summary = fit_ranker(table, request.context)
-        error = table.score_error(summary.held_out.prediction[:, 1])
+        ranker, summary, scores = fit_ranker(table, request.context)
+        error = (table.in_full or table).score_error(scores)
         model = cls(
-            graph.edge_type, graph.is_dated, question, ranker, summary, error
+            graph.edge_type,
+            graph.is_dated,
+            question,
+            ranker,
+            summary,
+            error,
+            table.figures(scores),
+            ends,
         )
         request.context.reporter.say(
             f'{summary.metric} {model.score:.4g} on {summary.source} '

@@ -1,5 +1,6 @@
 """What each kind of question about links gives the one ranker."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -40,12 +41,15 @@ class PairTable:
         folds: The copy of each learner that does not train on the pair, from
             0, or ``VALIDATION``. Those pairs choose the blend and are scored.
         source: The scored links and their negatives, in words.
-        baselines: By name, a rule's scores of the validation pairs.
+        baselines: By name, a rule's scores of the validation pairs, or its
+            value of the metric.
         lists: For a metric of lists, the number of each pair's list.
         num_true: By list, its links, also those that were no candidates; 0
             for a list that does not validate.
         refits: Whether the chosen learners train again, on the validation
             pairs too, as they should where those are the latest.
+        in_full: The validation pairs to score, if those here are a sample.
+        figures: What else to report, from the validation pairs' scores.
     """
 
     columns: pd.DataFrame
@@ -53,14 +57,20 @@ class PairTable:
     folds: np.ndarray
     metric: LinkMetric
     source: str
-    baselines: dict[str, np.ndarray]
+    baselines: dict[str, np.ndarray | float]
     lists: np.ndarray | None = None
     num_true: np.ndarray | None = None
     refits: bool = False
+    in_full: 'PairTable | None' = None
+    figures: Callable[[np.ndarray], dict[str, float]] = lambda _: {}
+
+    @property
+    def validates(self) -> np.ndarray:
+        return self.folds == VALIDATION
 
     def score(self, scores: np.ndarray) -> float:
         """The metric of scores of the validation pairs."""
-        rows = self.folds == VALIDATION
+        rows = self.validates
         lists = None if self.lists is None else self.lists[rows]
         return self.metric(self.labels[rows], scores, lists, self.num_true)
 

@@ -31,6 +31,7 @@ from bestow_pyg.stacking.runtime.progress import Reporter
 from bestow_pyg.utils.storable import storable
 
 _REFIT_SHARE = 0.45
+_CHUNK_PAIRS = 200_000
 _TREES = LightGBM(learning_rate=0.1, num_leaves=31, patience=20)
 _QUICK_TREES = LightGBM(0.2, num_leaves=24, num_rounds=100, patience=8)
 # The rows are pairs, with no edges among them, so nothing is propagated.
@@ -46,15 +47,28 @@ _PRESETS = {
         _ONE_LAYER, learners=('lightgbm', MLP(), 'linear'), num_repeats=3
     ),
 }
+# Each copy scores every source's shortlist, so there are fewer.
+_WITH_HORIZON: dict[str, dict[str, Any]] = {
+    'fast': {'num_folds': 2},
+    'default': {
+        'num_folds': 3,
+        'learners': (
+            LightGBM(0.1, num_leaves=31, num_rounds=150, patience=15),
+        ),
+    },
+    'best': {},
+}
 
 
-def pick_preset(name: Any) -> Preset:
+def pick_preset(name: Any, has_horizon: bool = False) -> Preset:
     if not isinstance(name, str) or name not in _PRESETS:
         raise ValueError(
             f'Expected preset to be one of {list(_PRESETS)}, but got '
             f'{name!r}. To choose the learners, pass learners.'
         )
-    return _PRESETS[name]
+    return replace(
+        _PRESETS[name], **_WITH_HORIZON[name] if has_horizon else {}
+    )
 
 
 @storable('ranker')
@@ -75,14 +89,23 @@ class Ranker:
 
     def scores_by_member(
         self, columns: pd.DataFrame, device: torch.device
-    ) -> dict[Candidate, np.ndarray]:
-        problem, scores = self._problem(columns, device), {}
-
-        def keep(candidate: Candidate, answer: Tensor) -> None:
-            scores[candidate] = answer[:, 1].cpu().numpy()
-
-        forward(problem, self.stack.plan, problem.nodes, self.stack.run, keep)
-        return scores
+    ) -> tuple[np.ndarray, dict[Candidate, np.ndarray]]:
+        """The blend's scores, and each learner's."""
+        stack, blends, parts = self.stack, [], []
+        for start in range(0, len(columns), _CHUNK_PAIRS):
+            problem = self._problem(
+                columns[start : start + _CHUNK_PAIRS], device
+            )
+            own: dict[Candidate, Tensor] = {}
+            forward(
+                problem, stack.plan, problem.nodes, stack.run, own.__setitem__
+            )
+            blends.append(stack.predict(problem, own, stack.blends[0]).values)
+            parts.append(own)
+        return torch.cat(blends)[:, 1].numpy(), {
+            name: torch.cat([x[name] for x in parts])[:, 1].cpu().numpy()
+            for name in parts[0]
+        }
 
     def _problem(self, columns: pd.DataFrame, device: torch.device) -> Problem:
         size = len(columns)
@@ -101,8 +124,12 @@ class Ranker:
 
 def fit_ranker(
     table: PairTable, context: FitContext
-) -> tuple[Ranker, FitSummary]:
-    """The summary's scores, and the blend's, are by the table's metric."""
+) -> tuple[Ranker, FitSummary, np.ndarray]:
+    """The summary's scores, and the blend's, are by the table's metric.
+
+    The array has the scores of the validation pairs.
+    """
+    scored = table.in_full or table
     data, inner = _as_data(table), _stack_context(table, context)
     with warnings.catch_warnings(action='ignore'):
         # The others would be about our own table, in terms of nodes.
@@ -110,13 +137,12 @@ def fit_ranker(
         context.deadline.postpone(_REFIT_SHARE * table.refits)
         model = fit(FitCall(data), inner)
         context.deadline.postpone(0)
-        entries = _list_scores(model, table, context.device)
+        scores, entries = _list_scores(model, scored, context.device)
         if table.refits:
             model = _refitted(model, data, inner)
-    score = table.score(model.summary.held_out.prediction[:, 1])
-    blends = [replace(model.stack.blends[0], score=score)]
+    blends = [replace(model.stack.blends[0], score=scored.score(scores))]
     stack = replace(model.stack, blends=blends)
-    return Ranker(model.schema, model.target, stack), replace(
+    summary = replace(
         model.summary,
         metric=table.metric.name,
         source=table.source,
@@ -124,6 +150,7 @@ def fit_ranker(
         notes=context.reporter.notes,
         seconds=context.deadline.elapsed(),
     )
+    return Ranker(model.schema, model.target, stack), summary, scores
 
 
 def _as_data(table: PairTable) -> Data:
@@ -160,22 +187,27 @@ def _stack_context(table: PairTable, context: FitContext) -> FitContext:
 
 def _list_scores(
     model: FittedModel, table: PairTable, device: torch.device
-) -> list[LeaderboardEntry]:
-    """Each learner's and each baseline's, from the best down."""
+) -> tuple[np.ndarray, list[LeaderboardEntry]]:
+    """The pairs' scores, and each learner's and baseline's, best first."""
     entries = model.summary.leaderboard
-    if table.metric.ranks_lists:
+    blended = model.summary.held_out.prediction[:, 1]
+    if table.metric.ranks_lists or table.validates.all():
         ranker = Ranker(model.schema, model.target, model.stack)
-        columns = table.columns[table.folds == VALIDATION]
-        scores = ranker.scores_by_member(columns, device)
+        columns = table.columns[table.validates]
+        blended, scores = ranker.scores_by_member(columns, device)
         entries = [
             replace(entry, score=table.score(scores[entry.candidate]))
             for entry in entries
         ]
     baselines = [
-        LeaderboardEntry(Candidate(BASELINE, (name,)), table.score(rule), 0.0)
+        LeaderboardEntry(
+            Candidate(BASELINE, (name,)),
+            rule if isinstance(rule, float) else table.score(rule),
+            0.0,
+        )
         for name, rule in table.baselines.items()
     ]
-    return sorted(entries + baselines, key=lambda entry: -entry.score)
+    return blended, sorted(entries + baselines, key=lambda x: -x.score)
 
 
 def _refitted(

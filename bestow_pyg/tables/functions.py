@@ -169,6 +169,7 @@ def read_database(
     split: str | None = None,
     sample_weight: str | None = None,
     labels: EventLabels | None = None,
+    ends: tuple[str, str, str] | None = None,
     as_of: str | float | datetime.date | np.datetime64 | None = None,
     schema: Overrides | None = None,
     like: SourceSchema | None = None,
@@ -189,7 +190,7 @@ def read_database(
         tables: A dict of :class:`Table` objects, frames or paths by name; a
             RelBench ``Database``; a folder of files; a workbook; a SQLite
             file; or a SQLAlchemy URL or engine, which is only read. With
-            ``labels``, one frame or file of events is enough.
+            ``labels`` or ``ends``, one frame or file of events is enough.
         table: The table to predict. By default, the one that has the target.
         target: Its column to predict, or several. Empty cells are unknowns.
         task: ``'regression'``, ``'binary'``, ``'multiclass'`` or
@@ -198,6 +199,9 @@ def read_database(
         sample_weight: Its column of how much each row counts.
         labels: Makes the table to predict from a table of events, in place of
             ``table``, ``target``, ``split`` and ``sample_weight``.
+        ends: For :class:`LinkEnsemble`, a table of events and the columns of
+            their sources and targets. A column that links to no table gets a
+            table of its own values.
         as_of: Hides everything after this time, such as ``'2024-01-31'``,
             which is that day's start. ``labels`` are asked as of then, and by
             default as of the end of the whole database. Without ``labels``,
@@ -244,6 +248,12 @@ def read_database(
                 f'The table to predict is made from events, as labels= says, '
                 f'so leave out {given[0]}=.'
             )
+    if ends is not None and (len(as_names(ends)) != 3 or labels or like):
+        raise ValueError(
+            f'ends is {ends!r}. Expected a table and two of its columns, as '
+            f"in ('orders', 'customer_id', 'product_id'), with no labels= or "
+            f'like=.'
+        )
     if outcomes and like is None:
         raise ValueError(
             'outcomes=True labels the rows that a model predicted, so pass '
@@ -258,6 +268,7 @@ def read_database(
         labels,
         as_of,
         outcomes,
+        tuple(as_names(ends)),
     )
     return Reader(options, like).read(tables)
 

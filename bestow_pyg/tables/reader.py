@@ -26,6 +26,7 @@ from bestow_pyg.tables.survey.node_tables.arguments import NodeTables
 from bestow_pyg.tables.survey.node_tables.source import survey_node_tables
 from bestow_pyg.tables.survey.opened import OpenTable, Survey
 from bestow_pyg.tables.survey.series_links import (
+    with_lone_table_named,
     with_value_tables,
     without_value_tables,
 )
@@ -96,10 +97,11 @@ class Reader:
             found = survey_with_labels(source, question, options, like, notes)
         else:
             own = like and without_value_tables(like)
+            source = with_lone_table_named(source, options.ends, own)
             found = survey_database(source, options, own, notes)
             if options.as_of is not None:
                 apply_as_of(found, options.as_of)
-            found = with_value_tables(found, like)
+            found = with_value_tables(found, like, options.ends)
         return with_inputs(found)
 
     def _read_labels(

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import pandas as pd
 import torch
 from torch import Tensor
 
 from bestow_pyg.data.columns.features import Features
 from bestow_pyg.data.dataset import Dataset
+from bestow_pyg.data.graphs.steps import Step
 from bestow_pyg.data.graphs.typed import TypedGraph
 from bestow_pyg.data.splits.window import Window
 from bestow_pyg.data.time.calendar import recurring_parts, without_date_numbers
@@ -20,7 +22,7 @@ from bestow_pyg.data.time.visibility.find_delays import find_delays
 from bestow_pyg.data.time.visibility.hidden import find_hidden, without_hidden
 from bestow_pyg.data.time.visibility.horizon import find_horizon
 from bestow_pyg.data.time.visibility.label_sums import find_label_sums
-from bestow_pyg.data.time.visibility.past_rows import PastRows
+from bestow_pyg.data.time.visibility.past_rows import Finding, PastRows
 from bestow_pyg.data.time.visibility.wording import (
     describe_label_sums,
     describe_visibility,
@@ -64,6 +66,17 @@ def settle_past(whole: Dataset, labelled: Tensor) -> Window:
         dated_parents=parents,
         delays=delays,
     )
+
+
+def settle_cells(
+    graph: TypedGraph, parents: tuple[Step, ...] = ()
+) -> tuple[TypedGraph, list[Finding]]:
+    """The same rule for rows that have no labels, such as events.
+
+    Returns the graph without what is hidden, and the reasons.
+    """
+    hidden = find_hidden(PastRows(graph, pd.DataFrame(), parents))
+    return without_hidden(_without_empty_columns(graph), hidden), hidden
 
 
 def cut_to_past(whole: Dataset, labelled: Tensor) -> Window:

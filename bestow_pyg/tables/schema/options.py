@@ -20,6 +20,7 @@ class Options:
             table out.
         as_of: The time after which everything is hidden.
         outcomes: Asks an earlier source's question as of its own time.
+        ends: A table of events, and the columns of each one's two ends.
     """
 
     file_format: FileFormat = field(default_factory=FileFormat)
@@ -30,3 +31,4 @@ class Options:
     labels: EventLabels | None = None
     as_of: object = None
     outcomes: bool = False
+    ends: tuple[str, ...] = ()

@@ -1,19 +1,27 @@
 """Links the rows of each series, where only their key says that they are one.
 
-A table of sales by store, product and date needs no table of stores.
+A table of sales by store, product and date needs no table of stores, and one
+of orders needs none of customers or products.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import Any
 
+import pandas as pd
+
+from bestow_pyg.tables.cells.names import find_table, split_names
 from bestow_pyg.tables.cells.parser import Parser
 from bestow_pyg.tables.cells.sheets import named_sheet
 from bestow_pyg.tables.notes import TableNotes, listing
 from bestow_pyg.tables.questions.events import distinct_ids
+from bestow_pyg.tables.questions.parents import find_ancestors, find_inherited
 from bestow_pyg.tables.questions.rows import free_name
 from bestow_pyg.tables.schema.roles import ForeignKey, Roles
 from bestow_pyg.tables.schema.stored import SourceSchema
-from bestow_pyg.tables.sources.frames import with_native_types
+from bestow_pyg.tables.schema.table import Table
+from bestow_pyg.tables.sources.databases import is_table_file
+from bestow_pyg.tables.sources.frames import is_frame, with_native_types
 from bestow_pyg.tables.survey.opened import OpenTable, Survey
 from bestow_pyg.tables.survey.proposals.series import find_series_key
 from bestow_pyg.utils.ranges import sample_evenly
@@ -34,32 +42,89 @@ def without_value_tables(like: SourceSchema) -> SourceSchema:
     return replace(like, tables=tables)
 
 
-def with_value_tables(found: Survey, like: SourceSchema | None) -> Survey:
-    """Links each part of the predicted rows' key to a table of its values."""
-    if found.predicted is None:
-        return found
-    table, tables = found.tables[found.predicted], dict(found.tables)
-    if like is None:
-        made = {
-            free_name(f'{",".join(key)} values', tables): key
-            for key in _unlinked_keys(table, found)
-        }
-    else:
-        made = {x: like.tables[x].roles.key or [] for x in like.value_tables}
-    for name, key in made.items():
-        frame = with_native_types(distinct_ids(table, key)[0])
-        notes = TableNotes(name, table.notes)
+def with_lone_table_named(
+    source: Any, ends: tuple[str, ...], like: SourceSchema | None
+) -> Any:
+    """One frame or file is the events, or the only table of ``like``."""
+    names = [*like.tables] if like else ends[:1]
+    is_lone = is_frame(source) or is_table_file(source)
+    if len(names) == 1 and (is_lone or isinstance(source, Table)):
+        return {names[0]: source}
+    return source
+
+
+def with_value_tables(
+    found: Survey, like: SourceSchema | None, ends: tuple[str, ...] = ()
+) -> Survey:
+    """Links some columns to tables of their own values.
+
+    They are the parts of the predicted rows' key, and the events' ``ends``.
+    """
+    tables, made = dict(found.tables), []
+    for name, key, owners in _wanted_tables(found, like, ends):
+        table, name = (
+            owners[0],
+            name or free_name(f'{",".join(key)} values', tables),
+        )
+        frame = distinct_ids(table, key)[0]
+        if others := [distinct_ids(x, key)[0] for x in owners[1:]]:
+            frame = pd.concat([frame, *others]).drop_duplicates()
         tables[name] = OpenTable(
             name,
-            Parser(named_sheet(name, frame), notes),
+            Parser(
+                named_sheet(name, with_native_types(frame)),
+                TableNotes(name, table.notes),
+            ),
             Roles(key, '', []),
             like.tables[name] if like else None,
             # Its ids must match as loosely as those that they came from.
             is_from_sql=not table.has_typed_ids,
         )
-        links = [*(table.roles.links or ()), ForeignKey(key, name)]
-        table.roles = replace(table.roles, links=links)
-    return replace(found, tables=tables, value_tables=[*made])
+        for each in owners:
+            links = [*(each.roles.links or ()), ForeignKey(key, name)]
+            each.roles = replace(each.roles, links=links)
+        made.append(name)
+    return replace(found, tables=tables, value_tables=made)
+
+
+def _wanted_tables(
+    found: Survey, like: SourceSchema | None, ends: tuple[str, ...]
+) -> Iterator[tuple[str | None, list[str], list[OpenTable]]]:
+    """Each one's name if it has one, its key, and the tables to link to it."""
+    tables = found.tables
+    for name in like.value_tables if like else ():
+        assert like is not None
+        owners = [
+            tables[child]
+            for child, table in like.tables.items()
+            if any(link.parent == name for link in table.roles.links or ())
+        ]
+        yield name, like.tables[name].roles.key or [], owners
+    if like is None and found.predicted is not None:
+        for key in _unlinked_keys(tables[found.predicted], found):
+            yield None, key, [tables[found.predicted]]
+    for name, side in zip(ends[1:], ('source', 'target'), strict=False):
+        events = find_table(tables, ends[0], 'The events are in')
+        ancestors = find_ancestors(tables, events)
+        names = split_names(tables[events].sheet, name, ',')
+        parts = [find_inherited(ancestors, x, f'as the {side}') for x in names]
+        own, key = parts[0][0].table, [column for _, column in parts]
+        if key == own.roles.key or {*key} <= {*own.roles.link_columns}:
+            continue
+        owners = [
+            x
+            for x in tables.values()
+            if x is own
+            or ('links' in x.origins and _has_same_ids(x, own, key))
+        ]
+        yield None, key, owners
+
+
+def _has_same_ids(table: OpenTable, own: OpenTable, key: list[str]) -> bool:
+    free = {*table.columns} - {*table.roles.link_columns}
+    return {*key} <= free and all(
+        table.own_ids(x).dtype == own.own_ids(x).dtype for x in key
+    )
 
 
 def with_series_links(found: Survey, reserved: Collection[str]) -> Survey:

@@ -1,0 +1,1 @@
+"""What each source links to next: candidates, and their columns."""
