@@ -151,7 +151,7 @@ class LinkEnsemble(BaseEstimator):
                 _check_no_split(val)
                 question, table = pose_next_links(graph, horizon, request)
             else:
-                split = None if ends else GivenSplit.of(train, val, graph)
+                split = GivenSplit.of(None if ends else train, val, graph)
                 graph = with_given_links(graph, split)
                 question, table = pose_missing(graph, request, split)
             model = LinkModel.fit(graph, question, table, request, ends)

@@ -54,8 +54,10 @@ class GivenSplit:
 
     @classmethod
     def of(cls, train: Any, val: Any, graph: LinkGraph) -> 'GivenSplit':
+        none = LabelledPairs(_NO_PAIRS, _NO_PAIRS)
+        if train is None:
+            return cls(none, none)
         if val is None:
-            none = LabelledPairs(_NO_PAIRS, _NO_PAIRS)
             return cls(LabelledPairs.of(train, graph), none)
         return cls(*(LabelledPairs.of(x, graph) for x in (train, val)))
 

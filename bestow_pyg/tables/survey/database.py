@@ -51,7 +51,7 @@ def survey_database(
     tables = open_tables(source, options, like, notes)
     found = _find_target(tables, options, like)
     decide_roles(found)
-    for name, table in tables.items():
+    for name, table in () if options.ends else tables.items():
         # Only the answers gain from such a key, which later rows must keep.
         if found.predicted in (None, name) and not found.is_relation(table):
             propose_series_key(table, _reserved(table, found))

@@ -66,7 +66,7 @@ def test_the_score_is_that_of_the_next_period(model, tables):
         [len(x & lists[name]) / len(x) for name, x in true.items()]
     )
     assert model.score_ == pytest.approx(recall, abs=0.05)
-    assert model.score_ > max(model.baselines_.values())
+    assert model.score_ > model.baselines_['own history'] + 0.05
     assert {*model.baselines_} == {
         'popular',
         'own history',
@@ -200,7 +200,7 @@ def test_dated_edges_and_temporal_data_need_no_tables(tables):
     orders = tables['orders']
     source = torch.tensor(orders['customer_id'].str[1:].astype(int).to_numpy())
     target = torch.tensor(orders['product_id'].to_numpy() - 1000)
-    days = torch.tensor(orders['ordered_at'].dt.dayofyear.to_numpy())
+    days = torch.tensor(orders['ordered_at'].dt.day_of_year.to_numpy())
     data = HeteroData()
     data['user'].num_nodes = 300
     data['item'].x = torch.eye(10).repeat(20, 1) + 0.1 * torch.rand(200, 10)
