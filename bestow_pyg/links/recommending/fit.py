@@ -276,7 +276,7 @@ def _training_windows(
     for end, start in pairwise(bounds):
         window = Window.of(events, start, end, rng).first(sources)
         counts = window.num_true.clip(0, effort.sizes.shortlist).cumsum()
-        window = window.first(counts.searchsorted(links) + 1)
+        window = window.first(int(counts.searchsorted(links)) + 1)
         if len(window.sources):
             windows.append(window)
             sources -= len(window.sources)

@@ -373,7 +373,8 @@ def _repeated(
         if (x.source, x.name) == (_EVENTS, str(side))
     )
     _, first, nodes = np.unique(link.ends[1], True, True)
-    repeated, num_later = {}, len(nodes) - len(first)
+    repeated: dict[str, ColumnType] = {}
+    num_later = len(nodes) - len(first)
     for name, kind in kinds.items():
         codes = pd.factorize(known.rows.features.table[name])[0]
         # A cell that is nearly always the same says nothing of its node.

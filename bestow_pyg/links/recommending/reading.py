@@ -238,5 +238,5 @@ def _as_relation(
     store = replace(store, features=store.features.without([*keys]), ids=None)
     ends = np.stack([source.rows, target.rows])
     relation = Relation(source.table, table, target.table, ends, store)
-    has_ends = (ends >= 0).all(0)
-    return relation if has_ends.all() else relation.take(has_ends.nonzero()[0])
+    kept = np.flatnonzero(ends.min(0) >= 0)
+    return relation if len(kept) == len(store) else relation.take(kept)

@@ -103,8 +103,8 @@ class Screen:
             )
             model = LogisticRegression(C=0.3, solver='newton-cholesky')
             weights = model.fit(x, labels[rows]).coef_.reshape(-1, 2)
-        rows = zip(scales.items(), weights.tolist(), strict=True)
-        return cls({name: (scale, a, b) for (name, scale), (a, b) in rows})
+        named = zip(scales.items(), weights.tolist(), strict=True)
+        return cls({name: (scale, a, b) for (name, scale), (a, b) in named})
 
     def __call__(self, found: Candidates, best: Columns) -> np.ndarray:
         total, shares = (

@@ -77,7 +77,7 @@ def test_an_event_does_not_see_itself(tables):
 
 
 def random_orders(size, num_targets):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(2)
     return pd.DataFrame(
         {
             'customer_id': rng.integers(0, 1000, size),
