@@ -1,10 +1,14 @@
 """OGB's loader and evaluator, kept off the network and away from prompts."""
 
+import shutil
 import sys
 import warnings
 from pathlib import Path
 from types import ModuleType
+from zipfile import ZipFile
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
@@ -13,6 +17,7 @@ from torch_geometric.data.storage import GlobalStorage, NodeStorage
 from torch_geometric.utils import index_to_mask
 
 from bestow_pyg.utils.extras import import_extra
+from bestow_pyg.utils.files import replacing
 
 _DOWNLOADS = 'http://snap.stanford.edu/ogb/data/nodeproppred'
 # Without one of these, ogb offers a download that deletes the folder.
@@ -21,6 +26,11 @@ _REQUIRED_OF_MAG = (
     'RELEASE_v2.txt',
     'raw/num-node-dict.csv.gz',
     'raw/triplet-type-list.csv.gz',
+)
+_REQUIRED_OF_PAPERS = (
+    'raw/data.npz',
+    'raw/node-label.npz',
+    *(f'split/time/{part}.csv.gz' for part in ('train', 'valid', 'test')),
 )
 _MASKS = {'train': 'train_mask', 'valid': 'val_mask', 'test': 'test_mask'}
 
@@ -36,11 +46,13 @@ def find_folder(name: str, root: Path) -> Path:
     folder = root / f'ogbn_{name}_pyg'
     if not folder.exists():
         folder = root / f'ogbn_{name}'
-    required = _REQUIRED_OF_MAG if name == 'mag' else _REQUIRED
+    others = {'mag': _REQUIRED_OF_MAG, 'papers100M': _REQUIRED_OF_PAPERS}
+    required = others.get(name, _REQUIRED)
+    archive = name + '-bin' * (name == 'papers100M')
     if missing := [file for file in required if not (folder / file).exists()]:
         raise FileNotFoundError(
             f'{folder} lacks {", ".join(missing)}. Unpack '
-            f'{_DOWNLOADS}/{name}.zip and give its folder that name'
+            f'{_DOWNLOADS}/{archive}.zip and give its folder that name'
             + ('.' if name == 'mag' else ', or pass --synthetic.')
         )
     return folder
@@ -48,7 +60,9 @@ def find_folder(name: str, root: Path) -> Path:
 
 def load(name: str, root: Path) -> Data | HeteroData:
     """ogbn-``name``, with flat labels and its split as masks."""
-    find_folder(name, root)
+    folder = find_folder(name, root)
+    if name == 'papers100M':
+        return _map_binary(folder)
     cached_types = [DataEdgeAttr, DataTensorAttr, GlobalStorage]
     with (
         torch.serialization.safe_globals(cached_types),
@@ -67,6 +81,35 @@ def load(name: str, root: Path) -> Data | HeteroData:
     for part, mask in _MASKS.items():
         rows[mask] = index_to_mask(split[part], rows.num_nodes)
     return data
+
+
+def _map_binary(folder: Path) -> Data:
+    """OGB's binary format, memory-mapped. Its own loader reads it all."""
+    x, edge_index = (
+        torch.from_numpy(np.load(_unpacked(folder, name), mmap_mode='r+'))
+        for name in ('node_feat', 'edge_index')
+    )
+    with np.load(folder / 'raw/node-label.npz') as labels:
+        y = torch.from_numpy(labels['node_label']).flatten()
+    data = Data(x, edge_index, y=y.nan_to_num(-1).long())
+    for part, mask in _MASKS.items():
+        nodes = pd.read_csv(folder / f'split/time/{part}.csv.gz', header=None)
+        data[mask] = index_to_mask(torch.tensor(nodes[0].to_numpy()), len(y))
+    return data
+
+
+def _unpacked(folder: Path, name: str) -> Path:
+    """An array of ``data.npz`` as a file of its own, which is kept."""
+    path = folder / 'unpacked' / f'{name}.npy'
+    if not path.exists():
+        with (
+            ZipFile(folder / 'raw/data.npz') as archive,
+            archive.open(path.name) as packed,
+            replacing(path) as draft,
+            draft.open('wb') as file,
+        ):
+            shutil.copyfileobj(packed, file)
+    return path
 
 
 def predicted(data: Data | HeteroData) -> Data | NodeStorage:

@@ -2,6 +2,7 @@
 
     python -m benchmarks.ogb_node --graph arxiv --root dataset [--device cuda]
     python -m benchmarks.ogb_node --graph mag --root dataset
+    python -m benchmarks.ogb_node --graph papers100M --memory-limit 48GiB
     python -m benchmarks.ogb_node --graph products --synthetic [--scale 0.1]
 
 It downloads nothing. Validation labels choose among models, and are no input.
@@ -11,16 +12,16 @@ import argparse
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-import psutil
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from benchmarks import ogb_files, output, synthetic
 from benchmarks.peers import ogb_mlp
-from benchmarks.stopwatch import Stopwatch, peak_memory
+from benchmarks.stopwatch import Stopwatch, peak_memory, private_bytes
 from bestow_pyg import Preset, StackedEnsemble
 from bestow_pyg.data.sizes import SIZES, override_sizes
 from bestow_pyg.stacking.runtime.deadline import Deadline
@@ -54,27 +55,43 @@ def scaled_size_rules(scale: float) -> AbstractContextManager[None]:
 
 
 def predict(
-    method: str, graph: str, data: Data | HeteroData, device: torch.device
+    method: str,
+    graph: str,
+    data: Data | HeteroData,
+    device: torch.device,
+    **options: Any,
 ) -> tuple[Tensor, dict[str, float]]:
-    """Every node's class, and the seconds of each phase."""
+    """The class of each node that is scored, and each phase's seconds."""
     if method == 'mlp':
         clock = Deadline(None)
         return ogb_mlp.predict(data, device, clock.lap), clock.laps
-    model = StackedEnsemble(preset=make_preset(method, graph), device=device)
+    model = StackedEnsemble(
+        preset=make_preset(method, graph), device=device, **options
+    )
     model.fit(data)
     if model.failures_:
         raise RuntimeError(f'Part of the stack failed: {model.failures_}')
-    return model.predict(), model.fitted_.summary.phase_seconds
+    rows = ogb_files.predicted(data)
+    classes, scored = (
+        torch.full_like(rows.y, -1),
+        rows.val_mask | rows.test_mask,
+    )
+    classes[scored] = model.predict(mask=scored)
+    return classes, model.fitted_.summary.phase_seconds
 
 
 def measure(
-    method: str, graph: str, data: Data | HeteroData, device: torch.device
+    method: str,
+    graph: str,
+    data: Data | HeteroData,
+    device: torch.device,
+    **options: Any,
 ) -> dict:
-    resident = psutil.Process().memory_info().rss * (device.type == 'cpu')
+    resident = private_bytes() * (device.type == 'cpu')
     memory: dict[str, int] = {}
     watch = Stopwatch()
     with peak_memory(memory, device):
-        prediction, phases = predict(method, graph, data, device)
+        prediction, phases = predict(method, graph, data, device, **options)
     seconds, rows = watch.read(), ogb_files.predicted(data)
 
     def accuracy(mask: Tensor) -> float:
@@ -132,11 +149,18 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add('--synthetic', action='store_true', help='a generated stand-in')
     add('--scale', type=float, default=1.0, help='of the generated graph')
     add('--device', default='cpu')
+    add('--memory-limit', help='such as 8GiB; by default what is free')
+    add('--work-dir', type=Path, help='for what does not fit in memory')
     add('--out', type=Path, default=output.RESULTS)
     add('--tiny', action='store_true', help='a check that it runs')
     args = parser.parse_args(argv)
     is_typed = args.graph == 'mag'
-    args.methods = args.methods or (['default'] if is_typed else [*METHODS])
+    has_peers = args.graph in PAPER_LAM
+    args.methods = args.methods or ([*METHODS] if has_peers else ['default'])
+    if args.graph == 'papers100M' and (
+        args.text or args.methods != ['default']
+    ):
+        parser.error('papers100M runs only the default method, with no text')
     if is_typed and (
         args.synthetic or args.tiny or args.text or args.methods != ['default']
     ):
@@ -145,7 +169,9 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         )
     if args.tiny:
         args.synthetic = True
-        args.scale = TINY_NODES / synthetic.SIZES[args.graph][0]
+        # Few of papers100M's nodes have labels.
+        size = TINY_NODES * (100 if args.graph == 'papers100M' else 1)
+        args.scale = size / synthetic.SIZES[args.graph][0]
     if args.synthetic and args.text:
         parser.error('--text needs the real graph: a generated one has none')
     if args.scale != 1 and not args.synthetic:
@@ -162,8 +188,11 @@ def main(argv: list[str] | None = None) -> pd.DataFrame:
     args = parse(argv)
     ogb_files.import_ogb()  # A missing extra must not wait for the fit's end.
     data, device = load(args), torch.device(args.device)
+    room = {'memory_limit': args.memory_limit, 'work_dir': args.work_dir}
     with scaled_size_rules(args.scale):
-        rows = [measure(m, args.graph, data, device) for m in args.methods]
+        rows = [
+            measure(m, args.graph, data, device, **room) for m in args.methods
+        ]
     table = pd.DataFrame(rows)
     name = f'ogbn-{args.graph}' + '-text' * bool(args.text)
     if args.synthetic:

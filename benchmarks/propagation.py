@@ -37,7 +37,7 @@ from bestow_pyg.sparse import Adjacency
 OURS, PEER = 'ours, cached', 'APPNP, CSR'
 # These are given `edge_index` in each call, and are compared with each other.
 UNCACHED = ('ours, uncached', 'APPNP, edge_index', 'bare loop, edge_index')
-GENERATED = (*synthetic.SIZES, 'molecules', 'sample', 'star')
+GENERATED = ('arxiv', 'products', 'molecules', 'sample', 'star')
 # Past this many entries only ready matrices are timed, and only forward:
 # per-edge messages and torch's transposes would need tens of GiB.
 LARGE = 50_000_000

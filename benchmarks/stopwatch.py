@@ -76,6 +76,12 @@ class Timer:
         return pd.Series({name: min(runs) for name, runs in times.items()})
 
 
+def private_bytes() -> int:
+    """This process's resident memory, less the pages of mapped files."""
+    used = psutil.Process().memory_info()
+    return used.rss - getattr(used, 'shared', 0)
+
+
 @contextlib.contextmanager
 def peak_memory(row: dict, device: torch.device) -> Iterator[None]:
     """Records in ``row`` how far memory rises above its present use."""
@@ -85,13 +91,13 @@ def peak_memory(row: dict, device: torch.device) -> Iterator[None]:
         yield
         peak = torch.cuda.max_memory_allocated(device)
     else:
-        process, done = psutil.Process(), threading.Event()
-        before = peak = process.memory_info().rss
+        done = threading.Event()
+        before = peak = private_bytes()
 
         def sample() -> None:
             nonlocal peak
             while not done.wait(0.002):
-                peak = max(peak, process.memory_info().rss)
+                peak = max(peak, private_bytes())
 
         sampler = threading.Thread(target=sample)
         sampler.start()

@@ -11,12 +11,19 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.utils import to_undirected
 
 # Nodes, and undirected edges.
-SIZES = {'arxiv': (169_343, 1_157_799), 'products': (2_449_029, 61_859_140)}
+SIZES = {
+    'arxiv': (169_343, 1_157_799),
+    'products': (2_449_029, 61_859_140),
+    'papers100M': (111_059_956, 1_615_685_872),
+}
 # Features, classes, training nodes and validation nodes.
 TASKS = {
     'arxiv': (128, 40, 90_941, 29_799),
     'products': (100, 47, 196_615, 39_323),
+    'papers100M': (128, 172, 1_207_179, 125_265),
 }
+# The test nodes, where the other nodes have no label.
+NUM_TESTED = {'papers100M': 214_338}
 COMMUNITY_SIZE = 2000
 INSIDE_SHARE = 0.8
 TYPICAL_SHARE = 0.7
@@ -79,11 +86,18 @@ def generate_task(name: str, scale: float = 1.0, *, seed: int = 0) -> Data:
     centres = torch.randn(num_classes, width, generator=generator)
     centres *= _CLASS_SIGNAL / width**0.5
     data.x = torch.randn(size, width, generator=generator)
-    data.x += centres[data.y]
+    for rows in torch.arange(size).split(_CHUNK // width):
+        data.x[rows] += centres[data.y[rows]]
     turn = torch.randperm(size, generator=generator)
     data.train_mask = turn < num_train * scale
     data.test_mask = turn >= (num_train + num_val) * scale
     data.val_mask = ~data.train_mask & ~data.test_mask
+    if name in NUM_TESTED:
+        labelled = turn < (num_train + num_val + NUM_TESTED[name]) * scale
+        data.test_mask &= labelled
+        data.y[~labelled] = -1
+        # A citation is listed once.
+        data.edge_index = data.edge_index[:, : data.num_edges // 2]
     return data
 
 

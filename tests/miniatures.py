@@ -41,6 +41,29 @@ def write_ogb(data, root, name):
     return folder
 
 
+def write_ogb_binary(data, root):
+    """As ogbn-papers100M, whose labels are floats with gaps."""
+    folder = root / 'ogbn_papers100M'
+    parts = {f'split/time/{x}': ids for x, ids in _parts(data, 'valid')}
+    _write_ogb_tables(parts, folder)
+    (folder / 'raw').mkdir()
+    (folder / 'processed').mkdir()
+    np.savez_compressed(
+        folder / 'raw/data.npz',
+        edge_index=data.edge_index.numpy(),
+        node_feat=data.x.numpy(),
+        node_year=np.full((data.num_nodes, 1), 2017),
+        num_nodes_list=[data.num_nodes],
+        num_edges_list=[data.num_edges],
+    )
+    labels = data.y.float().where(data.y >= 0, torch.nan)[:, None]
+    np.savez_compressed(
+        folder / 'raw/node-label.npz', node_label=labels.numpy()
+    )
+    (folder / 'RELEASE_v1.txt').touch()
+    return folder
+
+
 def write_ogb_mag(data, root):
     folder, papers = root / 'ogbn_mag', data['paper']
     is_paper = {name: [name == 'paper'] for name in data.node_types}

@@ -168,6 +168,8 @@ def fit(
     device: flags.Device = 'auto',
     n_jobs: flags.NJobs = None,
     checkpoint_dir: flags.CheckpointDir = None,
+    memory_limit: flags.MemoryLimit = None,
+    work_dir: flags.WorkDir = None,
     scheduler: flags.Scheduler = None,
     importance: flags.Importance = True,
     report_rows: flags.ReportRows = False,
@@ -241,6 +243,8 @@ def fit(
         'device': device,
         'n_jobs': n_jobs,
         'checkpoint_dir': checkpoint_dir,
+        'memory_limit': memory_limit,
+        'work_dir': work_dir,
         'random_state': random_state,
         'verbose': not quiet,
     }
@@ -286,15 +290,22 @@ def predict(
     date_order: flags.DateOrder = None,
     separator: flags.Separator = None,
     encoding: flags.Encoding = None,
+    memory_limit: flags.MemoryLimit = None,
+    work_dir: flags.WorkDir = None,
+    scheduler: flags.Scheduler = None,
 ) -> None:
     """Predict with a saved run. Give the whole graph, old rows and new."""
     from bestow_pyg.cli.outputs import check_table_file
 
     check_table_file(out, overwrite, inputs=[nodes, edges, splits])
 
-    from bestow_pyg.cli.runs import run_predict
+    from bestow_pyg.cli.runs import on_cluster, run_predict
 
-    run_predict(run, _later_tables(context), out, not quiet, threshold)
+    room = {'memory_limit': memory_limit, 'work_dir': work_dir}
+    with on_cluster(scheduler):
+        run_predict(
+            run, _later_tables(context), out, not quiet, threshold, room
+        )
 
 
 @app.command()

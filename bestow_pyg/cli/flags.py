@@ -225,9 +225,13 @@ NJobs = Annotated[int | None, _flag('N', 'Cores to use.')]
 CheckpointDir = Annotated[
     Path | None, _flag('FOLDER', 'Lets a stopped fit resume.')
 ]
-Scheduler = Annotated[
-    str | None, _flag('ADDRESS', 'Fit folds on a Dask cluster.')
+MemoryLimit = Annotated[
+    str | None, _flag('SIZE', 'Such as 8GiB. The rest goes to files.')
 ]
+WorkDir = Annotated[
+    Path | None, _flag('FOLDER', 'For those files. A cluster must share it.')
+]
+Scheduler = Annotated[str | None, _flag('ADDRESS', 'Work on a Dask cluster.')]
 Importance = Annotated[bool, _flag(None, "Measure each column's importance.")]
 ReportRows = Annotated[
     bool,

@@ -1,12 +1,14 @@
 """Writes a command's files, and replaces earlier ones only if asked to."""
 
+import codecs
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
-from bestow_pyg.utils.files import check_writable, is_stream, write_file
+from bestow_pyg.utils.files import check_writable, is_stream, replacing
 from bestow_pyg.utils.warn import warn
 
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 MODEL, PREDICTIONS, REPORT = 'model', 'predictions.csv', 'report.html'
 
 _PARQUET = '.parquet', '.pq'
+_CHUNK_CELLS = 2**22
 _FORMULA = re.compile(r'\s*[-=+@]|[\t\r]')
 # A sign alone, a number or a phone number: none can call a function.
 _HARMLESS = re.compile(
@@ -109,25 +112,46 @@ def replacing_model(folder: Path) -> Iterator[None]:
 
 def write_table(table: 'pd.DataFrame', path: Path) -> None:
     """Writes Parquet, or a CSV in which a spreadsheet finds no formula."""
-    if path.suffix.lower() in _PARQUET:
-        write_file(path, _as_parquet(table))
-        return
-    words = table.select_dtypes(exclude='number').map(str, 'ignore')
-    escaped = words.map(_escape, 'ignore')
-    if changed := int(((words != escaped) & words.notna()).sum().sum()):
+    is_parquet = path.suffix.lower() in _PARQUET
+    with replacing(path) as draft, draft.open('wb') as file:
+        changed = (_write_parquet if is_parquet else _write_csv)(table, file)
+    if changed:
         warn(
             f'In {path}, {changed:,} cells have an apostrophe in front, since '
             f'a spreadsheet would run them as formulas. To get them as they '
             f'are, use bestow predict with --out predictions.parquet.'
         )
-    table = table.assign(**dict(escaped.items()))
-    header = [*map(_escape, table)]
-    text = table.to_csv(index=False, header=header, lineterminator='\r\n')
+
+
+def _chunks(table: 'pd.DataFrame') -> Iterator['pd.DataFrame']:
+    size = _CHUNK_CELLS // table.shape[1] + 1
+    for start in range(0, max(len(table), 1), size):
+        yield table.iloc[start : start + size]
+
+
+def _write_csv(table: 'pd.DataFrame', file: BinaryIO) -> int:
+    """Returns how many cells it escaped."""
+    header: list[str] | bool = [*map(_escape, table)]
+    texts = [cells for _, cells in table.items() if cells.dtype.kind in 'OU']
     # Excel reads other letters correctly only after a byte-order mark.
-    write_file(path, text.encode('ascii' if text.isascii() else 'utf-8-sig'))
+    if not all(str(text).isascii() for text in chain(table, *texts)):
+        file.write(codecs.BOM_UTF8)
+    changed = 0
+    for chunk in _chunks(table):
+        words = chunk.select_dtypes(exclude='number').map(str, 'ignore')
+        escaped = words.map(_escape, 'ignore')
+        changed += int(((words != escaped) & words.notna()).sum().sum())
+        text = chunk.assign(**dict(escaped.items())).to_csv(
+            index=False, header=header, lineterminator='\r\n'
+        )
+        file.write(text.encode())
+        header = False
+    return changed
 
 
-def _as_parquet(table: 'pd.DataFrame') -> bytes:
+def _write_parquet(table: 'pd.DataFrame', file: BinaryIO) -> int:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
     from pandas.api.types import infer_dtype
 
     # A column of Parquet has one type.
@@ -136,7 +160,14 @@ def _as_parquet(table: 'pd.DataFrame') -> bytes:
         for name, cells in table.items()
         if infer_dtype(cells).startswith('mixed')
     }
-    return table.assign(**mixed).to_parquet(index=False)
+    table = table.assign(**mixed)
+    schema = pa.Schema.from_pandas(table, preserve_index=False)
+    with pq.ParquetWriter(file, schema) as writer:
+        for chunk in _chunks(table):
+            writer.write_table(
+                pa.Table.from_pandas(chunk, schema, preserve_index=False)
+            )
+    return 0
 
 
 def _escape(text: str) -> str:

@@ -56,7 +56,7 @@ def run_fit(
     model = StackedEnsemble(**model_options)
     if text_model is not None:
         _add_text_model(model, read, text_model)
-    with _cluster(scheduler):
+    with on_cluster(scheduler):
         model.fit(read.data)
         if extras.refit:
             _refit(model, read)
@@ -101,7 +101,7 @@ def _add_text_model(model: StackedEnsemble, read: Input, name: str) -> None:
 
 
 @contextmanager
-def _cluster(address: str | None) -> Iterator[None]:
+def on_cluster(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
@@ -165,8 +165,10 @@ def run_predict(
     out: Path,
     verbose: bool,
     threshold: float | None = None,
+    options: dict[str, Any] | None = None,
 ) -> None:
     model, schema = _load(run, verbose)
+    model.set_params(**options or {})
     _check_threshold(threshold, model.task_)
     read = read_like(reading, schema)
     _check_not_a_table(out, reading['nodes'], read)

@@ -225,10 +225,10 @@ class Rows:
         kinds = [b.kind for b in self.dense_blocks for _ in range(b.width)]
         return [i for i, kind in enumerate(kinds) if kind == 'category']
 
-    def detached(self) -> 'Rows':
-        """These rows alone on the CPU, small enough to send to a worker."""
-        blocks = [block.subset(self.index) for block in self.blocks]
-        return Rows(blocks, torch.arange(len(self), device='cpu'))
+    def detached(self, device: torch.device | str = 'cpu') -> 'Rows':
+        """These rows alone, small enough to send to a worker or a GPU."""
+        blocks = [block.subset(self.index, device) for block in self.blocks]
+        return Rows(blocks, torch.arange(len(self), device=device))
 
     def __sizeof__(self) -> int:
         # Dask sends an argument once, not once a task, if it looks large.

@@ -60,6 +60,10 @@ class StackedEnsemble(Answers):
         device: Where propagation and the networks run.
         n_jobs: Threads for fold fits; by default as many as torch uses.
         checkpoint_dir: Keeps finished bags, so that a killed fit resumes.
+        memory_limit: The memory that a call may add, such as ``'8GiB'``; by
+            default what is free. What does not fit goes to files.
+        work_dir: Where those files go, and are removed from afterwards. A
+            cluster's workers must see it too.
         verbose: Show notes and progress bars on standard error.
 
     Attributes:
@@ -103,6 +107,8 @@ class StackedEnsemble(Answers):
         device: str | torch.device = 'auto',
         n_jobs: int | None = None,
         checkpoint_dir: str | os.PathLike | None = None,
+        memory_limit: str | int | None = None,
+        work_dir: str | os.PathLike | None = None,
         random_state: int | None = 0,
         verbose: bool = True,
     ) -> None:
@@ -124,6 +130,8 @@ class StackedEnsemble(Answers):
         self.device = device
         self.n_jobs = n_jobs
         self.checkpoint_dir = checkpoint_dir
+        self.memory_limit = memory_limit
+        self.work_dir = work_dir
         self.random_state = random_state
         self.verbose = verbose
 
@@ -262,8 +270,8 @@ class StackedEnsemble(Answers):
                 f'LinkEnsemble.load.'
             )
         # These describe the machine that fitted it.
-        local = {'device': 'auto', 'checkpoint_dir': None}
-        model = cls(**content['params'] | local)
+        local = dict.fromkeys(('checkpoint_dir', 'memory_limit', 'work_dir'))
+        model = cls(**content['params'] | local | {'device': 'auto'})
         model._set_fitted(content['fitted'])
         return model
 
@@ -298,6 +306,3 @@ class StackedEnsemble(Answers):
         self.failures_ = fitted.summary.failures
         self.notes_ = fitted.summary.notes
         self.table_options_ = fitted.table_options
-
-    def _params(self) -> dict[str, Any]:
-        return self.get_params(deep=False)

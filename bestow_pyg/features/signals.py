@@ -4,11 +4,14 @@ Each copy of a bagged learner has its values propagated separately, from the
 labels outside its fold. A training node then takes its own fold's result, and
 any other node takes the mean. So nothing that a node receives depends on the
 labels of its fold.
+
+Given ``rows``, a function stores its results at those nodes alone.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain
-from operator import methodcaller
+from operator import itemgetter, methodcaller
 from typing import Protocol
 
 import torch
@@ -18,8 +21,10 @@ from bestow_pyg.data.columns.blocks import storage_dtype
 from bestow_pyg.data.graphs.graph import neighbour_sum
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.splits.folds import add_weighted
+from bestow_pyg.features.panels import is_long, list_panels
 from bestow_pyg.learners.base import mean_label
 from bestow_pyg.sparse import Adjacency, Operator, neighbour_extremes
+from bestow_pyg.utils.workspace import allocate, converted, map_units, zeros
 
 
 class Walk(Protocol):
@@ -31,10 +36,25 @@ class Walk(Protocol):
 
 
 def propagate(
-    problem: Problem, step: Walk, guess: Tensor, steps: Sequence[int]
+    problem: Problem,
+    step: Walk,
+    guess: Tensor,
+    steps: Sequence[int],
+    rows: Tensor | None = None,
+    centre: Tensor | None = None,
 ) -> list[Tensor]:
-    """The copies' ``[N, M, C]`` predictions after each of ``steps``."""
-    return _by_fold(problem, lambda c: _iterate(step, guess[:, c], steps))
+    """The copies' ``[N, M, C]`` predictions after each of ``steps``.
+
+    They are less any ``centre``, which has the same shape.
+    """
+
+    def results(copies: slice, columns: slice) -> Iterator[Tensor]:
+        values = guess[:, copies, columns]
+        if centre is not None:
+            values = values - centre[:, copies, columns]
+        return _iterate(step, values, steps, rows)
+
+    return _by_fold(problem, results, 'predictions', rows)
 
 
 def nearby_errors(
@@ -43,25 +63,25 @@ def nearby_errors(
     guess: Tensor,
     steps: Sequence[int],
     floor: float,
+    rows: Tensor | None = None,
 ) -> list[Tensor]:
     """The mean of label minus ``guess`` over the labelled nodes nearby.
 
     With the training mean as the guess, these are the label signals.
     """
-    return _by_fold(
-        problem, lambda c: _errors(problem, walk, guess, c, steps, floor)
-    )
+    results = partial(_errors, problem, walk, guess, steps, floor, rows)
+    return _by_fold(problem, results, 'labels', rows, extra=1)
 
 
 def nearby_mass(problem: Problem, walk: Walk, steps: Sequence[int]) -> Tensor:
     """The share of labelled nodes nearby, over that of the whole graph."""
 
-    def mass(copies: slice) -> Iterator[Tensor]:
+    def mass(copies: slice, _: slice) -> Iterator[Tensor]:
         visible = problem.visible(copies).float()
         visible /= problem.known_share(copies, by_cell=False).clamp(min=1e-12)
         return _iterate(walk, visible[..., None], steps)
 
-    return torch.cat(_by_fold(problem, mass), dim=1)
+    return torch.cat(_by_fold(problem, mass, 'known shares', width=1), dim=1)
 
 
 def error_statistics(
@@ -75,7 +95,7 @@ def error_statistics(
     discount = adjacency.column_sums.float()[:, None]
     discount = torch.where(discount > 0, 1 / discount, 0)
 
-    def statistics(copies: slice) -> Iterator[Tensor]:
+    def statistics(copies: slice, _: slice) -> Iterator[Tensor]:
         labels = problem.link.targets(problem.labels)[:, None]
         kept = slice(-problem.link.num_informative, None)
         errors = labels[..., kept] - guess[:, copies, kept]
@@ -104,7 +124,9 @@ def error_statistics(
         ]
         yield torch.stack(columns, dim=2).view(*size, -1)
 
-    return _by_fold(problem, statistics)[0].float()
+    width = 5 * problem.link.num_informative
+    (values,) = _by_fold(problem, statistics, 'statistics', width=width)
+    return converted(values, torch.float32)
 
 
 def correct_and_smooth(
@@ -114,24 +136,26 @@ def correct_and_smooth(
     guess: Tensor,
     num_steps: int,
     floor: float,
+    rows: Tensor | None = None,
 ) -> list[Tensor]:
     """Correct and Smooth, with one result for each of ``smooths``."""
 
-    def answers(copies: slice) -> Iterator[Tensor]:
-        (corrected,) = _errors(
-            problem, correct, guess, copies, [num_steps], floor
+    def answers(copies: slice, columns: slice) -> Iterator[Tensor]:
+        (errors,) = _errors(
+            problem, correct, guess, [num_steps], floor, None, copies, columns
         )
-        corrected += guess[:, copies]
+        corrected = _floats(guess[:, copies, columns], copy=True).add_(errors)
+        del errors
         known = problem.known
         corrected[known] = torch.where(
-            problem.visible_cells(copies)[known],
-            _known_targets(problem)[:, None],
+            _at(problem.visible_cells(copies), columns)[known],
+            _known_targets(problem)[:, None, columns],
             corrected[known],
         )
-        walks = [_iterate(each, corrected, [num_steps]) for each in smooths]
+        walks = [_iterate(x, corrected, [num_steps], rows) for x in smooths]
         return chain.from_iterable(walks)
 
-    return _by_fold(problem, answers)
+    return _by_fold(problem, answers, 'corrected predictions', rows, extra=1)
 
 
 def smooth_with_labels(
@@ -143,15 +167,22 @@ def smooth_with_labels(
 ) -> Tensor:
     """Averages ``guess`` with its propagation, known labels substituted."""
 
-    def answers(copies: slice) -> Iterator[Tensor]:
-        start = guess[:, copies].float()
-        labels = problem.link.targets(problem.labels)[:, None]
-        informed = torch.where(problem.visible_cells(copies), labels, start)
+    def answers(copies: slice, columns: slice) -> Iterator[Tensor]:
+        start, mean = (
+            guess[:, copies, columns].float(),
+            prior[:, copies, columns],
+        )
+        informed, known = start.clone(), problem.known
+        informed[known] = torch.where(
+            _at(problem.visible_cells(copies), columns)[known],
+            _known_targets(problem)[:, None, columns],
+            start[known],
+        )
         # Centred, so that a row with no links on the path gets the prior.
-        walks = _iterate(walk, informed - prior[:, copies], steps)
-        yield (start + prior[:, copies] + sum(walks) / len(steps)) / 2
+        walks = _iterate(walk, informed - mean, steps)
+        yield (start + mean + sum(walks) / len(steps)) / 2
 
-    return _by_fold(problem, answers)[0]
+    return _by_fold(problem, answers, 'smoothed predictions')[0]
 
 
 def prior_of(problem: Problem) -> Tensor:
@@ -170,53 +201,101 @@ def _errors(
     problem: Problem,
     walk: Walk,
     guess: Tensor,
-    copies: slice,
     steps: Sequence[int],
     floor: float,
+    rows: Tensor | None,
+    copies: slice,
+    columns: slice,
 ) -> Iterator[Tensor]:
-    known = problem.known
-    mass = problem.visible_cells(copies).float()
-    errors = mass.new_zeros(guess[:, copies].shape)
-    errors[known] = mass[known] * (
-        _known_targets(problem)[:, None] - guess[:, copies][known]
+    known, guess = problem.known, guess[:, copies, columns]
+    mass, width = _at(problem.visible_cells(copies), columns), guess.shape[2]
+    # The mass of the labels travels beside their errors, as further columns.
+    start = zeros((*guess.shape[:2], width + mass.shape[2]), guess.device)
+    start[known] = torch.cat(
+        [
+            mass[known]
+            * (_known_targets(problem)[:, None, columns] - guess[known]),
+            mass[known].float(),
+        ],
+        dim=2,
     )
-    least = floor * problem.known_share(copies) + 1e-12
-    totals = _iterate(walk, errors, steps)
-    del errors
-    for reached in _iterate(walk, mass, steps):
-        yield next(totals).div_(reached + least)
+    least = floor * _at(problem.known_share(copies), columns) + 1e-12
+
+    def mean(sums: Tensor) -> Tensor:
+        return sums[..., :width].div_(sums[..., width:] + least)
+
+    return map(mean, _iterate(walk, start, steps, rows))
+
+
+def _at(by_cell: Tensor, columns: slice) -> Tensor:
+    """Some columns, unless one stands for all."""
+    return by_cell if by_cell.shape[-1] == 1 else by_cell[..., columns]
 
 
 def _known_targets(problem: Problem) -> Tensor:
     return problem.link.targets(problem.labels[problem.known])
 
 
+def _floats(values: Tensor, copy: bool = False) -> Tensor:
+    if values.dtype == torch.float32 and values.is_contiguous() and not copy:
+        return values
+    return zeros(values.shape, values.device).copy_(values)
+
+
 def _iterate(
-    step: Walk, values: Tensor, steps: Sequence[int]
+    step: Walk,
+    values: Tensor,
+    steps: Sequence[int],
+    rows: Tensor | None = None,
 ) -> Iterator[Tensor]:
     """Keeps no reference to ``values`` or a result, as each may be large."""
     # To the kernel, copies are only more columns.
-    results = step.iterate(values.flatten(1).float().contiguous(), steps)
-    return map(methodcaller('view', values.shape), results)
+    results = step.iterate(_floats(values).flatten(1), steps)
+    results = map(methodcaller('view', values.shape), results)
+    return results if rows is None else map(itemgetter(rows), results)
 
 
 def _by_fold(
-    problem: Problem, results_of: Callable[[slice], Iterable[Tensor]]
+    problem: Problem,
+    results_of: Callable[[slice, slice], Iterator[Tensor]],
+    subject: str,
+    rows: Tensor | None = None,
+    extra: int = 0,
+    width: int | None = None,
 ) -> list[Tensor]:
-    """Gives each node its own fold's slice of each ``[N, m, C]`` result.
+    """Gives each node its own fold's slice of each ``[n, m, c]`` result.
 
-    The copies are computed a few at a time, to bound the memory.
+    Args:
+        results_of: Takes the copies and the columns of a panel.
+        subject: What is propagated, for the progress bar.
+        extra: As :func:`list_panels` takes it.
+        width: That of a result whose columns cannot be computed apart. By
+            default they are the target's.
     """
+    shares, columns = problem.folds.shares, width or problem.target.width
+    size = len(shares), shares.shape[1], columns
+    panels = list_panels(*size, extra)
+    if width:
+        panels = [(x, slice(width)) for x, part in panels if not part.start]
+    dtype = storage_dtype(len(shares), columns)
+    shares = shares if rows is None else shares[rows]
     totals: list[Tensor] = []
-    for copies in problem.folds.chunks(problem.target.width):
+    for results, (copies, part) in zip(
+        map_units(
+            lambda panel: results_of(*panel),
+            panels,
+            f'propagating {subject}',
+            is_long(*size),
+        ),
+        panels,
+        strict=True,
+    ):
         index = 0  # enumerate would hold a result while the next is made.
-        for result in results_of(copies):
+        for result in results:
             if index == len(totals):
-                size = len(result), result.shape[2]
-                dtype = storage_dtype(*size)
-                totals.append(result.new_zeros(size, dtype=dtype))
-            shares = problem.folds.shares[:, copies]
-            add_weighted(totals[index], result, shares)
+                shape = len(shares), columns
+                totals.append(allocate(shape, dtype, shares.device))
+            add_weighted(totals[index][:, part], result, shares[:, copies])
             del result
             index += 1  # noqa: SIM113
     return totals

@@ -15,15 +15,16 @@ from bestow_pyg.data.columns.blocks import (
 )
 from bestow_pyg.data.graphs.graph import Graph, neighbour_mean, neighbour_sum
 from bestow_pyg.data.problem import Problem
+from bestow_pyg.features.panels import spread_columns
 from bestow_pyg.features.paths.bags import bag_blocks
 from bestow_pyg.features.paths.columns import path_blocks
 from bestow_pyg.features.plan import FeaturePlan
 from bestow_pyg.features.settings import FeatureSettings
 from bestow_pyg.sparse import Adjacency, Operator, neighbour_extremes
 from bestow_pyg.utils.ranges import sample_evenly
+from bestow_pyg.utils.workspace import by_rows, row_chunks
 
 PATH_COLUMNS = 'paths'
-_CHUNK_COLUMNS = 32
 
 
 def graph_columns(problem: Problem, plan: FeaturePlan) -> list[Block]:
@@ -145,7 +146,8 @@ def _averaged(
 
 def _means(problem: Problem, place: int, settings: FeatureSettings) -> Tensor:
     x, _ = _averaged(problem.features[place], settings)
-    return x.nanmean(0).nan_to_num()
+    counts = sum((~x[i].isnan()).sum(0) for i in row_chunks(*x.shape))
+    return (x.nansum(0) / counts).nan_to_num()
 
 
 def _summaries(
@@ -155,7 +157,10 @@ def _summaries(
     block = problem.features[place]
     x, origins = _averaged(block, settings)
     if x.sum().isnan():
-        x = torch.where(x.isnan(), problem.overall(_means, place, settings), x)
+        gapped, means = x, problem.overall(_means, place, settings)
+        x = by_rows(
+            lambda i: gapped[i].where(~gapped[i].isnan(), means), *x.shape
+        )
     near, far = _hop_means(adjacency, x)
     summaries = {'mean': near}
     if block.kind != 'category' and not settings.has_hubs:
@@ -163,7 +168,9 @@ def _summaries(
     if block.kind == 'number' and block.width <= settings.narrow_width:
         low, high = neighbour_extremes(adjacency, x)
         summaries |= {'minimum': low, 'maximum': high}
-        summaries['less the mean'] = block.values - near
+        summaries['less the mean'] = by_rows(
+            lambda i: block.values[i] - near[i], *near.shape
+        )
     kind: Kind = 'number' if block.kind == 'number' else 'vector'
     for summary, values in summaries.items():
         yield Block(
@@ -182,14 +189,9 @@ def _hop_means(adjacency: Adjacency, x: Tensor) -> list[Tensor]:
         near_one = (spread > 1e-2) & (spread < 1e2) & (mean.abs() < 8 * spread)
         if not near_one.all() or max(x.max(), -x.min()) > 6e4:
             dtype = torch.float32
-    means = [torch.empty_like(x, dtype=dtype) for _ in range(2)]
-    step = neighbour_mean(adjacency)
-    for start in range(0, x.shape[1], _CHUNK_COLUMNS):
-        columns = slice(start, start + _CHUNK_COLUMNS)
-        hops = step.iterate(x[:, columns].contiguous(), (1, 2))
-        for mean, hop in zip(means, hops, strict=True):
-            mean[:, columns] = hop
-    return means
+    return spread_columns(
+        neighbour_mean(adjacency), x, (1, 2), 'features', dtype
+    )
 
 
 def commonest_levels(

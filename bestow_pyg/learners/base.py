@@ -22,7 +22,7 @@ Screening = Literal['allowed', 'unless_named', 'never']
 
 _CHOICES = {'scope': Scope, 'cost': Cost, 'screening': Screening}
 # These describe one ``fit``, so a subclass with its own does not inherit them.
-_TAGS_OF_FIT = 'fold_consistent', 'screening'
+_TAGS_OF_FIT = 'fold_consistent', 'screening', 'joins_copies'
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +132,8 @@ class Learner(ABC):
             ``'allowed'``, ``'never'``, or ``'unless_named'`` by the user.
         pretrained: Whether it starts from a stored model. If so,
             :meth:`pinned` and :meth:`features` run before any training.
+        joins_copies: Whether a learner of scope ``'bag'`` reads only its rows,
+            and has :meth:`join`. Its copies may then train apart.
     """
 
     name: ClassVar[str]
@@ -143,6 +145,7 @@ class Learner(ABC):
     scales_labels: ClassVar[bool] = False
     screening: ClassVar[Screening] = 'never'
     pretrained: ClassVar[bool] = False
+    joins_copies: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -201,6 +204,10 @@ class Learner(ABC):
 
     @abstractmethod
     def fit(self, training_set: TrainingSet, /) -> Model: ...
+
+    def join(self, models: list[Any], /) -> Model:
+        """One model, of copies that were fitted apart on the same rows."""
+        raise NotImplementedError
 
     def label(self) -> str:
         """Its name on the leaderboard."""

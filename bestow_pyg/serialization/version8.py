@@ -5,6 +5,7 @@ from bestow_pyg.serialization.nodes import Body, Node, bodies
 # By tag, the value that keeps the answers of a model saved without the field.
 _ADDED: dict[str, Body] = {
     'fitted_model': {'edges': None},
+    'prediction': {'nodes': None},
 }
 
 

@@ -1,10 +1,12 @@
 """A graph as a CSR matrix whose rows are the targets."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.typing import Adj, OptTensor
@@ -13,10 +15,12 @@ from bestow_pyg.sparse import csr
 from bestow_pyg.sparse.edges import (
     Edges,
     check_values,
+    chunks,
     expand_pointer,
     read_edges,
 )
 from bestow_pyg.sparse.locality import local_order
+from bestow_pyg.utils.workspace import allocate, converted
 
 # Renumbering costs about as much as it saves in this many steps of one
 # column, and saves nothing while a panel of columns fits in the cache.
@@ -43,7 +47,8 @@ class Adjacency:
     Build one with :meth:`from_adj` or :meth:`simple`, and do not change it.
 
     Attributes:
-        rowptr: Where each row starts, as int32 of shape ``[N + 1]``.
+        rowptr: Where each row starts, of shape ``[N + 1]``. It is int32
+            unless the entries pass 2^31.
         col: Each entry's source, as int32.
         weight: Each entry's weight, or ``None`` where all are 1.
         is_simple: Whether each row is known to be sorted, without repeats.
@@ -70,9 +75,8 @@ class Adjacency:
     @classmethod
     def from_edges(cls, edges: Edges, num_nodes: int) -> 'Adjacency':
         source, target, weight = _checked(edges, num_nodes)
-        if weight is not None and bool((weight == 1).all()):
-            weight = None
-        return cls(*csr.compress(Edges(source, target, weight), num_nodes))
+        edges = Edges(source, target, _unless_ones(weight))
+        return cls(*csr.compress(edges, num_nodes))
 
     @classmethod
     def simple(
@@ -97,16 +101,24 @@ class Adjacency:
             largest = float(weight.max())
             if largest and not _WEIGHT_RANGE[0] < largest < _WEIGHT_RANGE[1]:
                 weight = weight.double() / largest
+        # The CPU's kernels read the ids where they are.
+        ids = (
+            source.dtype if torch.device(device).type == 'cpu' else torch.int32
+        )
         edges = Edges(
-            source.to(device, torch.int32),
-            target.to(device, torch.int32),
-            None if weight is None else weight.to(device, torch.float32),
+            source.to(device, ids),
+            target.to(device, ids),
+            None
+            if weight is None
+            else converted(weight, torch.float32).to(device),
         )
         rowptr, col, weight = csr.simplify(edges, num_nodes, directed)
-        if weight is not None and bool((weight == 1).all()):
-            weight = None
         return cls(
-            rowptr, col, weight, is_simple=True, is_symmetric=not directed
+            rowptr,
+            col,
+            _unless_ones(weight),
+            is_simple=True,
+            is_symmetric=not directed,
         )
 
     @property
@@ -131,14 +143,16 @@ class Adjacency:
         """Each node's incoming weight, as float64."""
         if self.weight is None:
             return self.rowptr.diff().double()
-        return self._sum_weights(self.edges().target, self.weight)
+        return self._sum_weights(by_target=True)
 
     @cached_property
     def column_sums(self) -> Tensor:
         """Each node's outgoing weight, as float64."""
         if self.is_symmetric:
             return self.row_sums
-        return self._sum_weights(self.col, self.weight)
+        if self.weight is None:
+            return torch.bincount(self.col, None, self.num_nodes).double()
+        return self._sum_weights(by_target=False)
 
     @cached_property
     def mean_weight(self) -> Tensor | float:
@@ -169,15 +183,39 @@ class Adjacency:
     @cached_property
     def lacks_loop(self) -> Tensor:
         """Whether each node has no edge to itself."""
-        source, target, _ = self.edges()
-        return self._sum_weights(source[source == target], None) == 0
+        lacks = torch.ones(
+            self.num_nodes, dtype=torch.bool, device=self.device
+        )
+        for source, target, _ in self._edges_in_parts():
+            lacks[source[source == target]] = False
+        return lacks
 
-    def _sum_weights(self, nodes: Tensor, weight: OptTensor) -> Tensor:
-        if weight is None:
-            return torch.bincount(nodes, None, self.num_nodes).double()
+    def _sum_weights(self, by_target: bool) -> Tensor:
         # CUDA has no deterministic form of the weighted bincount.
-        sums = weight.new_zeros(self.num_nodes, dtype=torch.float64)
-        return sums.index_add_(0, nodes.long(), weight.double())
+        sums = self.col.new_zeros(self.num_nodes, dtype=torch.float64)
+        for source, target, weight in self._edges_in_parts():
+            assert weight is not None
+            nodes = target if by_target else source
+            sums.index_add_(0, nodes.long(), weight.double())
+        return sums
+
+    def _edges_in_parts(self) -> Iterator[Edges]:
+        """:meth:`edges`, with no array as long as all of them on the CPU."""
+        parts = chunks(self.num_entries, 1)
+        if len(parts) < 2 or not csr.has_kernels(self.col):
+            yield self.edges()
+            return
+        rowptr = self.rowptr.numpy()
+        for part in parts:
+            ends = np.array(
+                [part.start, min(part.stop, rowptr[-1]) - 1], rowptr.dtype
+            )
+            first, last = rowptr.searchsorted(ends, 'right') - 1
+            pointer = rowptr[first : last + 2].clip(ends[0], ends[1] + 1)
+            rows = np.arange(first, last + 1, dtype=np.int32)
+            target = torch.from_numpy(rows.repeat(np.diff(pointer)))
+            weight = None if self.weight is None else self.weight[part]
+            yield Edges(self.col[part], target, weight)
 
     def check_rows(self, x: Tensor) -> None:
         """Refuses an ``x`` that a kernel would read out of bounds."""
@@ -225,12 +263,25 @@ class Adjacency:
         if self.is_symmetric:
             return self
         if 'transposed' not in self._derived:
-            arrays = csr.compress(self.edges().reversed(), self.num_nodes)
+            rows = allocate(self.col.shape, torch.int32, self.device)
+            done = 0
+            for _, target, _ in self._edges_in_parts():
+                rows[done : (done := done + len(target))] = target
+            edges = Edges(rows, self.col, self.weight)
+            arrays = csr.compress(edges, self.num_nodes)
             result = Adjacency(*arrays, is_simple=self.is_simple)
             if self.renumbered is not None:
                 result = result._with_order(self.renumbered.order)
             self._derived['transposed'] = result
         return self._derived['transposed']
+
+    def uploaded(self, gpu: torch.device) -> 'Adjacency':
+        """A copy on ``gpu``, made once. It has no renumbered copy."""
+        if gpu not in self._derived:
+            weight = None if self.weight is None else self.weight.to(gpu)
+            arrays = self.rowptr.to(gpu), self.col.to(gpu), weight
+            self._derived[gpu] = Adjacency(*arrays, is_simple=self.is_simple)
+        return self._derived[gpu]
 
     def localized(self, work: int) -> 'Adjacency':
         """The same graph with a renumbered copy, if that will save time.
@@ -275,7 +326,7 @@ class Adjacency:
             warnings.filterwarnings('ignore', 'Sparse CSR tensor support')
             return torch.sparse_csr_tensor(
                 rowptr,
-                col,
+                col.to(rowptr.dtype),
                 weight.to(dtype),
                 size=(self.num_nodes, self.num_nodes),
                 device=self.device,
@@ -289,6 +340,13 @@ def _checked(edges: Edges, num_nodes: int) -> Edges:
         edges = edges._replace(weight=edges.weight.detach().to(dtype))
     check_values(edges, num_nodes)
     return edges
+
+
+def _unless_ones(weight: OptTensor) -> OptTensor:
+    if weight is None or not weight.numel():
+        return None
+    least, most = weight.aminmax()
+    return None if bool((least == 1) & (most == 1)) else weight
 
 
 def _same(first: csr.Arrays, second: csr.Arrays) -> bool:

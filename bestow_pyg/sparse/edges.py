@@ -89,7 +89,7 @@ def expand_pointer(pointer: Tensor, num_entries: int) -> Tensor:
 def check_values(edges: Edges, num_nodes: int) -> None:
     """Refuses ids and weights that no kernel may see."""
     num_edges = edges.source.numel()
-    check_size(num_nodes, num_edges)
+    check_size(num_nodes, 0 if edges.source.is_cpu else num_edges)
     if num_edges == 0:
         return
     for ids in (edges.source, edges.target):
@@ -109,11 +109,12 @@ def check_values(edges: Edges, num_nodes: int) -> None:
             )
 
 
-def check_size(num_nodes: int, num_edges: int) -> None:
-    if max(num_nodes, num_edges) > MAX_SIZE:
+def check_size(num_nodes: int, num_gpu_edges: int) -> None:
+    if max(num_nodes, num_gpu_edges) > MAX_SIZE:
         raise ValueError(
-            f'Expected at most {MAX_SIZE:,} nodes and as many directed '
-            f'edges, but got {num_nodes:,} and {num_edges:,}. Split the graph'
+            f'Expected at most {MAX_SIZE:,} nodes, and on a GPU as many '
+            f'directed edges, but got {max(num_nodes, num_gpu_edges):,}. '
+            f'Split the graph'
         )
 
 

@@ -9,6 +9,7 @@ from bestow_pyg.sparse.adjacency import Adjacency
 from bestow_pyg.sparse.cpu.threads import run_ranges, split_rows
 from bestow_pyg.sparse.edges import chunks
 from bestow_pyg.sparse.jit import kernel
+from bestow_pyg.utils.workspace import allocate
 
 
 def neighbour_extremes(
@@ -21,7 +22,8 @@ def neighbour_extremes(
     """
     adjacency.check_rows(x)
     x = x.detach().float().contiguous()
-    low, high = torch.full_like(x, torch.inf), torch.full_like(x, -torch.inf)
+    low = allocate(x.shape, x.dtype, x.device).fill_(torch.inf)
+    high = allocate(x.shape, x.dtype, x.device).fill_(-torch.inf)
     if csr.has_kernels(x):
         rowptr = adjacency.rowptr.numpy()
         arrays = (t.numpy() for t in (adjacency.col, x, low, high))

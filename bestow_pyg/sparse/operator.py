@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from operator import methodcaller
 
+import torch
 from torch import Tensor
 
 from bestow_pyg.sparse.adjacency import Adjacency
 from bestow_pyg.sparse.backends import Backend, choose_stepper
 from bestow_pyg.sparse.energy import Laplacian, Normalization
 from bestow_pyg.sparse.step import AffineStep
+from bestow_pyg.utils.workspace import current
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +62,29 @@ class Operator(AffineStep):
         trivial = [count for count in steps if count == 0 or x.numel() == 0]
         for _ in trivial:
             yield x.clone()
-        if steps := steps[len(trivial) :]:
+        if not (steps := steps[len(trivial) :]):
+            return
+        states: Iterator[Tensor]
+        if gpu := self._streams_through(x):
+            step = self.derived(_uploaded, gpu)
+            states = map(methodcaller('cpu'), step.iterate(x.to(gpu), steps))
+        else:
             states = choose_stepper(self.backend, x)(self, x).iterate(x, steps)
-            del x  # A caller that lets go of it too gets its memory back.
-            yield from states
+        del x  # A caller that lets go of it too gets its memory back.
+        yield from states
+
+    def _streams_through(self, x: Tensor) -> torch.device | None:
+        """The GPU that has room for a fit's graph and this panel, if any."""
+        space = current()
+        if space.gpu is None or not (x.is_cpu and self.adjacency.is_simple):
+            return None
+        fits = x.dtype == torch.float32 and x.numel() <= space.gpu_cells
+        return space.gpu if fits else None
+
+
+def _uploaded(step: Operator, gpu: torch.device) -> Operator:
+    p, q, r, s = [
+        x.to(gpu, torch.float32) if isinstance(x, Tensor) else x
+        for x in step.scales
+    ]
+    return Operator(step.adjacency.uploaded(gpu), p, q, r, s)

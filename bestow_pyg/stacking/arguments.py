@@ -64,6 +64,8 @@ class TrainerArguments:
     resources: Resources
     seed: int
     threads: int
+    memory_limit: Any = None
+    work_dir: Any = None
 
     @classmethod
     def of(cls, params: dict[str, Any]) -> 'TrainerArguments':
@@ -83,4 +85,6 @@ class TrainerArguments:
             pick_resources(params['device'], params['checkpoint_dir']),
             pick_seed(params['random_state']),
             count_threads(params['n_jobs']),
+            params.get('memory_limit'),
+            params.get('work_dir'),
         )

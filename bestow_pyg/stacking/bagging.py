@@ -1,14 +1,16 @@
 """Fitting one copy of a learner without each fold."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import joblib
 import torch
 from torch import Tensor
 
-from bestow_pyg.data.columns.blocks import storage_dtype
+from bestow_pyg.data.columns.blocks import is_large_block, storage_dtype
 from bestow_pyg.data.problem import Rows
 from bestow_pyg.data.sizes import cells_at_once
 from bestow_pyg.data.targets.sample_weight import weights_at
@@ -16,10 +18,13 @@ from bestow_pyg.learners.base import Constant, Learner, Model, TrainingSet
 from bestow_pyg.learners.common.movable import Movable
 from bestow_pyg.learners.common.timer import Timer
 from bestow_pyg.utils.storable import storable
+from bestow_pyg.utils.workspace import allocate, current, map_units
 
 _CLUSTER_TRIES = 3
 # A GPU takes a chunk whole, so each copy's hidden layer counts towards it.
 _HIDDEN_WIDTH = 128
+# A worker maps the blocks once for so many chunks of rows.
+_CHUNKS_A_UNIT = 4
 
 
 @storable('bag')
@@ -32,31 +37,43 @@ class Bag:
 
     def predict(self, rows: Rows, timer: Timer | None = None) -> Tensor:
         """``[n, M, C]``, on the graph's device."""
-        problem = rows.whole
-        shape = len(rows), problem.folds.num_copies, problem.target.width
-        dtype = storage_dtype(len(rows), shape[2])
-        device = problem.graph.device
-        answers = torch.empty(shape, dtype=dtype, device=device)
-        width = sum(block.width for block in rows.dense_blocks) + shape[2]
-        cells = cells_at_once(on_gpu=device.type == 'cuda')
-        if device.type == 'cuda':
-            width += _HIDDEN_WIDTH * shape[1]
-        size = len(rows) if self.whole_graph else cells // width + 1
+        problem, gpu = rows.whole, current().gpu
+        answers = _new_answers(rows, problem.target.width)
+        streams = gpu and all(isinstance(x, Movable) for x in self.models)
+        device = gpu if gpu and streams else problem.graph.device
         models = [
             model.to(device) if isinstance(model, Movable) else model
             for model in self.models
         ]
-        for start in range(0, len(rows), size):
-            chunk, copy = slice(start, start + size), 0
-            chunk_rows = rows.at(chunk)
+        size = len(rows) if self.whole_graph else _chunk_size(rows, device)
+        starts, dtype = range(0, len(rows), size), answers.dtype
+
+        is_partial = any(x.positions is not None for x in rows.blocks)
+
+        def predict_chunk(start: int) -> Tensor:
+            chunk, parts = rows.at(slice(start, start + size)), []
+            chunk = chunk.detached(device) if streams or is_partial else chunk
             for model in models:
                 if timer and timer.cancelled.is_set():
                     raise TimeoutError
-                part = model.predict(chunk_rows)
-                if not part.sum().isfinite():
+                parts.append(model.predict(chunk))
+                if not parts[-1].sum().isfinite():
                     raise ValueError('it predicted NaN or infinity')
-                answers[chunk, copy : copy + part.shape[1]] = part
-                copy += part.shape[1]
+            return (torch.cat(parts, 1) if parts[1:] else parts[0]).to(dtype)
+
+        units = [
+            starts[first : first + _CHUNKS_A_UNIT]
+            for first in range(0, len(starts), _CHUNKS_A_UNIT)
+        ]
+        results = map_units(
+            partial(map, predict_chunk), units, 'predicting', len(units) > 1
+        )
+        for start, part in zip(
+            starts, chain.from_iterable(results), strict=True
+        ):
+            if timer and timer.cancelled.is_set():
+                raise TimeoutError
+            answers[start : start + size] = part
         return answers
 
 
@@ -69,10 +86,7 @@ class TargetBags:
 
     def predict(self, rows: Rows, timer: Timer | None = None) -> Tensor:
         """``[n, M, T]``, on the graph's device."""
-        problem = rows.whole
-        shape = len(rows), problem.folds.num_copies, len(self.bags)
-        dtype = storage_dtype(len(rows), shape[2])
-        answers = torch.empty(shape, dtype=dtype, device=problem.graph.device)
+        answers = _new_answers(rows, len(self.bags))
         for column, bag in enumerate(self.bags):
             part = bag.predict(rows.of_target(column), timer)
             answers[..., column] = part[..., -1]
@@ -80,6 +94,23 @@ class TargetBags:
 
 
 AnyBag = Bag | TargetBags
+
+
+def _new_answers(rows: Rows, width: int) -> Tensor:
+    graph, num_copies = rows.whole.graph, rows.whole.folds.num_copies
+    dtype = storage_dtype(graph.num_nodes, width)
+    if not is_large_block(len(rows), width):
+        return allocate((len(rows), num_copies, width), dtype, graph.device)
+    # One copy is propagated at a time, which then reads only its own pages.
+    by_copy = allocate((num_copies, len(rows), width), dtype, graph.device)
+    return by_copy.transpose(0, 1)
+
+
+def _chunk_size(rows: Rows, device: torch.device) -> int:
+    problem, on_gpu = rows.whole, device.type == 'cuda'
+    width = sum(x.width for x in rows.dense_blocks) + problem.target.width
+    width += _HIDDEN_WIDTH * problem.folds.num_copies * on_gpu
+    return cells_at_once(on_gpu) // width + 1
 
 
 class Pool:
@@ -108,7 +139,15 @@ class Pool:
         )
 
     def run(self, jobs: list[Any]) -> Iterator[Any]:
-        """The results in order. A cluster gets a few tries at each."""
+        """The results in order.
+
+        A cluster that shares no folder gets a few tries at each.
+        """
+        if workers := current().workers:
+            yield from workers.map(
+                lambda job: _call(*jobs[job]), range(len(jobs))
+            )
+            return
         done, tries_left = 0, 1 if self._local else _CLUSTER_TRIES
         while done < len(jobs):
             try:
@@ -119,6 +158,10 @@ class Pool:
                 # A lost worker takes the rows with it, so send them again.
                 if not (tries_left := tries_left - 1):
                     raise
+
+
+def _call(function: Callable, args: tuple, settings: dict) -> Any:
+    return function(*args, **settings)
 
 
 def fit_bag(learner: Learner, training_set: TrainingSet, pool: Pool) -> AnyBag:
@@ -171,7 +214,9 @@ def _fit_copies(
     learner: Learner, training_set: TrainingSet, pool: Pool
 ) -> Bag:
     if learner.scope != 'fold':
-        return Bag([learner.fit(training_set)], learner.scope == 'graph')
+        return Bag(
+            [_fit_together(learner, training_set)], learner.scope == 'graph'
+        )
     num_copies = training_set.held_out.shape[1]
     workers = min(pool.size, num_copies)
     waves = -(-num_copies // workers)
@@ -203,6 +248,56 @@ def _fit_copies(
         models.append(model)
         training_set.report(len(models) / num_copies)
     return Bag(models, whole_graph=False)
+
+
+def _fit_together(learner: Learner, training_set: TrainingSet) -> Model:
+    """One model of all copies, from here, a GPU or the cluster."""
+    space, problem = current(), training_set.rows.problem
+    if learner.joins_copies and space.gpu:
+        return learner.fit(_moved(training_set, space.gpu))
+    if learner.pretrained or not problem or problem.graph.device.type != 'cpu':
+        return learner.fit(training_set)
+    size = problem.graph.num_nodes, problem.target.width
+    is_split = learner.joins_copies and is_large_block(*size)
+    if not (is_split or space.workers):
+        return learner.fit(training_set)
+    # The copies are split with no cluster too, so that it changes no answer.
+    count = training_set.held_out.shape[1] if is_split else 1
+    waves = -(-count // (space.workers.size if space.workers else 1))
+    timer = training_set.timer
+    shared = replace(
+        training_set,
+        timer=Timer(timer.remaining() / waves, timer.cancelled),
+        report=lambda done: None,
+    )
+
+    def fit_part(copy: int) -> Model:
+        if shared.timer.cancelled.is_set():
+            raise TimeoutError
+        part = replace(
+            shared,
+            held_out=shared.held_out.tensor_split(count, dim=1)[copy],
+            seed=shared.seed + copy,
+            timer=shared.timer.restarted(),
+        )
+        return learner.fit(part)
+
+    models = []
+    for model in map_units(fit_part, range(count)):
+        models.append(model)
+        training_set.report(len(models) / count)
+    return learner.join(models) if is_split else models[0]
+
+
+def _moved(training_set: TrainingSet, gpu: torch.device) -> TrainingSet:
+    weights = training_set.weights
+    return replace(
+        training_set,
+        rows=training_set.rows.detached(gpu),
+        labels=training_set.labels.to(gpu),
+        held_out=training_set.held_out.to(gpu),
+        weights=None if weights is None else weights.to(gpu),
+    )
 
 
 def _fit_copy(

@@ -17,6 +17,7 @@ from bestow_pyg.stacking.presets import quicker_presets
 from bestow_pyg.stacking.runtime.context import FitContext
 from bestow_pyg.stacking.runtime.deadline import Deadline
 from bestow_pyg.stacking.runtime.progress import Reporter
+from bestow_pyg.utils.workspace import WorkFolderError
 
 # The trainer's parameters for one fit, and the name of its preset if that
 # is not the one that was asked for.
@@ -50,7 +51,7 @@ def fit_within_limit(params: dict[str, Any], call: FitCall) -> FittedModel:
                 # The first fit gave every warning about the data.
                 warnings.filterwarnings('always', 'Left out')
                 richer = fit(call, FitContext.of(params, rest))
-        except (TimeoutError, MemoryError):
+        except (TimeoutError, MemoryError, WorkFolderError):
             break
         seconds = rest.elapsed()
         if not rest.may_have_cut or _beats(richer, model, params):

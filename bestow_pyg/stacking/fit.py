@@ -8,6 +8,7 @@ from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.periods import period_error
 from bestow_pyg.stacking.runtime.context import FitContext
 from bestow_pyg.stacking.runtime.job import Job
+from bestow_pyg.stacking.runtime.placement import in_workspace
 from bestow_pyg.stacking.runtime.training import BagTrainer
 from bestow_pyg.stacking.stages.announce import (
     REFIT_ADVICE,
@@ -30,6 +31,7 @@ from bestow_pyg.stacking.stages.transform import transform_target
 from bestow_pyg.tables import SourceSchema
 
 
+@in_workspace
 def fit(call: FitCall, context: FitContext) -> FittedModel:
     """Algorithm 1 of the paper."""
     arguments, deadline = context.arguments, context.deadline
@@ -41,6 +43,7 @@ def fit(call: FitCall, context: FitContext) -> FittedModel:
     # Choose the inputs, the learners of each layer and the labels' scale.
     screened = screen(data, arguments)
     sized = plan(data, screened, context)
+    context = context.on(sized.device)
     announce_plan(data, screened, sized.plan, context.reporter)
     for note in checked.notes:
         context.reporter.note(note)
@@ -81,6 +84,7 @@ def fit(call: FitCall, context: FitContext) -> FittedModel:
     return model
 
 
+@in_workspace
 def refit(
     model: FittedModel, call: FitCall, context: FitContext
 ) -> FittedModel:
@@ -88,12 +92,14 @@ def refit(
     checked = check_refit(call, model)
     data = split_refit(checked, model, context.arguments.seed)
     sized = plan_refit(data, model, context)
+    context = context.on(sized.device)
     encoded = encode_refit(data, sized, model, context)
     problem = data.problem(encoded.features, encoded.graph, encoded.embedding)
     job = Job(data, sized, problem)
+    num_notes = len(context.reporter.notes)
     trainer = BagTrainer(job, context, model.stack.bags)
     stack = replace(model.stack, bags=retrain(trainer, model.stack.blends))
-    if notes := context.reporter.notes:
+    if notes := context.reporter.notes[num_notes:]:
         raise RuntimeError(
             f'The refit did not finish, so the model is as it was. {notes[0]}'
         )

@@ -7,12 +7,17 @@ from torch import Tensor
 
 from bestow_pyg.data.columns.blocks import Block
 from bestow_pyg.data.graphs.graph import Graph
+from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Problem
+from bestow_pyg.data.splits.asked import own_test_rows
 from bestow_pyg.data.splits.split import Split
 from bestow_pyg.data.splits.window import Window
 from bestow_pyg.data.targets.target import Target
+from bestow_pyg.stacking.plan import Plan
 from bestow_pyg.stacking.selection.metrics import Metric
 from bestow_pyg.stacking.timeline import Timeline
+
+_FEW_ANSWERED = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,3 +93,23 @@ class TrainingData:
             seed,
         )
         return replace(self, split=split)
+
+
+def answered_rows(data: TrainingData, plan: Plan) -> Tensor | None:
+    """The rows that a fit answers, or ``None`` for all.
+
+    Where a large graph's masks name few rows, the others are answered only
+    when they are asked for.
+    """
+    dataset, split = data.window.whole, data.split
+    if (
+        not plan.large
+        or dataset.is_dated
+        or dataset.table_options
+        or dataset.given
+    ):
+        return None
+    test = own_test_rows(dataset)
+    rows = nodes_of(test | split.train | split.validation)
+    is_few = len(rows) <= _FEW_ANSWERED * dataset.num_nodes
+    return rows if is_few and test.any() else None

@@ -14,9 +14,15 @@ _PROBE_BYTES = 4096
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """Replaces ``path`` in one step, and removes drafts that were left."""
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft that then replaces ``path`` in one step. Older drafts go."""
     if is_stream(path):
-        path.write_bytes(content)
+        yield path
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -26,7 +32,7 @@ def write_file(path: Path, content: bytes) -> None:
             left.unlink(missing_ok=True)
     draft = path.with_name(f'.{path.name}.{os.getpid()}.draft')
     try:
-        draft.write_bytes(content)
+        yield draft
         flush(draft)
         draft.replace(path)
     finally:

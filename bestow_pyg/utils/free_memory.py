@@ -13,7 +13,9 @@ def free_host_bytes() -> int:
     process = psutil.Process()
     used = process.memory_info()
     free = [psutil.virtual_memory().available]
-    free += [limit - used.rss for limit in _cgroup_limits()]
+    # The pages of mapped files count as resident, but are given back.
+    private = used.rss - getattr(used, 'shared', 0)
+    free += [limit - private for limit in _cgroup_limits()]
     if hasattr(process, 'rlimit'):
         limit, _ = process.rlimit(psutil.RLIMIT_AS)
         if limit != psutil.RLIM_INFINITY:

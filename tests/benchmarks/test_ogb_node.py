@@ -30,6 +30,38 @@ def test_a_partial_folder_is_refused_and_kept(tmp_path, capsys, file):
     assert (folder / 'raw/node-feat.csv.gz').exists()
 
 
+def small_papers():
+    data = toys.graph('multiclass', 402)
+    data.y[300:] = -1
+    for mask in data.train_mask, data.val_mask, data.test_mask:
+        mask[300:] = False
+    return data
+
+
+def test_papers100m_is_mapped_as_ogbs_own_loader_reads_it(tmp_path):
+    written = small_papers()
+    miniatures.write_ogb_binary(written, tmp_path)
+    own = ogb_files.import_ogb().NodePropPredDataset(
+        'ogbn-papers100M', tmp_path
+    )
+    graph, labels = own[0]
+    for _ in range(2):
+        data = ogb_files.load('papers100M', tmp_path)
+        torch.testing.assert_close(data.to_dict(), written.to_dict())
+    assert (data.x.numpy() == graph['node_feat']).all()
+    assert (data.edge_index.numpy() == graph['edge_index']).all()
+    assert (data.y[:300].numpy() == labels[:300, 0]).all()
+    assert data.val_mask[own.get_idx_split()['valid']].all()
+
+
+def test_papers100m_runs_within_a_memory_limit(tmp_path, monkeypatch):
+    miniatures.shrink_presets(monkeypatch, learners=('linear',))
+    miniatures.write_ogb_binary(small_papers(), tmp_path)
+    options = f'--graph papers100M --root {tmp_path} --out {tmp_path}'.split()
+    table = ogb_node.main([*options, '--memory-limit', '100kB'])
+    assert table['test'][0] > 0.85
+
+
 def small_mag(size=200):
     """An author's papers share a venue, and nothing else tells of it."""
     generator, papers = torch.Generator().manual_seed(0), torch.arange(size)

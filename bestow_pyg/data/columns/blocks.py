@@ -65,6 +65,8 @@ class Block:
         needs: What went into it besides the node's own features: the graph,
             known labels, or positions in the fitted graph.
         origins: One for each column, or one that all columns share.
+        positions: Each node's row in ``values``, if those hold only the nodes
+            that will be read. Other nodes have one that is out of range.
     """
 
     name: str
@@ -73,6 +75,7 @@ class Block:
     needs: Needs = frozenset()
     levels: tuple[int, ...] = ()
     origins: tuple[Origin, ...] = (Origin(),)
+    positions: Tensor | None = None
 
     def origin(self, column: int) -> Origin:
         return self.origins[column if len(self.origins) > 1 else 0]
@@ -101,14 +104,19 @@ class Block:
 
     def take(self, rows: Tensor) -> Any:
         """The values at ``rows``; tensors come as float32."""
+        if self.positions is not None:
+            rows = self.positions[rows.to(self.positions.device)]
         if self.is_dense:
             return self.values[rows.to(self.values.device)].float()
         return self.values[rows.cpu().numpy()]
 
-    def subset(self, rows: Tensor) -> 'Block':
-        """A block of these rows alone, on the CPU."""
+    def subset(
+        self, rows: Tensor, device: torch.device | str = 'cpu'
+    ) -> 'Block':
+        """A block of these rows alone."""
         values = self.take(rows)
-        return replace(self, values=values.cpu() if self.is_dense else values)
+        values = values.to(device) if self.is_dense else values
+        return replace(self, values=values, positions=None)
 
 
 def join_texts(blocks: list[Block]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A node's own features, gathered from wherever ``Data`` holds them."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,6 +21,7 @@ from bestow_pyg.data.columns.tensor_frame import read_tensor_frame
 from bestow_pyg.data.columns.tfidf import MAX_COMPONENTS
 from bestow_pyg.data.limits import MAX_COLUMNS
 from bestow_pyg.data.masks import as_tensor
+from bestow_pyg.utils.workspace import row_chunks
 
 FEATURES = 'x', 'table', 'text', 'tf'
 
@@ -249,18 +251,30 @@ def _read_x(given: object) -> Tensor | scipy.sparse.csr_array:
             f'data.x is a {type(given).__name__}, but must be a tensor. '
             f'Put a DataFrame in data.table, and strings in data.text.'
         )
-    x = given.detach() if isinstance(given, Tensor) else as_tensor(given)
+    x = given.detach() if isinstance(given, Tensor) else _from_numpy(given)
     if x.dim() > 2:
         raise ValueError(
             f'data.x has shape {list(x.shape)}, but must be [nodes, '
             f'features]. Pass data.x.flatten(1).'
         )
-    if x.is_floating_point() and x.float().isinf().any():
+    x = x[:, None] if x.dim() == 1 else x
+    if x.is_floating_point() and any(
+        x[rows].float().isinf().any() for rows in row_chunks(*x.shape)
+    ):
         raise ValueError(
             'data.x holds infinity, or a number too large for float32. Use '
             'NaN to mark a gap.'
         )
-    return x[:, None] if x.dim() == 1 else x
+    return x
+
+
+def _from_numpy(x: np.ndarray) -> Tensor:
+    """A copy, unless the array is memory-mapped."""
+    if not (isinstance(x, np.memmap) and x.flags.c_contiguous):
+        return as_tensor(x)
+    # Torch warns of a read-only array, but nothing here writes to features.
+    with warnings.catch_warnings(action='ignore'):
+        return torch.from_numpy(x)
 
 
 def _read_types(given: dict) -> dict[str, ColumnType]:

@@ -16,6 +16,7 @@ from bestow_pyg.data.time.spans import DAY
 from bestow_pyg.data.time.strays import usual_span
 from bestow_pyg.utils.ranges import sample_evenly
 from bestow_pyg.utils.storable import storable
+from bestow_pyg.utils.workspace import converted
 
 _SAMPLE_ROWS = 2_000
 _SUSPECT_SPANS = 4
@@ -102,7 +103,8 @@ def find_odd_columns(
 def with_odd_cells_mended(x: Tensor, odd: list[OddCells]) -> Tensor:
     if not odd:
         return x
-    x = x.detach().clone() if x.dtype == torch.float32 else x.double().clone()
+    dtype = x.dtype if x.dtype == torch.float32 else torch.float64
+    x = converted(x.detach(), dtype, copy=True)
     for each in odd:
         column = x[:, int(each.column)]
         column.copy_(torch.from_numpy(each(column.cpu().numpy())))

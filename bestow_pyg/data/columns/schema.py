@@ -34,6 +34,7 @@ from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.targets.target import float32_offset
 from bestow_pyg.utils.ranges import sample_evenly
 from bestow_pyg.utils.storable import storable
+from bestow_pyg.utils.workspace import by_rows, converted
 
 MAX_LEVELS = 255
 DAY_ZERO = pd.Timestamp('2020', tz='UTC')
@@ -107,8 +108,10 @@ class Schema:
         elif isinstance(x, Tensor) and x.dtype in _NUMBER_TYPES:
             odd += (in_x := find_odd_columns(x.detach().cpu().numpy()))
             if x.dtype in (torch.float64, torch.int64):
-                exact = with_odd_cells_mended(x, in_x).cpu().double().numpy()
-                x_offsets = as_tensor([float32_offset(c) for c in exact.T])
+                exact = with_odd_cells_mended(x, in_x).cpu().numpy()
+                x_offsets = as_tensor(
+                    [float32_offset(c.astype(float)) for c in exact.T]
+                )
         uses_text = features.text is not None
         tokenizer, text_tfidf = Tokenizer(), None
         if columns := _text_blocks(features, types, uses_text):
@@ -237,8 +240,11 @@ class Schema:
         in_x = [each for each in self.odd if isinstance(each.column, int)]
         values = with_odd_cells_mended(densify(x), in_x)
         if self.x_offsets is not None:
-            values = values - self.x_offsets.to(values.device)
-        values = values.to(device, torch.float32)
+            given, offsets = values, self.x_offsets.to(values.device)
+            values = by_rows(
+                lambda i: (given[i] - offsets).float(), *given.shape
+            )
+        values = converted(values, torch.float32).to(device)
         origins = tuple(map(Origin, name_x_columns(self.x_width)))
         if kept := self.x_columns:
             values = values[:, [*kept]]

@@ -1,7 +1,6 @@
 """The folds: which copy of a learner answers for which node."""
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from bestow_pyg.data.masks import as_tensor, no_nodes, nodes_of
 from bestow_pyg.data.sizes import SIZES
+from bestow_pyg.utils.workspace import allocate
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +41,10 @@ class Folds:
         nodes: Tensor | slice = slice(None),
     ) -> Tensor:
         """The ``[n, C]`` answer that the copies' ``[n, M, C]`` values give."""
-        total = self.shares.new_zeros(len(values), values.shape[2])
+        size = len(values), values.shape[2]
+        total = allocate(size, self.shares.dtype, self.shares.device)
         add_weighted(total, values, self.shares[nodes])
         return total
-
-    def chunks(self, width: int) -> Iterator[slice]:
-        """Runs of copies that fit in memory side by side."""
-        size = max(SIZES.propagated_cells // (len(self.held_out) * width), 1)
-        for start in range(0, self.num_copies, size):
-            yield slice(start, start + size)
 
 
 def add_weighted(total: Tensor, values: Tensor, shares: Tensor) -> None:

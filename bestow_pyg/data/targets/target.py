@@ -20,6 +20,7 @@ from bestow_pyg.data.targets.link import Link
 from bestow_pyg.data.targets.positive import find_positive
 from bestow_pyg.data.targets.transform import TargetTransform
 from bestow_pyg.utils.storable import storable
+from bestow_pyg.utils.workspace import by_rows
 
 
 @storable('target')
@@ -282,7 +283,10 @@ class Target:
 
 
 def _likeliest(probabilities: Tensor, class_weights: np.ndarray) -> Tensor:
-    return (probabilities * as_tensor(class_weights).float()).argmax(1)
+    weights = as_tensor(class_weights).float()
+    return by_rows(
+        lambda i: (probabilities[i] * weights).argmax(1), *probabilities.shape
+    )
 
 
 def float32_offset(values: np.ndarray) -> float:

@@ -45,8 +45,10 @@ def walked_signals(
         walk, names = PathWalk(problem.graph, path), name_steps(path)
         is_crowded = plan.paths.joins_crowd(path)
         if not is_crowded:
-            centred = blend - signals.prior_of(problem)
-            walked = signals.propagate(problem, walk, centred, powers[:2])
+            prior = signals.prior_of(problem)
+            walked = signals.propagate(
+                problem, walk, blend, powers[:2], centre=prior
+            )
             for power, values in zip(powers, walked, strict=False):
                 yield values, GRAPH, names * power, 'blend'
         if plan.label_signals and not (is_crowded and plan.residual_signals):

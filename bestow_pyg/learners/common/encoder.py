@@ -9,8 +9,10 @@ from torch import Tensor
 
 from bestow_pyg.data.columns.blocks import Block, Origin
 from bestow_pyg.data.problem import Rows
+from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.learners.common.movable import Movable
 from bestow_pyg.utils.storable import storable
+from bestow_pyg.utils.workspace import by_rows
 
 _SAMPLE_ROWS = 10_000
 _NUM_QUANTILES = 64
@@ -209,6 +211,14 @@ class Encoder(Movable):
             x = torch.from_numpy(rows.shared_matrix)
             found = [each for part in parts for each in part(x)]
             return torch.cat(found, dim=1).index_select(1, order)
+        width = sum(block.width for block in rows.dense_blocks)
+        if not (
+            rows.index.is_cpu and len(rows) * width > SIZES.predicted_cells
+        ):
+            return self._encode(rows)
+        return by_rows(lambda i: self._encode(rows.at(i)), len(rows), width)
+
+    def _encode(self, rows: Rows) -> Tensor:
         columns = []
         for part, block in zip(self.parts, rows.dense_blocks, strict=True):
             columns += part(block.take(rows.index))

@@ -1,6 +1,6 @@
 """A tabular MLP whose fold copies train as one batched network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import ClassVar
 
@@ -44,6 +44,7 @@ class MLP(BatchedNetwork):
     cost: ClassVar = 'batched'
     screening: ClassVar = 'allowed'
     scope: ClassVar = 'bag'
+    joins_copies: ClassVar = True
 
     def suits_dated(self, shape: Shape, own_features: bool) -> bool:
         return not own_features or shape.has_vectors
@@ -102,6 +103,15 @@ class MLP(BatchedNetwork):
             weights[-1] += link.scores(centre)[:, None]
         weights = copies.run(weights)
         return MLPModel(encoder, weights, centre.cpu(), scale.cpu(), link.kind)
+
+    def join(self, models: list['MLPModel']) -> 'MLPModel':
+        layers = zip(*(model.weights for model in models), strict=True)
+        return replace(
+            models[0],
+            weights=[torch.cat(copies) for copies in layers],
+            centre=torch.cat([model.centre for model in models]),
+            scale=torch.cat([model.scale for model in models]),
+        )
 
     def seconds(self, shape: Shape) -> float:
         if shape.on_gpu:

@@ -122,11 +122,11 @@ def rolling_periods(
 def score_period(scored: ScoredNodes, metric: Metric) -> dict[str, float]:
     """The scores on a period's rows, and their intervals' coverage."""
     matched, model = scored.matched, scored.matched.model
-    prediction, plain = matched.predict(), model.stack.blend_for(frozenset())
+    prediction, plain = scored.predict(), model.stack.blend_for(frozenset())
     coverage = np.nan
     if prediction.blend.conformal:
         bounds = intervals(prediction, model.target, TABLE_COVERAGE)
-        low, high = bounds[scored.nodes].unbind(-1)
+        low, high = bounds.unbind(-1)
         truth = model.target.decode(torch.from_numpy(scored.y))
         coverage = float(
             ((low <= truth) & (truth <= high))[~truth.isnan()].float().mean()
@@ -135,7 +135,9 @@ def score_period(scored: ScoredNodes, metric: Metric) -> dict[str, float]:
         'rows': len(scored.nodes),
         'score': scored.score(metric, prediction),
         'score_error': scored.score_error(metric, prediction),
-        'score_without_graph': scored.score(metric, matched.predict(plain))
+        'score_without_graph': scored.score(
+            metric, matched.predict(plain, scored.nodes)
+        )
         if plain
         else np.nan,
         'coverage': coverage,

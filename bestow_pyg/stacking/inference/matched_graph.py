@@ -60,11 +60,21 @@ class MatchedGraph:
             model, dataset, resources, blocks, graph, rows, is_fitted_graph
         )
 
-    def predict(self, blend: Blend | None = None) -> Prediction:
-        """For the caller's rows, by default with the richest blend."""
-        prediction = self.model.prediction
-        if blend or not self.is_fitted_graph:
+    def predict(
+        self, blend: Blend | None = None, nodes: Tensor | None = None
+    ) -> Prediction:
+        """By default for the caller's rows, with the richest blend."""
+        prediction, rows = self.model.prediction, slice(self.dataset.num_rows)
+        if not blend and self.is_fitted_graph and prediction.covers(nodes):
+            prediction = prediction.at(rows if nodes is None else nodes)
+        elif nodes is None or not self.model.stack.plan.large:
+            # A small graph's answers round alike, whichever rows are asked.
             prediction = self.model.stack.predict(self.problem(), blend=blend)
+            prediction = prediction.at(rows if nodes is None else nodes)
+        else:
+            prediction = self.model.stack.predict(
+                self.problem(), blend=blend, nodes=nodes.to(self.graph.device)
+            )
         used = any('labels' in c.needs for c in prediction.blend.weights)
         if self.rows.num_new_labels and not (used or blend):
             warn(
@@ -72,7 +82,7 @@ class MatchedGraph:
                 f'fit, but nothing in the chosen blend reads labels, so they '
                 f'change no answer. Fit again to learn from them.'
             )
-        return prediction.at(slice(self.dataset.num_rows))
+        return prediction
 
     def check(self) -> pd.DataFrame:
         problem = self._problem(self.blocks)

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from bestow_pyg.data.columns.schema import Schema
+from bestow_pyg.data.columns.tfidf import MAX_COMPONENTS
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.masks import nodes_of
-from bestow_pyg.data.problem import Problem
+from bestow_pyg.data.problem import Problem, Shape
 from bestow_pyg.data.splits.time_folds import TimeFolds
 from bestow_pyg.data.targets.target import Target
 from bestow_pyg.data.time.leads import Leads
@@ -79,6 +80,25 @@ class FittedModel:
                 f'them on edges. Read the edges as a table with '
                 f'read_database, and fit on that.'
             )
+
+    def shape_of(self, dataset: Dataset, device: torch.device) -> Shape:
+        """Roughly that of a later graph, on which nothing trains."""
+        schema, edges, size = self.schema, dataset.edges, dataset.num_nodes
+        width = MAX_COMPONENTS if schema.x_tfidf else schema.x_width
+        width += len(schema.types) + MAX_COMPONENTS * bool(schema.text_tfidf)
+        return Shape(
+            size,
+            edges.num_entries,
+            0,
+            width,
+            self.target.num_classes,
+            self.nodes.held_out.shape[1],
+            directed=self.directed,
+            num_targets=self.target.num_targets,
+            one_way=edges.looks_one_way,
+            weighted=edges.weight is not None,
+            on_gpu=device.type == 'cuda',
+        )
 
     def metric(self, given: Any, greater_is_better: bool | None) -> Metric:
         """The metric that the trainer's arguments name, on this target."""

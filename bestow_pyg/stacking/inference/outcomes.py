@@ -33,6 +33,8 @@ def score_outcomes(
         later.labels.present(target.allows_minus_one)
     )
     scored &= (old >= 0) & ~(model.nodes.known | model.was_scored())[old]
+    if (answered := model.prediction.nodes) is not None:
+        scored &= torch.isin(old, answered)
     if not scored.any():
         advice = ' Read it with outcomes=True.' * bool(
             schema and schema.labels
@@ -43,11 +45,11 @@ def score_outcomes(
         )
     y = target.encode(later.labels, scored)[scored].numpy()
     weights = read_sample_weight(later, None, scored)
-    rows, prediction = old[scored], model.prediction
+    rows, prediction = old[scored], model.prediction.at(old[scored])
     scores = {
         each.name: each(
             y,
-            prediction.values[rows].numpy(),
+            prediction.values.numpy(),
             prediction.blend.class_weights,
             None if weights is None else weights[scored].numpy(),
         )
@@ -55,7 +57,7 @@ def score_outcomes(
     }
     if prediction.blend.conformal:
         truth = torch.from_numpy(y)
-        scores['coverage'] = measure_coverage(prediction, target, rows, truth)
+        scores['coverage'] = measure_coverage(prediction, target, truth)
     return scores | {'rows': len(rows)}
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from bestow_pyg.data.columns.blocks import is_large_block
 from bestow_pyg.data.dataset import Ids
 from bestow_pyg.data.ids import KeyIds
 from bestow_pyg.data.masks import as_tensor
@@ -66,10 +67,10 @@ def _conformal_bounds(
 
 
 def measure_coverage(
-    prediction: Prediction, target: Target, rows: Tensor, y: Tensor
+    prediction: Prediction, target: Target, y: Tensor
 ) -> float:
     """The share of the encoded labels ``y`` within their rows' intervals."""
-    low, high = intervals(prediction, target, TABLE_COVERAGE)[rows].unbind(-1)
+    low, high = intervals(prediction, target, TABLE_COVERAGE).unbind(-1)
     truth = target.decode(y)
     inside = (low <= truth) & (truth <= high)
     return float(inside[~(truth.isnan() | low.isnan())].float().mean())
@@ -80,8 +81,15 @@ def tabulate(
     target: Target,
     ids: Ids | None,
     hidden: Tensor | None,
+    nodes: Tensor | None = None,
 ) -> pd.DataFrame:
+    """``prediction`` is of the first rows, or else of ``nodes``.
+
+    In that case those are the table's index. A large table shares the
+    prediction's values, which may be in a file.
+    """
     size = len(prediction.values)
+    rows = np.arange(size) if nodes is None else nodes.numpy()
     table = target.columns(prediction.values, prediction.blend.class_weights)
     if prediction.blend.conformal:
         bounds = intervals(prediction, target, TABLE_COVERAGE)
@@ -92,12 +100,19 @@ def tabulate(
         table[name] = hurdle.chances(features).astype(np.float32)
     if isinstance(ids, KeyIds):
         names = {
-            f'id.{name}' if name in table else name: cells
+            f'id.{name}' if name in table else name: cells[rows]
             for name, cells in ids.columns().items()
         }
+    elif nodes is None:
+        names = {'id': ids[:size] if ids else rows}
     else:
-        names = {'id': (ids or range(size))[:size]}
-    frame = pd.DataFrame(names | table)
-    if hidden is not None:
-        frame = frame[~hidden[:size].numpy()].reset_index(drop=True)
+        names = {'id': [ids[row] for row in rows.tolist()] if ids else rows}
+    frame = pd.DataFrame(
+        names | table, copy=not is_large_block(*prediction.values.shape)
+    )
+    if nodes is not None:
+        frame.index = pd.Index(rows)
+    if hidden is not None and hidden.any():
+        frame = frame[~hidden.numpy()[rows]]
+        frame = frame.reset_index(drop=True) if nodes is None else frame
     return frame

@@ -52,6 +52,10 @@ class ScoredNodes:
             None if weights is None else weights[scored].numpy(),
         )
 
+    def predict(self, graph: MatchedGraph | None = None) -> Prediction:
+        """The answers at ``nodes``, by default on the graph as it is."""
+        return (graph or self.matched).predict(nodes=self.nodes)
+
     def score(self, metric: Metric, prediction: Prediction) -> float:
         return metric(*self._arguments(prediction))
 
@@ -61,5 +65,5 @@ class ScoredNodes:
     def _arguments(
         self, prediction: Prediction
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Weights]:
-        values = prediction.values[self.nodes].numpy()
+        values = prediction.values.numpy()
         return self.y, values, prediction.blend.class_weights, self.weights

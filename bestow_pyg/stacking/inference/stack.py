@@ -1,6 +1,7 @@
 """The fitted layers and their weights."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,22 +23,25 @@ from bestow_pyg.stacking.selection.intervals import (
 from bestow_pyg.stacking.selection.selector import EVERYTHING, Blend
 from bestow_pyg.stacking.timeline import timeline_of
 from bestow_pyg.utils.storable import storable
+from bestow_pyg.utils.workspace import allocate, row_chunks
 
 
 @storable('prediction')
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """A blend's answer for every node.
+    """A blend's answer for every node, or for some.
 
     Attributes:
         values: ``[N, C]``, on the CPU.
         error_features: The inputs of the blend's model of its intervals.
             They are NaN for a row whose error is unknown.
+        nodes: Those that it answers, ascending, or ``None`` for all.
     """
 
     values: Tensor
     blend: Blend
     error_features: np.ndarray | None
+    nodes: Tensor | None = None
 
     def decided_by(self, class_weights: np.ndarray | None) -> 'Prediction':
         """The same values under another threshold, if one is given."""
@@ -46,7 +50,19 @@ class Prediction:
         blend = replace(self.blend, class_weights=class_weights)
         return replace(self, blend=blend)
 
-    def at(self, rows: slice | Tensor) -> 'Prediction':
+    def covers(self, nodes: Tensor | None) -> bool:
+        """Whether it answers these nodes, where ``None`` is all."""
+        if self.nodes is None or nodes is None:
+            return self.nodes is None
+        return bool(torch.isin(nodes, self.nodes).all())
+
+    def at(self, nodes: Tensor | slice) -> 'Prediction':
+        """The answers of some nodes that it :meth:`covers`, in their order."""
+        rows: Any = nodes
+        if self.nodes is not None:
+            assert isinstance(nodes, Tensor)
+            rows = torch.searchsorted(self.nodes, nodes)
+        rows = rows.numpy() if isinstance(rows, Tensor) else rows
         features = self.error_features
         features = None if features is None else features[rows]
         return Prediction(self.values[rows], self.blend, features)
@@ -87,21 +103,24 @@ class Stack:
         )
         nodes = problem.nodes if nodes is None else nodes
         shape = len(nodes), problem.target.width
-        total = nodes.new_zeros(shape, dtype=torch.float32)
+        total = allocate(shape, torch.float32, nodes.device)
         parts: dict[Candidate, Tensor] = {}
 
         def add(candidate: Candidate, answer: Tensor) -> None:
             weight = blend.weights[candidate]
-            if isinstance(weight, np.ndarray):
-                total.addcmul_(answer, as_tensor(weight).to(total))
-            else:
-                total.add_(answer, alpha=weight)
+            # Half precision is widened in a temporary.
+            for rows in row_chunks(*shape):
+                part = answer[rows].float()
+                if isinstance(weight, np.ndarray):
+                    total[rows].addcmul_(part, as_tensor(weight).to(total))
+                else:
+                    total[rows].add_(part, alpha=weight)
             if blend.conformal:
-                parts[candidate] = answer
+                parts[candidate] = answer.float()
 
         if answers:
             for candidate in blend.weights:
-                add(candidate, answers[candidate].float())
+                add(candidate, answers[candidate])
         else:
             forward(problem, self.plan, nodes, run, add, blend.weights)
         features = None

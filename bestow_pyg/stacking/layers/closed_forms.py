@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import torch
 from torch import Tensor
 
 from bestow_pyg.data.columns.blocks import GRAPH, LABELS, Needs
@@ -11,6 +12,7 @@ from bestow_pyg.features.paths.walks import PathWalk
 from bestow_pyg.sparse import Operator
 from bestow_pyg.stacking.layers.outputs import LayerOutputs
 from bestow_pyg.stacking.plan import Candidate
+from bestow_pyg.utils.workspace import converted, row_chunks
 
 Answers = Iterator[tuple[Candidate, Needs, Tensor]]
 
@@ -23,7 +25,8 @@ def closed_forms(
         if chosen := [form for form in forms if form.kind == kind]:
             for form, needs, answer in compute(outputs, chosen, nodes):
                 link = outputs.problem.link
-                yield form, needs, link.normalise_(answer.float(), 1e-6)
+                answer = converted(answer, torch.float32)
+                yield form, needs, link.normalise_(answer, 1e-6)
                 del answer
 
 
@@ -40,9 +43,9 @@ def _smoothed(
     for form in forms:
         step = _smoother(outputs, *form.parameters)
         (answer,) = signals.propagate(
-            outputs.problem, step, blend.copies, steps
+            outputs.problem, step, blend.copies, steps, outputs.stored.nodes
         )
-        yield form, blend.needs | GRAPH, answer[nodes]
+        yield form, blend.needs | GRAPH, outputs.stored.answers(answer)
 
 
 def _correct_and_smooth(
@@ -56,9 +59,10 @@ def _correct_and_smooth(
         outputs.blend.copies,
         settings.correcting_steps,
         settings.mass_floor,
+        outputs.stored.nodes,
     )
     for form in forms:
-        yield form, LABELS, answers.pop(0)[nodes]
+        yield form, LABELS, outputs.stored.answers(answers.pop(0))
 
 
 def _nearby(
@@ -66,18 +70,18 @@ def _nearby(
 ) -> Answers:
     problem, kind = outputs.problem, forms[0].kind.removeprefix('nearby_')
     nearby = outputs.nearby(kind, problem.graph.adjacency)
-    # A slice spares a large graph the copies that an index would make.
-    rows = slice(None) if nodes.equal(problem.nodes) else nodes
     if kind == 'labels':
         base = _prior(outputs, nodes)
     else:
-        base = problem.folds.combine(outputs.blend.copies[rows], rows)
+        copies = outputs.stored.answers(outputs.blend.copies)
+        base = problem.folds.combine(copies, nodes)
+        del copies
     for form in forms:
         values = nearby[
             outputs.plan.settings.signal_steps.index(*form.parameters)
         ]
-        answer = base if form is forms[-1] else base.clone()
-        yield form, LABELS, answer.add_(values[rows])
+        answer = converted(base, base.dtype, copy=form is not forms[-1])
+        yield form, LABELS, _add_(answer, outputs.stored.answers(values))
 
 
 def _along(
@@ -90,13 +94,24 @@ def _along(
         if form.kind == 'labels_along':
             floor = outputs.plan.settings.mass_floor
             (values,) = labels_along(problem, path, [1], floor)
-            yield form, LABELS, _prior(outputs, nodes) + values[nodes]
+            yield (
+                form,
+                LABELS,
+                _add_(_prior(outputs, nodes), outputs.stored.answers(values)),
+            )
         else:
             walk, blend = PathWalk(problem.graph, path), outputs.blend.copies
             values = signals.smooth_with_labels(
                 problem, walk, blend, outputs.prior, paths.powers
             )
-            yield form, LABELS, values[nodes]
+            yield form, LABELS, outputs.stored.answers(values)
+
+
+def _add_(total: Tensor, values: Tensor) -> Tensor:
+    # Half precision is widened in a temporary.
+    for rows in row_chunks(*total.shape):
+        total[rows] += values[rows]
+    return total
 
 
 def _prior(outputs: LayerOutputs, nodes: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from bestow_pyg.features.series.baselines import baseline_answer
 from bestow_pyg.features.structure import graph_columns
 from bestow_pyg.stacking.layers.closed_forms import closed_forms
 from bestow_pyg.stacking.layers.outputs import LayerOutputs
+from bestow_pyg.stacking.layers.stored_rows import StoredRows
 from bestow_pyg.stacking.plan import Candidate, Member, Plan
 
 # Gives a member's [n, M, C] predictions for some rows, or None if it has none.
@@ -34,8 +35,8 @@ def forward(
     Args:
         run_member: Predicts with a member's bag. In a fit it trains it first.
         collect: Takes each candidate, with its ``[n, C]`` answer at ``nodes``.
-            If it keeps that for every node, it returns its copy for the next
-            layer to share.
+            If it keeps that, and ``nodes`` ascend, it may return its copy for
+            the next layer to share.
         wanted: The candidates to compute; by default all. Work that none of
             them needs is skipped.
         should_stop: Called after each candidate.
@@ -46,19 +47,19 @@ def forward(
     if wanted is not None:
         top = max((candidate.layer for candidate in wanted), default=1)
         formulas = [each for each in wanted if each.is_closed_form]
+    stored = StoredRows.of(problem, plan, nodes)
     inputs = problem.features + graph_columns(problem, plan.features)
     for candidate, baseline in plan.baselines().items():
         if wanted is None or candidate in wanted:
             answer = baseline_answer(problem, plan.paths, baseline)
-            collect(candidate, answer[nodes])
+            collect(candidate, stored.answers(answer))
     guess = None
     for layer in range(1, top + 1):
         feeds = layer < top or take_outputs is not None
-        outputs = LayerOutputs(problem, plan, layer, feeds)
+        outputs = LayerOutputs(problem, plan, layer, feeds, stored)
         if layer == 1:
             guess = outputs.guess()
         propagated = outputs.feeds or (layer == 1 and bool(formulas))
-        at = problem.nodes if propagated else nodes
 
         # Each copy of each member predicts, and a node takes its fold's.
         for member in plan.layer(layer):
@@ -68,18 +69,26 @@ def forward(
             is_wanted = wanted is None or candidate in wanted
             if not (propagated or is_wanted):
                 continue
+            at = outputs.rows_of(member) if propagated else nodes
             run = partial(run_member, member, Rows(blocks, at, problem, guess))
-            if propagated and _is_reusable(candidate, problem):
+            if propagated and _is_reusable(candidate, problem, at):
                 run = partial(problem.graph.memo, candidate, run)
             if (copies := run()) is None:
                 continue
-            answer = problem.folds.combine(copies, at)
             # On a large graph, any tensor that is kept adds to the next peak.
             del run
             if propagated:
-                kept = collect(candidate, answer[nodes]) if is_wanted else None
-                answer = answer if kept is None else kept
+                answer = outputs.combine(copies)
+                kept = (
+                    collect(candidate, stored.answers(answer))
+                    if is_wanted
+                    else None
+                )
+                if kept is not None and len(kept) == len(answer):
+                    answer = kept
                 outputs.add(member, copies, answer, needs)
+            else:
+                answer = problem.folds.combine(copies, at)
             del copies
             if not propagated:
                 collect(candidate, answer)
@@ -107,8 +116,9 @@ def forward(
         del outputs
 
 
-def _is_reusable(candidate: Candidate, problem: Problem) -> bool:
+def _is_reusable(candidate: Candidate, problem: Problem, at: Tensor) -> bool:
     """Whether to keep its predictions for a pass with other labels known."""
     cells = problem.folds.held_out.numel() * problem.target.width
     label_free = candidate.layer == 1 and 'labels' not in candidate.needs
-    return label_free and cells <= SIZES.remembered_cells
+    is_whole = len(at) == problem.graph.num_nodes
+    return label_free and is_whole and cells <= SIZES.remembered_cells

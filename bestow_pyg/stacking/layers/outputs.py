@@ -21,9 +21,12 @@ from bestow_pyg.data.graphs.graph import lazy_walk
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.features import signals
 from bestow_pyg.features.affinity import affinity_graph
+from bestow_pyg.features.panels import spread_columns
 from bestow_pyg.sparse import Adjacency, Operator
+from bestow_pyg.stacking.layers.stored_rows import StoredRows
 from bestow_pyg.stacking.plan import Member, Plan
 from bestow_pyg.stacking.timeline import timeline_of
+from bestow_pyg.utils.workspace import by_rows, converted, take_rows
 
 
 @dataclass(eq=False)
@@ -44,23 +47,43 @@ class LayerOutputs:
 
     Args:
         feeds: Whether a layer above will ask for :meth:`blocks`.
+        stored: The nodes at which those will be read.
     """
 
     def __init__(
-        self, problem: Problem, plan: Plan, layer: int, feeds: bool
+        self,
+        problem: Problem,
+        plan: Plan,
+        layer: int,
+        feeds: bool,
+        stored: StoredRows,
     ) -> None:
         self.problem, self.plan, self.layer = problem, plan, layer
-        self.feeds = feeds
+        self.feeds, self.stored = feeds, stored
         self._predictions: list[Block] = []
         self._blend: FoldPredictions | None = None
         self._signals: dict[tuple[str, int], list[Tensor]] = {}
         self._spread: dict[str, list[Block]] = {}
         self._blended = self._choose_blended()
 
+    def rows_of(self, member: Member) -> Tensor:
+        """Where a member predicts: everywhere, if that is propagated."""
+        if self.stored.nodes is None or member in self._blended:
+            return self.problem.nodes
+        return self.stored.nodes
+
+    def combine(self, copies: Tensor) -> Tensor:
+        """The answer at the stored nodes, of copies at :meth:`rows_of`."""
+        if (nodes := self.stored.nodes) is None:
+            return self.problem.folds.combine(copies)
+        if len(copies) > len(nodes):
+            copies = take_rows(copies, nodes)
+        return self.problem.folds.combine(copies, nodes)
+
     def add(
         self, member: Member, copies: Tensor, answer: Tensor, needs: Needs
     ) -> None:
-        """Takes a member's ``[N, M, C]`` copies and its ``[N, C]`` answer."""
+        """Takes a member's ``[n, M, C]`` copies, and their :meth:`combine`."""
         if self.feeds:
             summary = f'{PREDICTION} {member.number}'
             self._predictions.append(self._block(answer, needs, (), summary))
@@ -68,7 +91,7 @@ class LayerOutputs:
             return
         if self._blend is None:
             # The mean is taken in place, and small copies may be reused.
-            copies = copies if self.plan.large else copies.clone()
+            copies = converted(copies, copies.dtype, copy=not self.plan.large)
             self._blend = FoldPredictions(copies, needs)
         else:
             self._blend.count += 1
@@ -93,6 +116,9 @@ class LayerOutputs:
 
     def blocks(self) -> list[Block]:
         """The columns that the next layer gains."""
+        return [*map(self.stored.placed, self._blocks())]
+
+    def _blocks(self) -> list[Block]:
         problem, preset = self.problem, self.plan.preset
         blocks = list(self._predictions) if 0 in preset.keep_steps else []
         if self.layer == 1 and self.plan.paths:
@@ -126,6 +152,7 @@ class LayerOutputs:
                 self._baseline(kind),
                 settings.signal_steps,
                 settings.mass_floor,
+                self.stored.nodes,
             )
         return self._signals[key]
 
@@ -156,14 +183,18 @@ class LayerOutputs:
             return
         if not preset.fold_consistent:
             for block in self._predictions:
-                spread = step.iterate(block.values, steps)
+                spread = spread_columns(
+                    step, block.values, steps, 'predictions'
+                )
                 for count, values in zip(steps, spread, strict=True):
                     summary = f'{block.name} after {count} steps'
                     yield derived_block(
                         values, block.needs | GRAPH, path, summary
                     )
         elif self.layer == 1 and (blend := self._blend):
-            results = signals.propagate(problem, step, blend.copies, steps)
+            results = signals.propagate(
+                problem, step, blend.copies, steps, self.stored.nodes
+            )
             for count, values in zip(steps, results, strict=True):
                 summary = f'blend after {count} steps'
                 yield derived_block(
@@ -243,7 +274,8 @@ class LayerOutputs:
     def _block(
         self, values: Tensor, needs: Needs, path: tuple[str, ...], summary: str
     ) -> Block:
-        values = self._narrow(values).to(storage_dtype(*values.shape))
+        dtype = storage_dtype(self.problem.graph.num_nodes, values.shape[1])
+        values = converted(self._narrow(values), dtype)
         return derived_block(values, needs, path, summary)
 
     def _narrow(self, values: Tensor) -> Tensor:
@@ -256,4 +288,8 @@ class LayerOutputs:
             torch.arange(1, width + 1, device=values.device).double() ** 2,
             torch.arange(1, most + 1, device=values.device),
         )
-        return (values.float() @ angles.cos().float()).to(values.dtype)
+        basis = angles.cos().float()
+        return by_rows(
+            lambda i: (values[i].float() @ basis).to(values.dtype),
+            *values.shape,
+        )

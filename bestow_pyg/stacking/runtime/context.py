@@ -1,6 +1,6 @@
 """What all the stages of one fit share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -38,6 +38,12 @@ class FitContext:
     def has_time_for_extras(self) -> bool:
         """Whether optional preparation still leaves the learners enough."""
         return self.deadline.elapsed() < self.deadline.limit / 3
+
+    def on(self, device: torch.device) -> 'FitContext':
+        """The same clock and log, with the graph on ``device``."""
+        resources = replace(self.arguments.resources, device=device)
+        arguments = replace(self.arguments, resources=resources)
+        return replace(self, arguments=arguments)
 
     def leave_out(self, title: str, reason: str) -> None:
         self.failures[title] = reason

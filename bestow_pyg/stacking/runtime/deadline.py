@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextvars import copy_context
 from numbers import Real
 from typing import TypeVar
 
@@ -80,7 +81,9 @@ def run_within(seconds: float, work: Callable[[], T]) -> T:
     finished = threading.Event()
     outcome.add_done_callback(lambda _: finished.set())
     # An executor's thread would hold the interpreter's exit until it ended.
-    thread = threading.Thread(target=run, daemon=True)
+    thread = threading.Thread(
+        target=copy_context().run, args=[run], daemon=True
+    )
     thread.start()
     try:
         Timer.clock.wait(finished, seconds)

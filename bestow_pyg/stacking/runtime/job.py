@@ -7,15 +7,15 @@ import torch
 
 from bestow_pyg.data.problem import Problem, Shape
 from bestow_pyg.stacking.plan import Member, Plan
-from bestow_pyg.stacking.runtime.memory import spare_bytes
 from bestow_pyg.stacking.training_data import TrainingData
 
 
 @dataclass(frozen=True, eq=False)
 class SizedPlan:
-    """A plan that fits in memory on data of this ``shape``.
+    """A plan that there is room for, on data of this ``shape``.
 
     Attributes:
+        device: Where the graph and the blocks are.
         spare_bytes: What is left for fitting folds side by side.
         title: Names a member as it was first planned, so that the name stays
             if a namesake is left out.
@@ -23,13 +23,9 @@ class SizedPlan:
 
     plan: Plan
     shape: Shape
+    device: torch.device
     spare_bytes: int
     title: Callable[[Member], str]
-
-    @classmethod
-    def of(cls, plan: Plan, shape: Shape, device: torch.device) -> 'SizedPlan':
-        """Raises ``MemoryError`` if the plan does not fit."""
-        return cls(plan, shape, spare_bytes(plan, shape, device), plan.title)
 
 
 @dataclass(frozen=True, eq=False)

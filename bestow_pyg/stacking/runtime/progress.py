@@ -1,7 +1,11 @@
 """Notes and progress bars, on standard error."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+_SHOWN: ContextVar[Any] = ContextVar('bars', default=None)
 
 
 class Reporter:
@@ -25,17 +29,30 @@ class Reporter:
 
     @contextmanager
     def bar(self, title: str) -> Iterator[Callable[[float], None]]:
-        """Yields a function that takes the share of the work that is done."""
+        """Yields a function that takes the share of the work that is done.
+
+        A bar inside another is shown below it, until it is full.
+        """
         from rich import progress
 
-        with progress.Progress(
-            progress.TextColumn('  {task.description:<42}', markup=False),
-            progress.BarColumn(bar_width=20),
-            progress.TimeElapsedColumn(),
-            console=self._console,
-            disable=self._console.quiet,
-            redirect_stdout=False,
-        ) as bars:
+        with ExitStack() as stack:
+            if (bars := _SHOWN.get()) is None:
+                bars = progress.Progress(
+                    progress.TextColumn(
+                        '  {task.description:<42}', markup=False
+                    ),
+                    progress.BarColumn(bar_width=20),
+                    progress.TimeElapsedColumn(),
+                    console=self._console,
+                    disable=self._console.quiet,
+                    redirect_stdout=False,
+                )
+                stack.enter_context(bars)
             task = bars.add_task(title, total=1)
+            if _SHOWN.get() is not None:
+                stack.callback(bars.remove_task, task)
+            else:
+                stack.callback(_SHOWN.set, None)
+                _SHOWN.set(bars)
             yield lambda done: bars.update(task, completed=done)
             bars.update(task, completed=1)

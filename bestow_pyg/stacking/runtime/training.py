@@ -19,6 +19,7 @@ from bestow_pyg.stacking.runtime.context import TOO_LATE, FitContext
 from bestow_pyg.stacking.runtime.deadline import run_within
 from bestow_pyg.stacking.runtime.job import Job
 from bestow_pyg.utils.warn import warn
+from bestow_pyg.utils.workspace import WorkFolderError
 
 # Of a time limit: kept for the selection, and the most that one member gets.
 _SELECTION_SHARE = 0.05
@@ -80,6 +81,8 @@ class BagTrainer:
             if judge and self._trails(member, rows, timer, judge):
                 return None
             bag, copies = self._run(member, rows, timer)
+        except WorkFolderError:
+            raise
         except Exception as error:
             if isinstance(error, TimeoutError) and timer.expired():
                 # Its later turns would have more columns and less time.

@@ -29,9 +29,10 @@ from bestow_pyg.stacking.selection.intervals import (
     with_columns,
 )
 from bestow_pyg.stacking.selection.mean_correction import MeanCorrection
-from bestow_pyg.stacking.training_data import TrainingData
+from bestow_pyg.stacking.training_data import TrainingData, answered_rows
 from bestow_pyg.utils.ranges import sample_evenly
 from bestow_pyg.utils.storable import storable
+from bestow_pyg.utils.workspace import converted
 
 EVERYTHING: Needs = frozenset({'graph', 'labels', 'positions'})
 
@@ -94,8 +95,8 @@ class EnsembleSelector:
 
     Attributes:
         nodes: Where :meth:`add` expects the answers.
-        everywhere: Each candidate's answers at all nodes, where keeping them
-            spares a large graph a second forward pass.
+        everywhere: Each candidate's answers at all the nodes that the fit
+            answers, where that spares a large graph a second forward pass.
     """
 
     def __init__(
@@ -143,7 +144,11 @@ class EnsembleSelector:
             and data.window.is_whole
             and torch.equal(split.fitting, split.train)
         )
-        self.nodes = problem.nodes if self._keeps_all else self._kept
+        self.nodes = self._places = self._kept
+        if self._keeps_all:
+            rows = answered_rows(data, plan)
+            self.nodes = problem.nodes if rows is None else rows.to(self._kept)
+            self._places = torch.searchsorted(self.nodes, self._kept)
         self.answers: dict[Candidate, np.ndarray] = {}
         self.everywhere: dict[Candidate, Tensor] = {}
 
@@ -161,10 +166,11 @@ class EnsembleSelector:
     def add(self, candidate: Candidate, answer: Tensor) -> Tensor | None:
         """Returns the copy that it keeps in ``everywhere``, if it does."""
         if self._keeps_all:
-            self.everywhere[candidate] = answer.to(
-                storage_dtype(*answer.shape)
+            size = self._problem.graph.num_nodes, answer.shape[1]
+            self.everywhere[candidate] = converted(
+                answer, storage_dtype(*size)
             )
-            answer = answer[self._kept]
+            answer = answer[self._places]
         self.answers[candidate] = answer.cpu().numpy()
         return self.everywhere.get(candidate)
 
@@ -187,7 +193,7 @@ class EnsembleSelector:
                 (cells * (values[: self._num_scored] - targets) ** 2).sum()
             )
 
-        answer = answer[self._kept] if self._keeps_all else answer
+        answer = answer[self._places] if self._keeps_all else answer
         best = min(map(error, self.answers.values()))
         mean = (cells * targets).sum(0) / cells.sum(0).clip(1e-30)
         unit = max(min(best, error(mean[None]) - best), _LEAST_GAIN * best)

@@ -1,6 +1,6 @@
-"""Answer: predicts every row of the caller's graph."""
+"""Answer: predicts the rows of the caller's graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -12,6 +12,7 @@ from bestow_pyg.stacking.runtime.context import FitContext
 from bestow_pyg.stacking.runtime.job import Job
 from bestow_pyg.stacking.stages.encode import EncodedInput
 from bestow_pyg.stacking.timeline.node_index import NodeIndex
+from bestow_pyg.stacking.training_data import answered_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ def answer(
     """Training labels that were set aside to validate are now inputs too.
 
     Args:
-        answers: Each candidate's at every row, if the training kept them.
+        answers: Each candidate's at those rows, if the training kept them.
     """
     data, window, arguments = job.data, job.data.window, context.arguments
     own, features, graph = encoded.own, job.problem.features, job.problem.graph
@@ -55,7 +56,11 @@ def answer(
         data.timeline.final_folds(window, data.split),
         job.problem.embedding,
     )
-    prediction = stack.predict(problem, answers)
+    rows = answered_rows(data, job.plan)
+    asked = None if rows is None else rows.to(graph.device)
+    prediction = replace(
+        stack.predict(problem, answers, nodes=asked), nodes=rows
+    )
     context.deadline.lap('prediction')
     nodes = data.timeline.index(window, data.split, own, problem)
     return AnsweredGraph(problem, prediction, nodes)

@@ -3,13 +3,20 @@ import signal
 import threading
 import time
 from multiprocessing import forkserver
+from pathlib import Path
 
 import joblib
 import pytest
 import torch
 
+from bestow_pyg import Preset
 from bestow_pyg.data.problem import Rows
-from tests.toys import TREES, Slow, graph, plain, trainer
+from bestow_pyg.learners import MLP, LabelPropagation, LightGBM, Linear
+from bestow_pyg.learners.networks.mlp import MLPModel
+from bestow_pyg.sparse import Operator
+from bestow_pyg.stacking.runtime.cluster import Cluster
+from bestow_pyg.utils.workspace import Workspace, folder, map_units
+from tests.toys import NET, TREES, Slow, Spy, graph, plain, trainer
 
 dask = pytest.importorskip('dask')
 distributed = pytest.importorskip('distributed')
@@ -17,8 +24,12 @@ distributed = pytest.importorskip('distributed')
 FORK = {'distributed.worker.multiprocessing-method': 'forkserver'}
 
 
-@pytest.fixture
-def client():
+NETS = Preset((NET,), num_folds=3, num_repeats=1)
+
+
+# For the whole file, since a cluster takes longer to start than a test.
+@pytest.fixture(scope='module')
+def cluster():
     # Workers forked from one server share its import of torch.
     forkserver.set_forkserver_preload(['tests.toys', 'distributed'])
     forkserver.ensure_running()
@@ -28,12 +39,32 @@ def client():
             n_workers=2,
             threads_per_worker=1,
             host='127.0.0.1',
-            dashboard_address='127.0.0.1:0',
+            dashboard_address=None,
             silence_logs=50,
         ) as cluster,
-        distributed.Client(cluster) as client,
     ):
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with distributed.Client(cluster) as client:
+        client.wait_for_workers(2)
+        client.run(torch.set_num_threads, torch.get_num_threads())
         yield client
+
+
+@pytest.fixture
+def apart(client, tmp_path, monkeypatch):
+    """A folder whose path leads elsewhere on one worker, and that worker."""
+    if not os.path.exists('/proc/self/cwd'):
+        pytest.skip('needs a path that differs by process')
+    first, second = client.nthreads()
+    before = os.getcwd()
+    monkeypatch.chdir(tmp_path)
+    client.run(os.chdir, tmp_path, workers=[first])
+    yield '/proc/self/cwd', second
+    client.run(os.chdir, before)
 
 
 def fit_on_the_cluster(model, data):
@@ -50,8 +81,15 @@ def kill_the_first_to_work(log, workers):
     os.kill(pid, signal.SIGKILL)
 
 
-# One test, since a cluster takes longer to start than all of this.
-def test_a_cluster_gives_the_same_answer(client, tmp_path, monkeypatch):
+def test_a_worker_that_cannot_see_the_folder_is_named(apart):
+    work_dir, worker = apart
+    spy = Spy()
+    with pytest.raises(OSError, match=f'The worker {worker} cannot see'):
+        fit_on_the_cluster(trainer([spy], work_dir=work_dir), graph())
+    assert not spy.training_sets
+
+
+def test_with_no_shared_folder_the_rows_are_sent(apart, monkeypatch):
     data, sent = graph(), []
     expected = trainer([TREES], num_folds=6).fit(data).predict()
 
@@ -59,13 +97,62 @@ def test_a_cluster_gives_the_same_answer(client, tmp_path, monkeypatch):
         sent.append(len(rows))
         return rows.__dict__
 
+    monkeypatch.setattr(folder, 'default_parent', lambda: Path(apart[0]))
     monkeypatch.setattr(Rows, '__getstate__', counted, raising=False)
     model = fit_on_the_cluster(trainer([TREES], num_folds=6), data)
     assert torch.equal(model.predict(), expected)
     bags = (model.leaderboard()['seconds'][1:] > 0).sum()
     assert 0 < len(sent) <= bags
+    assert any(f'{apart[1]} cannot see' in note for note in model.notes_)
 
-    workers = client.run(os.getpid).values()
+
+def test_every_kind_of_learner_trains_there(client, monkeypatch):
+    learners = [TREES, NET, 'linear', 'label_propagation']
+    expected = trainer(learners).fit(graph()).predict()
+    for kind in LightGBM, MLP, Linear, LabelPropagation:
+        monkeypatch.setattr(kind, 'fit', None)
+    model = fit_on_the_cluster(trainer(learners), graph())
+    assert not model.failures_
+    assert torch.equal(model.predict(), expected)
+
+
+def test_a_large_graph_is_propagated_and_predicted_there(
+    client, sizes, tmp_path, monkeypatch, capsys
+):
+    sizes(large_cells=100, propagated_cells=100, predicted_cells=10_000)
+    data = graph('multiclass', 2000, num_classes=40)
+    expected = trainer(preset=NETS).fit(data).predict_proba()
+    monkeypatch.setattr('bestow_pyg.stacking.runtime.cluster._FILE_BYTES', 999)
+    monkeypatch.setattr(MLPModel, 'predict', None)
+    iterate = Operator.iterate
+
+    def only_narrow(step, x, steps):
+        assert x.shape[1] < 3
+        return iterate(step, x, steps)
+
+    monkeypatch.setattr(Operator, 'iterate', only_narrow)
+    model = trainer(
+        preset=NETS, work_dir=tmp_path, memory_limit='2MiB', verbose=True
+    )
+    assert torch.equal(
+        fit_on_the_cluster(model, data).predict_proba(), expected
+    )
+    assert not os.listdir(tmp_path)
+    assert 'propagating labels' in capsys.readouterr().err
+
+
+def test_a_tensor_that_changes_is_sent_again(client, tmp_path):
+    x = torch.zeros(2**19)
+    with Workspace(work_dir=tmp_path).entered() as space:
+        space.workers = Cluster(client, space.folder)
+        for value in 1, 2:
+            x.fill_(value)
+            first, second = map_units(lambda k: x[1:] * k, [1, 10])
+            assert (first == value).all() and (second == 10 * value).all()
+
+
+def test_a_lost_worker_costs_only_its_own_task(client, tmp_path):
+    data, workers = graph(), client.run(os.getpid).values()
     killer = threading.Thread(
         target=kill_the_first_to_work, args=(tmp_path, workers)
     )
@@ -73,6 +160,6 @@ def test_a_cluster_gives_the_same_answer(client, tmp_path, monkeypatch):
     slow = plain([Slow(0.3, str(tmp_path))], num_folds=6)
     model = fit_on_the_cluster(slow, data)
     killer.join()
-    assert len(os.listdir(tmp_path)) > 6
+    assert len(os.listdir(tmp_path)) == 7
     expected = plain([Slow()], num_folds=6).fit(data).predict()
     assert torch.equal(model.predict(), expected)

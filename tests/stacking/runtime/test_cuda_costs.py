@@ -12,7 +12,7 @@ from bestow_pyg.data.columns.blocks import Block
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.learners import MLP, DeepGNN, LightGBM, TrainingSet
 from bestow_pyg.stacking.plan import Plan
-from bestow_pyg.stacking.runtime import job, memory
+from bestow_pyg.stacking.runtime import memory
 from tests.toys import NET, Spy, graph, plain, trainer
 
 
@@ -77,11 +77,11 @@ def test_the_estimate_covers_the_live_bytes(kind, pretend, monkeypatch, sizes):
         data.edge_index = data.edge_index[:, : data.num_edges // 2]
         data.edge_weight = torch.linspace(1, 2, data.num_edges)
 
-    def spare_bytes(plan, shape, device):
-        estimates.append(sum(memory.estimate_bytes(plan, shape).values()))
-        return 0
+    def recorded(*args, estimate=memory.estimate_bytes):
+        estimates.append(sum(estimate(*args).values()))
+        return estimate(*args)
 
-    monkeypatch.setattr(job, 'spare_bytes', spare_bytes)
+    monkeypatch.setattr(memory, 'estimate_bytes', recorded)
     monkeypatch.setattr('bestow_pyg.sparse.edges._CHUNK_NUMBERS', 2**16)
     sizes(predicted_cells=2**16, max_affinity_entries=0)
     preset = Preset((MLP((16,), num_epochs=1),), num_folds=2)
@@ -90,13 +90,9 @@ def test_the_estimate_covers_the_live_bytes(kind, pretend, monkeypatch, sizes):
     assert pretend.peak < estimates[0] < 2 * pretend.peak
 
 
-@pytest.mark.parametrize('short', ['cuda', 'cpu'])
-def test_both_memories_are_checked(short, pretend, monkeypatch):
-    if short == 'cuda':
-        pretend.capacity = 1000
-    else:
-        monkeypatch.setattr(memory, 'free_host_bytes', lambda: 1000)
+def test_the_hosts_memory_is_checked_too(pretend, monkeypatch):
+    monkeypatch.setattr(memory, 'free_host_bytes', lambda: 1000)
     spy = Spy()
-    with pytest.raises(MemoryError, match=f'are free on {short}'):
+    with pytest.raises(MemoryError, match='are free on cpu'):
         trainer([spy], device='cuda').fit(graph())
     assert not spy.training_sets

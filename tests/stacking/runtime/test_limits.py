@@ -112,7 +112,7 @@ def test_a_fit_in_which_every_learner_fails_raises(data):
 def test_a_job_too_large_for_memory_is_refused_at_once(data, monkeypatch):
     spy = toys.Spy()
     monkeypatch.setattr(memory, 'free_bytes', lambda device: 1000)
-    with pytest.raises(MemoryError, match=r'needs about .* GiB.*num_folds'):
+    with pytest.raises(MemoryError, match=r'needs about .*iB.*num_folds'):
         trainer([spy]).fit(data)
     assert not spy.training_sets
 

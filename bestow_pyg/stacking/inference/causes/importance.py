@@ -42,7 +42,7 @@ def permutation_importance(
     generator = torch.Generator('cpu').manual_seed(seed)
 
     def merit(graph: MatchedGraph) -> float:
-        return metric.sign * scored.score(metric, graph.predict())
+        return metric.sign * scored.score(metric, scored.predict(graph))
 
     whole, rows = merit(scored.matched), []
     for name in names:
