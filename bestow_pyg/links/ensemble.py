@@ -273,7 +273,7 @@ class LinkEnsemble(BaseEstimator):
         self.coverage_ = fitted.figures.get('coverage')
         self.table_options_ = fitted.ends and fitted.ends.schema
 
-    def _request(self, has_horizon: bool) -> Request:
+    def _request(self, has_horizon: bool = False) -> Request:
         deadline = Deadline(self.time_limit)
         check_count('top', self.top, 1)
         metric = None if self.metric is None else LinkMetric.of(self.metric)

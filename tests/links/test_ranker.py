@@ -21,7 +21,7 @@ def test_a_refit_learns_from_the_validation_pairs_and_keeps_the_score():
             columns, labels, folds, metric, 'late', rules, refits=refits
         )
         context = LinkEnsemble('fast', verbose=False)._request().context
-        ranker, summary = fit_ranker(table, context)
+        ranker, summary, _ = fit_ranker(table, context)
         scores = ranker.scores(columns[is_late], torch.device('cpu'))
         assert (roc_auc_score(labels[is_late], scores) > 0.9) == refits
         assert ranker.stack.blends[0].score < 0.7
