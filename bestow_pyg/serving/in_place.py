@@ -42,9 +42,16 @@ class InPlaceWriter:
         self.adder, self.additions = Adder(growing, undo), Additions()
         # The held rows that become new nodes or edges, by table.
         self.arrived = dict.fromkeys(held.tables, no_rows())
+        # Those that have another parent now, by table and link.
+        self.relinked: dict[tuple[str, str], np.ndarray] = {}
 
     def write(self, edits: Edits) -> Changes:
         held, growing = self.held, self.growing
+        if not growing.is_dated and any(
+            len(x.removed) for x in edits.values()
+        ):
+            # The means and the cached predictions all hold some of such a row.
+            raise NeedsRebuildError
         written = held.apply(edits, self.undo)
         for name, edit in edits.items():
             self.numbers[name].grow(len(held.tables[name]), self.undo)
@@ -69,9 +76,13 @@ class InPlaceWriter:
     def _place_nodes(self, name: str, edit: Edit, rows: np.ndarray) -> None:
         """A row with another time or other links is removed and added anew."""
         layout, numbers = self.held.layouts[name], self.numbers[name]
-        keys = [x for x in self.held.tables[name].keys if x != KEY]
-        time = ['time'] * self.growing.is_dated
-        has_moved = edit.changes(*keys, *time, 'link_table')
+        keys = self.held.tables[name].keys.keys() - {KEY}
+        if self.growing.is_dated:
+            keys.add('time')
+        else:
+            keys -= layout.links.keys()
+            self._unlink_changed_keys(name, edit, rows)
+        has_moved = edit.changes(*keys, 'link_table')
         gone = np.append(edit.removed, edit.replaced[has_moved])
         if len(gone) and (self.linker or _is_fixed_parent(self.growing, name)):
             raise NeedsRebuildError
@@ -92,12 +103,29 @@ class InPlaceWriter:
             columns = edit.cells['link_table']
             self.linker.link(self.additions, columns, is_new, self.undo)
 
+    def _unlink_changed_keys(
+        self, name: str, edit: Edit, rows: np.ndarray
+    ) -> None:
+        for title, link in self.held.layouts[name].links.items():
+            key, is_changed = (
+                '/'.join(link.edge_type or ()),
+                edit.changes(title),
+            )
+            if key in self.growing.edges and is_changed.any():
+                nodes = self.numbers[name].values[edit.replaced[is_changed]]
+                edges = self.growing.edges[key].by_end[0].lookup(nodes)[1]
+                self.adder.unlink(key, edges)
+                self.relinked[name, title] = rows[is_changed]
+
     def _drop_edges(self, name: str, edit: Edit) -> None:
         """An edge that has lost an end is out of sight already."""
         gone = np.append(edit.removed, edit.replaced[edit.replaced >= 0])
         if name not in self.growing.edges or not len(gone):
             return
-        if len(gone := gone[self._ends(name, gone).min(0) >= 0]):
+        if not self.growing.is_dated:
+            numbers = self.numbers[name].values[gone]
+            self.adder.unlink(name, numbers[numbers >= 0])
+        elif len(gone := gone[self._ends(name, gone).min(0) >= 0]):
             if name in self.growing.undirected:
                 raise NeedsRebuildError
             numbers = self.numbers[name].values[gone]
@@ -139,6 +167,8 @@ class InPlaceWriter:
         """A table's new rows, and those whose links lead to a new node."""
         rows = self.arrived[name]
         for title in titles:
+            if (name, title) in self.relinked:
+                rows = np.union1d(rows, self.relinked[name, title])
             parent = self.held.layouts[name].links[title].parent
             if len(new := self.arrived[parent]):
                 rows = np.union1d(rows, self.held.children(name, title, new))

@@ -17,6 +17,7 @@ from bestow_pyg.data.keyed import KEY, KeyedRows, RowReader
 from bestow_pyg.serialization import load_folder, save_folder
 from bestow_pyg.serving.growing.changes import NeedsRebuildError
 from bestow_pyg.serving.held.cells import Cells, from_plain, to_plain
+from bestow_pyg.serving.held.forgetting import without_unheld_levels
 from bestow_pyg.serving.held.labels import read_labels
 from bestow_pyg.serving.held.matching import hold
 from bestow_pyg.serving.held.table import LABEL, NUMBER, Edit, HeldTable
@@ -116,7 +117,8 @@ class Predictor:
                     intake,
                     seen | {intake.predicted: answered},
                     [name for name in sent if not sent[name].is_named],
-                )
+                ),
+                served.held,
             )
         if shifts is not None:
             warn_of(shifts, 'predictor.check()')
@@ -186,13 +188,17 @@ class Predictor:
         with self._changing, torch.inference_mode():
             if not (self._served.is_fresh or self._intake.model.is_dated):
                 self._swap(self._served.rebuilt({}))
-            tables = {
-                name: (to_plain(table.all_cells()), table.next_number)
-                for name, table in self._served.held.tables.items()
-            }
+            intake, held = self._intake, self._served.held.tables
+            cells = {name: table.all_cells() for name, table in held.items()}
+            model = without_unheld_levels(
+                intake.model, intake.predicted, cells
+            )
             content = {
-                'intake': self._intake,
-                'tables': tables,
+                'intake': replace(intake, model=model),
+                'tables': {
+                    name: (to_plain(cells[name]), table.next_number)
+                    for name, table in held.items()
+                },
                 'hubs': self._served.hubs,
                 'window': self._window.to_plain(),
             }

@@ -32,6 +32,8 @@ from bestow_pyg.tables.links.new_rows import Linker
 # edges is new. An update is stricter, because its results are kept.
 _NEW_SHARE_TO_PREDICT = 1 / 8
 _NEW_SHARE_TO_UPDATE = 1 / 64
+# So are those of this many neighbours of a row whose cells have changed.
+_MAX_READERS = 64
 # The graph is built afresh when its rows, labels or all its tables have had
 # changes for this share of their size. In a dated graph, nothing that is
 # frozen reaches an answer, and a rebuild only frees what has been removed.
@@ -144,7 +146,14 @@ class ServedGraph(Forkable):
         if growing.is_dated:
             return dated_subgraph(growing, rows, changes, np.inf)
         moved = rows_with_new_edges(growing, changes, _NEW_SHARE_TO_UPDATE)
-        rows = union([rows, changes.recomputed, moved])
+        readers = [
+            growing.follow(step, nodes, _MAX_READERS).far
+            for name, nodes in changes.rewritten.items()
+            for step in growing.steps_from(name)
+            if step.far == growing.predicted
+        ]
+        rewritten = changes.rewritten[growing.predicted]
+        rows = union([rows, rewritten, moved, *readers])
         budget = SIZES.local_edges * len(rows) // 4
         return sample_subgraph(growing, rows, budget) if len(rows) else None
 

@@ -23,7 +23,7 @@ from bestow_pyg.serving.held.intake import Intake, features_of
 from bestow_pyg.serving.held.matching import Hubs, match_held
 from bestow_pyg.serving.held.table import LABEL, NUMBER
 from bestow_pyg.serving.held.tables import Edits, HeldTables
-from bestow_pyg.stacking.inference.shift.columns import ColumnProfile
+from bestow_pyg.stacking.inference.shift.columns import ColumnProfile, Finding
 from bestow_pyg.stacking.inference.shift.profile import as_table
 
 _ROWS = 500
@@ -31,6 +31,9 @@ _ROWS = 500
 _LINKED_ROWS = 10_000
 # The columns are compared again after this many rows.
 _ROWS_BETWEEN_LOOKS = 100
+_PERIODS = 24
+# A column, and the verb of a finding about it.
+_Move = tuple[str, str]
 _NOT_KEPT = LABEL, NUMBER, 'held_out', 'embedding'
 
 
@@ -47,8 +50,11 @@ class Window:
         self._parts = {name: [from_plain(x)] for name, x in tables.items()}
         # By subject, how many more rows may pass before it is named again.
         self._warned: dict[str, int] = dict(warned)
+        self._usual: dict[_Move, np.ndarray] | None = None
 
-    def add(self, tables: dict[str, Cells]) -> pd.DataFrame | None:
+    def add(
+        self, tables: dict[str, Cells], held: HeldTables
+    ) -> pd.DataFrame | None:
         """Now and then, returns the shifts in the rows' own columns."""
         predicted = self._intake.predicted
         with self._lock:
@@ -58,7 +64,7 @@ class Window:
             self._num_unseen += size_of(tables[predicted])
             if (count := self._num_unseen) < _ROWS_BETWEEN_LOOKS:
                 return None
-            found = self._own_findings(self._tables()[predicted])
+            found = self._own_findings(self._tables()[predicted], held)
             warned = {
                 x: n - count for x, n in self._warned.items() if n > count
             }
@@ -132,18 +138,58 @@ class Window:
             parts[:] = [take(cells, np.flatnonzero(is_last)[-most:])]
         return {name: parts[0] for name, parts in self._parts.items()}
 
-    def _own_findings(self, cells: Cells) -> pd.DataFrame:
+    def _own_findings(self, cells: Cells, held: HeldTables) -> pd.DataFrame:
+        found, now = self._compared(cells)
+        if found and self._intake.model.is_dated:
+            if self._usual is None:
+                self._usual = self._usual_moves(held)
+            found = [x for x in found if not self._is_usual(x, now)]
+        return as_table(found)
+
+    def _compared(self, cells: Cells) -> tuple[list[Finding], ColumnProfile]:
         model = self._intake.model
-        if model.profile is None:
-            return as_table([])
         features = model.schema.with_gaps(features_of(cells))
         blocks = model.schema.encode(features, torch.device('cpu'))
         rows = torch.arange(size_of(cells), device='cpu')
         now = ColumnProfile.of_blocks(features, blocks, rows)
-        scored = model.profile
+        if (scored := model.profile) is None:
+            return [], now
         own = {name: scored.values[name] for name in now.values}
         gaps = {name: scored.gaps[name] for name in now.gaps}
-        return as_table([*replace(scored, values=own, gaps=gaps).changes(now)])
+        return [*replace(scored, values=own, gaps=gaps).changes(now)], now
+
+    def _usual_moves(self, held: HeldTables) -> dict[_Move, np.ndarray]:
+        """What short periods of the fit showed, with the values that they had.
+
+        The latest rows of a stream may all be of one hour, or of one season.
+        """
+        cells = held.tables[self._intake.predicted].all_cells()
+        folds, moves, values = self._intake.model.time_folds, set(), {}
+        times = cells.get('time', np.zeros(size_of(cells)))
+        rows = np.argsort(times)[: (times <= folds.end).sum() if folds else 0]
+        last = len(rows) - _ROWS_BETWEEN_LOOKS
+        for start in np.linspace(0, last, _PERIODS * (last > 0), dtype=int):
+            period = take(cells, rows[start : start + _ROWS_BETWEEN_LOOKS])
+            found, then = self._compared(period)
+            moves |= {*map(_move_of, found)}
+            for name, each in then.values.items():
+                values[name] = np.append(values.get(name, each), each)
+        return {move: values.get(move[0], np.empty(0)) for move in moves}
+
+    def _is_usual(self, finding: Finding, now: ColumnProfile) -> bool:
+        if (
+            then := (self._usual or {}).get(move := _move_of(finding))
+        ) is None:
+            return False
+        if move[1] != 'has' or not len(then):
+            return True
+        low, high = np.quantile(then, [0.01, 0.99])
+        middle, margin = np.median(now.values[move[0]]), (high - low) / 2
+        return bool(low - margin <= middle <= high + margin)
+
+
+def _move_of(finding: Finding) -> _Move:
+    return finding[0], finding[1].partition(' ')[0]
 
 
 def with_unnamed_rows_keyed(

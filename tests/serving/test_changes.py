@@ -8,6 +8,7 @@ from torch_geometric.data import Data
 
 from bestow_pyg import Predictor, Table, read_database, read_tables
 from tests.serving.test_predictor import TOP_LAYER, town
+from tests.serving.test_predictor_typed import library
 from tests.stacking.timeline.test_time import shop
 from tests.toys import graph, trainer
 
@@ -101,6 +102,36 @@ class Series(Case):
             return read_database(tables, like=like)
         rows = Table(tables['rows'], key=['shop', 'week'], time='week')
         return read_database({'rows': rows}, target='y')
+
+
+class Library(Case):
+    """Tables without time."""
+
+    def __init__(self):
+        rows, writers, loans = library()
+        rows.loc[::3, 'sales'] = np.nan
+        self.tables = {'rows': rows, 'writers': writers, 'loans': loans}
+        self.varied = {
+            'rows': ['pages', 'writer', 'sales'],
+            'writers': ['age'],
+            'loans': ['days', 'book'],
+        }
+        self.tolerance = 0.1 * rows['sales'].std()
+
+    def read(self, tables, like=None):
+        if like:
+            return read_database(tables, like=like)
+        links = {
+            'rows': {'writer': ('writers', 'code')},
+            'loans': {'book': 'rows'},
+        }
+        return read_database(
+            {
+                x: Table(tables[x], key='id', links=links.get(x))
+                for x in tables
+            },
+            target='sales',
+        )
 
 
 class Town(Case):
@@ -199,6 +230,7 @@ CASES = {
     'dated link_by': lambda: Town(True, link_by=['agent']),
     'dated link_nearest': lambda: Town(True, link_nearest=['east', 'north']),
     'dated tensors': lambda: Tensors(True),
+    'undated database': Library,
     'table': lambda: Town(False, link_by=['agent']),
     'link_nearest': lambda: Town(False, link_nearest=['east', 'north']),
     'tensors': lambda: Tensors(False),
@@ -262,10 +294,14 @@ def play(name, seed, folder, steps=16, every=8):
             data = case.read(held, like)
             found = case.ask(predictor, held['rows'])['prediction']
             if not model.fitted_.is_dated:
-                known = {'known_mask': data.train_mask}
-                expected = model.predict_table(data, **known)['prediction']
+                known = (
+                    data if 'y' in data.stores[0] else data['rows']
+                ).train_mask
+                expected = model.predict_table(data, known_mask=known)[
+                    'prediction'
+                ]
                 # A labelled row's answer depends on the fold that it is in.
-                asked = ~data.train_mask.numpy()[: len(found)]
+                asked = ~known.numpy()[: len(found)]
                 apart = np.sqrt(np.mean((found - expected)[asked] ** 2))
             else:
                 expected = model.predict_table(data)['prediction']

@@ -1,5 +1,6 @@
 """How features become blocks: learned at the fit, repeated at prediction."""
 
+import hashlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
@@ -38,6 +39,7 @@ from bestow_pyg.utils.workspace import by_rows, converted
 
 MAX_LEVELS = 255
 DAY_ZERO = pd.Timestamp('2020', tz='UTC')
+_SEAL = 'sha256:'
 _MAX_SAMPLED_TEXTS = 100_000
 _NUMBER_TYPES = torch.float32, torch.float64, torch.int32, torch.int64
 
@@ -164,6 +166,23 @@ class Schema:
         table = features.table.assign(**dict.fromkeys(lacking))
         return replace(features, x=x, table=table, text=text)
 
+    def without_spellings(self, table: pd.DataFrame) -> 'Schema':
+        """With a digest in place of each level that ``table`` does not have.
+
+        It encodes as this one does.
+        """
+        levels, pooled = dict(self.levels), dict(self.pooled)
+        for name in levels:
+            used = {*_factorized(table[name])[1]} if name in table else set()
+            used |= {
+                *match_spellings(used, levels[name] + pooled[name]).values()
+            }
+            for each in levels, pooled:
+                each[name] = [
+                    x if x in used else _sealed(x) for x in each[name]
+                ]
+        return replace(self, levels=levels, pooled=pooled)
+
     def check(self, features: Features) -> None:
         """Raises if a fitted feature is missing."""
         missing = [name for name in self.types if name not in features.table]
@@ -205,7 +224,8 @@ class Schema:
                 known = index.get_indexer(pd.Index(spellings, dtype=object))
                 if new := [spellings[x] for x in np.flatnonzero(known < 0)]:
                     same = match_spellings(new, own + pooled)
-                    known[known < 0] = index.get_indexer([*map(same.get, new)])
+                    others = [same.get(x) or _sealed(x) for x in new]
+                    known[known < 0] = index.get_indexer(others)
                 code = np.append(known, -1)[found]
                 codes[Origin(name)] = np.where(
                     code < 0, np.nan, code.clip(0, len(own))
@@ -291,6 +311,13 @@ def _refuse(column: pd.Series, unread: np.ndarray, expected: str) -> None:
             f'Column {column.name!r} must hold {expected}, but row {rows[0]} '
             f'holds {column.iloc[rows[0]]!r}. Correct it, or leave it empty.'
         )
+
+
+def _sealed(level: str) -> str:
+    if level.startswith(_SEAL):
+        return level
+    digest = hashlib.sha256(level.encode(errors='replace')).hexdigest()
+    return _SEAL + digest[:32]
 
 
 def _factorized(column: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -95,6 +95,15 @@ class Adder:
         table.time.put(rows, np.inf, self.undo)
         table.known_at.put(rows, np.inf, self.undo)
 
+    def unlink(self, key: str, numbers: np.ndarray) -> None:
+        """Takes out edges of an undated graph, that others will replace."""
+        edges = self.growing.edges[key]
+        for index in edges.by_end if len(numbers) else ():
+            index.drop(numbers, self.undo)
+        self.changes.dropped[key] = np.append(
+            self.changes.dropped[key], numbers
+        )
+
     def _put_rows(
         self,
         name: str,
@@ -188,8 +197,7 @@ class Adder:
         table = self.growing.tables[key]
         upfront = rows.numbers[_differ(rows.changed, store.features)]
         self.changes.revise(key, upfront)
-        if key == self.growing.predicted:
-            self.changes.recomputed = upfront
+        self.changes.rewritten[key] = upfront
         if key == self.growing.predicted or False in table.blocks:
             self.changes.note_times(table.times(upfront))
         if store.later is not None and table.known_at is not None:

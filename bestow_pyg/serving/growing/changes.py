@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 
-def _no_rows() -> np.ndarray:
-    return np.empty(0, np.int64)
+def _by_table() -> dict[str, np.ndarray]:
+    return defaultdict(lambda: np.empty(0, np.int64))
 
 
 class NeedsRebuildError(Exception):
@@ -21,20 +21,18 @@ class Changes:
     Attributes:
         added: The new rows.
         revised: Existing rows whose label, cells or time have changed.
-        recomputed: Existing predicted rows whose own cells have changed.
+        rewritten: Those of them whose upfront cells have changed.
+        dropped: The edges that an undated graph has lost.
         earliest: The first time at which an existing row's inputs may have
             changed, labels aside.
         earliest_label: The first time at which a new label is known.
         has_undated: Whether an undated change reaches rows of any time.
     """
 
-    added: dict[str, np.ndarray] = field(
-        default_factory=lambda: defaultdict(_no_rows)
-    )
-    revised: dict[str, np.ndarray] = field(
-        default_factory=lambda: defaultdict(_no_rows)
-    )
-    recomputed: np.ndarray = field(default_factory=_no_rows)
+    added: dict[str, np.ndarray] = field(default_factory=_by_table)
+    revised: dict[str, np.ndarray] = field(default_factory=_by_table)
+    dropped: dict[str, np.ndarray] = field(default_factory=_by_table)
+    rewritten: dict[str, np.ndarray] = field(default_factory=_by_table)
     earliest: float = np.inf
     earliest_label: float = np.inf
     has_undated: bool = False

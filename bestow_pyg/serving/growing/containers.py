@@ -86,6 +86,16 @@ class GrowingIndex(Forkable):
             kept = np.delete(stored, places), np.delete(rows, places)
             self._runs = kept, (stored[:0], rows[:0])
 
+    def drop(self, rows: np.ndarray, undo: ExitStack) -> None:
+        """Removes the entries of ``rows``. This copies the index."""
+        undo.callback(setattr, self, '_runs', self._runs)
+        settled, recent = (
+            (keys[kept], stored[kept])
+            for keys, stored in self._runs
+            for kept in [~np.isin(stored, rows)]
+        )
+        self._runs = settled, recent
+
     def count(self, keys: np.ndarray) -> np.ndarray:
         older, newer = (counts for _, _, counts in self._find(keys, keys))
         return older + newer

@@ -1,7 +1,6 @@
 """Between held rows and a graph that is matched with the fitted model."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from bestow_pyg.features.structure import extend_embedding
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.serving.held.assembly import assemble
 from bestow_pyg.serving.held.cells import Cells, is_gap, size_of
+from bestow_pyg.serving.held.forgetting import without_rows
 from bestow_pyg.serving.held.intake import Intake
 from bestow_pyg.serving.held.labels import labels_of, with_gaps
 from bestow_pyg.serving.held.table import LABEL, HeldTable
@@ -22,7 +22,6 @@ from bestow_pyg.stacking.inference.matched_graph import (
     MatchedGraph,
     encode_later_graph,
 )
-from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.reading import read_later_graph
 from bestow_pyg.stacking.timeline.base import MatchedRows, rows_to_answer
 
@@ -50,7 +49,7 @@ def hold(
 ) -> tuple[Intake, HeldTables, Hubs]:
     """A graph's rows, each with all that the model remembers of it."""
     dataset, rows = matched.dataset, matched.rows
-    model = _without_rows(matched.model)
+    model = without_rows(matched.model)
     intake, tables = Intake.of(model, dataset.typed, reader.split(data))
     own, hubs = tables[intake.predicted], {}
     size = size_of(own)
@@ -101,29 +100,6 @@ def match_held(
     )
     kept = {key: hubs[key] for key in keys if key in hubs}
     return HeldGraph(data, matched, numbers, kept)
-
-
-def _without_rows(model: FittedModel) -> FittedModel:
-    """The model without the ids, labels and answers of its fit's rows."""
-    nodes, scored = model.nodes, model.summary.held_out
-    per_node: dict[str, Any] = {
-        name: values[:0].clone()
-        for name, values in vars(nodes).items()
-        if isinstance(values, torch.Tensor)
-    }
-    per_score = {
-        name: values[:0].copy()
-        for name, values in vars(scored).items()
-        if isinstance(values, np.ndarray)
-    }
-    return replace(
-        model,
-        nodes=replace(nodes, ids=None, feature_digest='', **per_node),
-        prediction=model.prediction.at(slice(0)),
-        summary=replace(
-            model.summary, held_out=replace(scored, **per_score), notes=[]
-        ),
-    )
 
 
 def _hub_keys(dataset: Dataset, num_rows: int) -> list[int]:

@@ -31,7 +31,7 @@ def dated_subgraph(
     # A row reads earlier rows' predictions, and never those of its own time.
     before = np.nextafter(until, -np.inf)
     recomputed = _between(growing, growing.predicted, changes.earliest, before)
-    recomputed = union([recomputed, changes.recomputed])
+    recomputed = union([recomputed, changes.rewritten[growing.predicted]])
     computed = union([rows, changes.added[growing.predicted], recomputed])
     stale = _stale(growing, growing.paths, changes, until)
     stale[growing.predicted] = union([stale[growing.predicted], recomputed])

@@ -121,11 +121,14 @@ def whole_subgraph(growing: GrowingGraph) -> Subgraph:
 def rows_with_new_edges(
     growing: GrowingGraph, changes: Changes, min_share: float
 ) -> np.ndarray:
-    """The predicted rows with at least ``min_share`` of their edges new."""
+    """The predicted rows with at least ``min_share`` of their edges changed."""
     steps = growing.steps_from(growing.predicted)
     ends = [
         growing.edges[step.relation].ends.values[
-            changes.added[step.relation], side
+            np.append(
+                changes.added[step.relation], changes.dropped[step.relation]
+            ),
+            side,
         ]
         for step in steps
         for side in sides(step)
