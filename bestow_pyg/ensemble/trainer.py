@@ -264,6 +264,10 @@ class StackedEnsemble(Answers):
         content = load_folder(
             inner if (inner / MANIFEST).exists() else path, trust
         )
+        if 'predictor' in content:
+            raise ValueError(
+                f'{path} holds a Predictor. Open it with Predictor.load.'
+            )
         if 'links' in content:
             raise ValueError(
                 f'{path} holds a model of links. Open it with '

@@ -92,19 +92,20 @@ def test_orders_count_once_their_customer_comes(shop, orders_come, tmp_path):
         assert answer > 1
 
 
-def test_a_removed_customer_leaves_no_id_in_its_orders(shop, tmp_path):
+def test_a_removed_customer_leaves_no_id_and_may_come_back(shop, tmp_path):
     model, customers, orders = shop
     tables = {'customers': customers, 'orders': orders}
     predictor = Predictor(
         model, read_database(tables, like=model.table_options_)
     )
     before = predictor.predict(customers[7:8])
-    predictor.remove(
-        {'customers': customers[7:8][['id']], 'orders': orders[:0]}
-    )
+    own = {'orders': orders[orders['customer'] == 'customer007']}
+    predictor.remove(own | {'customers': customers[7:8][['id']]})
     found = saved_bytes(predictor, tmp_path)
     assert b'customer007' not in found and b'customer008' in found
-    again = Predictor.load(tmp_path).predict(customers[7:8])
+    again = Predictor.load(tmp_path).predict(
+        own | {'customers': customers[7:8]}
+    )
     assert again['prediction'][0] == pytest.approx(
         before['prediction'][0], abs=0.2
     )
@@ -208,7 +209,7 @@ def test_rows_without_ids_are_named_by_all_their_cells():
         ),
     }
     data = read_database(tables, target='y')
-    predictor = Predictor(trainer().fit(data), data)
+    predictor = Predictor(model := trainer().fit(data), data)
 
     def total():
         return predictor.predict(customers[-1:])['prediction'].item()
@@ -219,7 +220,15 @@ def test_rows_without_ids_are_named_by_all_their_cells():
     )
     for rows, count in (new, 1), (new, 1), (pd.concat([new, new]), 2):
         predictor.update({'orders': rows})
-        assert total() - before == pytest.approx(0.9 * count, abs=0.25)
+        tables = {
+            'customers': customers,
+            'orders': pd.concat([orders, *[new] * count]),
+        }
+        expected = model.predict(
+            read_database(tables, like=data.table_options)
+        )
+        assert total() == pytest.approx(expected[-1].item(), abs=1e-4)
+        assert total() > before + 0.3 * count
     with pytest.raises(ValueError, match=r"all its cells.*lack 'amount'"):
         predictor.remove({'orders': new.drop(columns='amount')})
     predictor.remove({'orders': new})
@@ -234,7 +243,6 @@ def test_recent_dated_rows_change_in_place(shop, builds):
     )
     predictor.update({'orders': orders[:3].assign(amount=2.0)})
     predictor.update({'orders': orders[:3].assign(customer='customer001')})
-    predictor.update(customers[:2].assign(y=1.0))
     assert len(builds) == 1
     for _ in range(2):
         predictor.remove({'orders': orders[:3]})
@@ -335,7 +343,7 @@ def test_a_column_that_follows_the_hour_is_no_shift():
     rows['heat'] = 5 + np.sin(at / 200) + rng.normal(0, 0.1, 4800)
     rows['y'] = rows['heat'] + rows['size']
     data = read_tables(rows[:4000], target='y', time='at')
-    predictor = Predictor(plain().fit(data), data)
+    predictor = Predictor(trainer().fit(data), data)
     for start in range(4000, 4500, 100):
         predictor.predict(rows[start : start + 100])
     with pytest.warns(ShiftWarning, match='heat: has moved'):

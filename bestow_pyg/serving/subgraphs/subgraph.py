@@ -121,7 +121,7 @@ def whole_subgraph(growing: GrowingGraph) -> Subgraph:
 def rows_with_new_edges(
     growing: GrowingGraph, changes: Changes, min_share: float
 ) -> np.ndarray:
-    """The predicted rows with at least ``min_share`` of their edges changed."""
+    """The predicted rows of whose edges ``min_share`` or more changed."""
     steps = growing.steps_from(growing.predicted)
     ends = [
         growing.edges[step.relation].ends.values[
