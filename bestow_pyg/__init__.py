@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from bestow_pyg.ensemble import StackedEnsemble
     from bestow_pyg.links import LinkEnsemble
     from bestow_pyg.nn import EnergyPropagation
+    from bestow_pyg.serving.http.server import serve
     from bestow_pyg.serving.predictor import Predictor
     from bestow_pyg.stacking.inference.shift.profile import ShiftWarning
     from bestow_pyg.stacking.presets import Preset
@@ -35,6 +36,7 @@ __all__ = [
     'nn',
     'read_database',
     'read_tables',
+    'serve',
     'transforms',
 ]
 
@@ -51,6 +53,7 @@ _HOMES = {
     'make_labels': 'tables',
     'read_database': 'tables',
     'read_tables': 'tables',
+    'serve': 'serving.http.server',
 }
 
 

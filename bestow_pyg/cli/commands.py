@@ -386,6 +386,57 @@ def evaluate(
     run_evaluate(run, _later_tables(context), not quiet)
 
 
+@app.command()
+def serve(
+    context: typer.Context,
+    run: Annotated[
+        Path, typer.Argument(help='The folder that bestow fit wrote.')
+    ],
+    nodes: flags.Nodes,
+    edges: flags.Edges = None,
+    *,
+    state: Annotated[
+        Path,
+        typer.Option(
+            metavar='FOLDER',
+            help='Where the rows and their changes are kept. The source is '
+            'read only if this is new.',
+        ),
+    ],
+    host: Annotated[
+        str,
+        typer.Option(
+            metavar='ADDRESS',
+            help='Any that other machines can reach needs a token, in the '
+            'environment variable BESTOW_TOKEN.',
+        ),
+    ] = '127.0.0.1',
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help='With 0, any that is free.')
+    ] = 8000,
+    quiet: flags.Quiet = False,
+    as_of: flags.AsOf = None,
+    id_column: flags.IdColumn = None,
+    edge_columns: flags.EdgeColumns = None,
+    weight_column: flags.WeightColumn = None,
+    edge_format: flags.EdgeFormat = None,
+    edge_header: flags.EdgeHeader = None,
+    unlabelled: flags.Unlabelled = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    separator: flags.Separator = None,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Answer new rows over HTTP, and keep the changes that are sent."""
+    from bestow_pyg.serving.http.access import find_token
+
+    find_token(host)
+
+    from bestow_pyg.cli.runs import run_serve
+
+    run_serve(run, _later_tables(context), state, host, port, not quiet)
+
+
 def _later_tables(context: typer.Context) -> dict[str, Any]:
     """The reader's arguments, from the flags of a command on a run."""
     given = {name: context.params.get(name) for name in _READER_FLAGS}

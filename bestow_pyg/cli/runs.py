@@ -1,5 +1,6 @@
-"""The work of ``bestow fit``, ``predict``, ``explain`` and ``evaluate``."""
+"""The work of ``bestow fit``, and of the commands that use its run."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ from bestow_pyg.cli.scores import Scores
 from bestow_pyg.cli.sources import read_like
 from bestow_pyg.ensemble import StackedEnsemble
 from bestow_pyg.learners import Transformer
+from bestow_pyg.serving.http.server import serve
+from bestow_pyg.serving.http.state import log
 from bestow_pyg.stacking.inference.shift.profile import ShiftWarning, describe
 from bestow_pyg.stacking.presets import Preset
 from bestow_pyg.tables import SourceSchema
@@ -222,6 +225,26 @@ def run_evaluate(run: Path, reading: dict[str, Any], verbose: bool) -> None:
     read = read_like(reading, schema, outcomes=True)
     terminal.show_notes(read.data.notes, verbose)
     terminal.show_outcomes(model.evaluate_outcomes(read.data), model.score_)
+
+
+def run_serve(
+    run: Path,
+    reading: dict[str, Any],
+    state: Path,
+    host: str,
+    port: int,
+    verbose: bool,
+) -> None:
+    model, schema = _load(run, verbose=False)
+    logging.basicConfig(format='%(asctime)s %(message)s')
+    log.setLevel(logging.INFO if verbose else logging.WARNING)
+    serve(
+        model,
+        lambda: read_like(reading, schema).data,
+        state,
+        host=host,
+        port=port,
+    )
 
 
 def _load(run: Path, verbose: bool) -> tuple[StackedEnsemble, SourceSchema]:
