@@ -34,5 +34,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: setup.cfg constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[dev,catboost,dask,delta,duckdb,excel,gpu,ogb,sql,text]'
+	$(INSTALL) --editable '.[dev,catboost,dask,delta,duckdb,excel,gpu,ogb,serve,sql,text]'
 	touch $@ .venv/installed
