@@ -159,6 +159,9 @@ class RowNumbers(Forkable):
         """The row of each id, or -1 if it is unknown."""
         return np.array([self._rows.get(name, -1) for name in ids], np.int64)
 
+    def id_of(self, row: int) -> Hashable:
+        return next(name for name, at in self._rows.items() if at == row)
+
     def add(self, ids: Sequence[Hashable], undo: ExitStack) -> np.ndarray:
         """The row of each distinct id. Unknown ids get the next free rows."""
         rows = self.find(ids)

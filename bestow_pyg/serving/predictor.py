@@ -4,7 +4,9 @@ import os
 import threading
 from dataclasses import replace
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
+import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import BaseEstimator
@@ -15,13 +17,16 @@ from torch_geometric.data import Data, HeteroData
 from bestow_pyg.data.batches import as_one_graph
 from bestow_pyg.data.keyed import KEY, KeyedRows, RowReader
 from bestow_pyg.serialization import load_folder, save_folder
-from bestow_pyg.serving.growing.changes import NeedsRebuildError
+from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
 from bestow_pyg.serving.held.cells import Cells, from_plain, to_plain
 from bestow_pyg.serving.held.forgetting import without_unheld_levels
 from bestow_pyg.serving.held.labels import read_labels
 from bestow_pyg.serving.held.matching import hold
 from bestow_pyg.serving.held.table import LABEL, NUMBER, Edit, HeldTable
 from bestow_pyg.serving.held.tables import Edits, HeldTables
+from bestow_pyg.serving.reasons.explain import tabulate_reasons
+from bestow_pyg.serving.reasons.explainer import Explainer, Typical
+from bestow_pyg.serving.reasons.lookup import HeldLookup
 from bestow_pyg.serving.served import ServedGraph, count_labels
 from bestow_pyg.serving.tensor_reader import TensorReader
 from bestow_pyg.serving.window import Window, with_unnamed_rows_keyed
@@ -31,6 +36,7 @@ from bestow_pyg.stacking.inference.outputs import tabulate
 from bestow_pyg.stacking.inference.reading import read_later_graph
 from bestow_pyg.stacking.inference.shift.profile import warn_of
 from bestow_pyg.stacking.plan.arguments import pick_resources
+from bestow_pyg.stacking.presets import check_count
 from bestow_pyg.tables.assembly.relations import MANY_DANGLING
 from bestow_pyg.tables.notes import TableWarning, count
 from bestow_pyg.tables.reader import row_reader
@@ -93,24 +99,11 @@ class Predictor:
         """
         intake = self._intake
         with self._lock.reading(), torch.inference_mode():
-            served = self._served
-            sent = self._reader.read(rows, edges, served.held, False)
-            if intake.predicted not in sent:
-                raise ValueError(
-                    f'Expected at least one row of {intake.predicted} to '
-                    f'predict, but got none. To add others, call update.'
-                )
-            # Without time, one row's label could reach another's answer.
-            cells = self._cells(sent, with_labels=intake.model.is_dated)
-            edits = self._edits(cells)
-            trial, changes = served.tried(edits)
-            self._check_links(trial.held, cells)
-            table = trial.held.tables[intake.predicted]
-            held = table.match(cells[intake.predicted][KEY])
+            sent, edits, trial, changes, held = self._tried(rows, edges)
             asked = trial.numbers[intake.predicted].values[held]
             local = trial.local_pass(asked, changes)
             prediction = local.predict(local.numbers.searchsorted(asked))
-            answered = table.take(held)
+            answered = trial.held.tables[intake.predicted].take(held)
             seen = {x: y.cells for x, y in edits.items() if y.cells}
             shifts = self._window.add(
                 with_unnamed_rows_keyed(
@@ -124,6 +117,39 @@ class Predictor:
             warn_of(shifts, 'predictor.check()')
         ids = sent[intake.predicted].ids or answered[NUMBER].tolist()
         return tabulate(prediction, intake.model.target, ids, None)
+
+    def explain(
+        self,
+        rows: Any,
+        edges: Any = None,
+        *,
+        top: int = 5,
+        describe: bool = False,
+    ) -> pd.DataFrame:
+        """The reasons for :meth:`predict`'s answers, as ``model.explain``."""
+        check_count('top', top, 1)
+        predicted = self._intake.predicted
+        with self._lock.reading(), torch.inference_mode():
+            if (served := self._served) not in self._typical:
+                twin = served.fork()
+                self._typical[served] = Typical(twin.growing, HeldLookup(twin))
+            sent, _, trial, changes, held = self._tried(rows, edges)
+            asked = trial.numbers[predicted].values[held]
+            local = trial.local_pass(asked, changes)
+            local.keep_in_caches()
+            answers = local.predict(local.numbers.searchsorted(asked)).values
+            numbers = trial.held.tables[predicted].numbers.values[held]
+            ids = sent[predicted].ids or numbers.tolist()
+            named = [(row, ids[at]) for at, row in enumerate(asked.tolist())]
+            explainer = Explainer(
+                trial.growing,
+                HeldLookup(trial),
+                self._typical[served],
+                changes,
+            )
+            return tabulate_reasons(
+                explainer, named, ids, answers, top, describe
+            )
 
     def update(self, rows: Any, edges: Any = None) -> None:
         """Adds rows and edges, or replaces those that it holds.
@@ -240,8 +266,29 @@ class Predictor:
         self._reader = _reader(
             intake.model, intake.predicted, intake.is_hetero
         )
+        self._typical = WeakKeyDictionary[ServedGraph, Typical]()
         # Changes take turns, and shut predictions out only while they write.
         self._changing, self._lock = threading.Lock(), ReadWriteLock()
+
+    def _tried(
+        self, rows: Any, edges: Any
+    ) -> tuple[dict[str, KeyedRows], Edits, ServedGraph, Changes, np.ndarray]:
+        """A graph with the call's rows, and where it holds those asked for."""
+        intake, served = self._intake, self._served
+        sent = self._reader.read(rows, edges, served.held, False)
+        if intake.predicted not in sent:
+            raise ValueError(
+                f'Expected at least one row of {intake.predicted} to '
+                f'predict, but got none. To add others, call update.'
+            )
+        # Without time, one row's label could reach another's answer.
+        cells = self._cells(sent, with_labels=intake.model.is_dated)
+        edits = self._edits(cells)
+        trial, changes = served.tried(edits)
+        self._check_links(trial.held, cells)
+        table = trial.held.tables[intake.predicted]
+        held = table.match(cells[intake.predicted][KEY])
+        return sent, edits, trial, changes, held
 
     def _cells(
         self, sent: dict[str, KeyedRows], with_labels: bool

@@ -9,12 +9,19 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
 
-from bestow_pyg import EventLabels, Table, read_database, read_tables
-from bestow_pyg.datasets import generate_shop
+from bestow_pyg import (
+    EventLabels,
+    Predictor,
+    Table,
+    read_database,
+    read_tables,
+)
+from bestow_pyg.datasets import generate_shop, generate_town
 from bestow_pyg.stacking.inference.causes.wording import singular
 from bestow_pyg.tables import TableWarning
 from tests import toys
 from tests.cli.running import BARE, succeed
+from tests.serving.http import servers
 from tests.serving.test_predictor import TOP_LAYER
 from tests.serving.test_predictor_typed import library, read_library
 from tests.stacking.timeline.test_time import read, shop
@@ -326,3 +333,52 @@ def test_the_command_shows_words_and_its_file_keeps_the_cause(tmp_path):
     succeed(*command, '--out', out)
     values = pd.read_csv(out).set_index('cause')['value']
     assert values['loans (count)'] == words
+
+
+def test_a_predictor_explains_new_dated_rows_as_the_model_would():
+    case, asked = servers.shop(), {'describe': True, 'top': 8}
+    tables = {name: x.source for name, x in case.tables.items()}
+    sales = pd.DataFrame(case.new['rows'][:2]).astype({'at': 'M8[us]'})
+    sales = sales.assign(
+        customer=3, at=sales['at'] + pd.to_timedelta([0, 9], 'h')
+    )
+    visits = pd.DataFrame([servers.visit(3, 25, hour) for hour in (1, 2)])
+    visits = visits.astype({'at': 'M8[us]'})
+    predictor = Predictor(case.model, case.data)
+    predictor.update({'visits': visits[:1]})
+    found = predictor.explain({'sales': sales, 'visits': visits[1:]}, **asked)
+    for name, rows in ('sales', sales), ('visits', visits):
+        tables[name] = pd.concat([tables[name], rows], ignore_index=True)
+    whole = read_database(tables, like=case.model.table_options_)
+    expected = case.model.explain(
+        whole, torch.arange(len(tables['sales']))[-2:], **asked
+    )
+    check_sums(found, case.model, whole)
+    # The base is that of another median row.
+    found, expected = (
+        x[x['kind'].isin(['column', 'neighbour'])] for x in (found, expected)
+    )
+    pd.testing.assert_frame_equal(found, expected, atol=0.02, rtol=0)
+    assert found['description'].notna().any()
+
+
+def test_a_predictor_names_new_neighbours_and_shared_values():
+    nodes, edges = generate_town(150)
+    nodes = nodes.assign(price=nodes['price'].mask(nodes.index >= 148))
+    edges.loc[len(edges)] = nodes['id'][-2:].tolist()
+    is_new = edges.isin(nodes['id'][-2:].tolist()).any(axis=1)
+    data = read_tables(
+        nodes[:-2], edges[~is_new], target='price', link_by='kind'
+    )
+    model = trainer().fit(data)
+    predictor = Predictor(model, data)
+    found = predictor.explain(nodes[-2:], edges[is_new], top=30)
+    sums = found.groupby('id')['contribution'].sum().to_numpy()
+    answers = predictor.predict(nodes[-2:], edges[is_new])['prediction']
+    assert sums == pytest.approx(answers.to_numpy(), rel=1e-5)
+    whole = read_tables(nodes, edges, like=model.table_options_)
+    expected = model.explain(whole, torch.tensor([148, 149]), top=30)
+    both = found.merge(expected, on=['id', 'kind', 'cause'])
+    assert len(both) == len(found) == len(expected)
+    assert both['value_x'].equals(both['value_y'])
+    assert (both['contribution_x'] - both['contribution_y']).abs().max() < 3

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 _VERSION = 1
 MAX_RECEIPTS = 1_000_000
-# A write-ahead log would keep deleted rows, as would pages that are not zeroed.
+# A write-ahead log would keep deleted rows, as would unzeroed pages.
 _SETTINGS = """
 PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = DELETE;
@@ -22,9 +22,7 @@ PRAGMA secure_delete = ON;
 _TABLES = f"""
 BEGIN;
 CREATE TABLE snapshot (number INTEGER NOT NULL, model TEXT NOT NULL);
-CREATE TABLE updates (
-    number INTEGER PRIMARY KEY, body BLOB NOT NULL, is_repeat INTEGER NOT NULL
-);
+CREATE TABLE updates (number INTEGER PRIMARY KEY, body BLOB NOT NULL);
 CREATE TABLE receipts (
     number INTEGER PRIMARY KEY, key BLOB UNIQUE NOT NULL, digest BLOB
 );
@@ -44,8 +42,8 @@ class Receipt(NamedTuple):
     """By what a change is known if it comes again.
 
     Attributes:
-        key: The hash of its ``Idempotency-Key`` or, with none, its ``digest``.
-        digest: The hash of its route and rows.
+        key: The hash of its ``Idempotency-Key``.
+        digest: The hash of its route and rows, until a removal.
     """
 
     key: bytes
@@ -82,11 +80,10 @@ class Journal:
         found = self._db.execute('SELECT * FROM snapshot').fetchone()
         return found and Snapshot(*found)
 
-    def updates(self) -> Iterator[tuple[bytes, bool]]:
-        """Each body since the snapshot, and whether it had come before."""
-        return self._db.execute(
-            'SELECT body, is_repeat FROM updates ORDER BY number'
-        )
+    def updates(self) -> Iterator[bytes]:
+        """The body of each update since the snapshot."""
+        found = self._db.execute('SELECT body FROM updates ORDER BY number')
+        return (body for (body,) in found)
 
     def find(self, key: bytes) -> Receipt | None:
         found = self._db.execute(
@@ -94,13 +91,9 @@ class Journal:
         ).fetchone()
         return found and Receipt(*found)
 
-    def append(
-        self, body: bytes, is_repeat: bool, receipt: Receipt | None
-    ) -> None:
+    def append(self, body: bytes, receipt: Receipt | None) -> None:
         with self._db:
-            self._db.execute(
-                'INSERT INTO updates VALUES (NULL, ?, ?)', [body, is_repeat]
-            )
+            self._db.execute('INSERT INTO updates VALUES (NULL, ?)', [body])
             self._keep(receipt)
 
     def start_from(
@@ -114,13 +107,12 @@ class Journal:
             db.execute('DELETE FROM updates')
             db.execute('DELETE FROM snapshot')
             db.execute('INSERT INTO snapshot VALUES (?, ?)', snapshot)
+            self._keep(receipt)
             if after_removal:
-                # A digest is a trace of the rows, and they may be sent anew.
-                db.execute('DELETE FROM receipts WHERE key = digest')
+                # A digest would confirm a guess at the removed cells.
                 db.execute(
                     'UPDATE receipts SET digest = NULL WHERE digest NOT NULL'
                 )
-            self._keep(receipt)
 
     def _keep(self, receipt: Receipt | None) -> None:
         if receipt is not None:

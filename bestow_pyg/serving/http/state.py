@@ -13,7 +13,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,6 @@ import filelock
 from bestow_pyg.serving.http.bodies import Body, Refusal, read_body
 from bestow_pyg.serving.http.journal import Journal, Receipt, Snapshot
 from bestow_pyg.serving.predictor import Predictor
-from bestow_pyg.tables.cells.names import find_table
 from bestow_pyg.tables.schema.stored import SourceSchema
 from bestow_pyg.utils.files import flush_folder
 
@@ -76,35 +74,26 @@ class State:
         return predictor
 
     def update(self, content: bytes, key: str | None = None) -> bool:
-        """Returns whether the request had come before."""
+        """Returns whether ``key`` has come before, and so nothing was done."""
         body = read_body(content, 'update', self.schema)
-        digest = _digest('update', content)
-        keyed = _with_keys(body, self.schema)
-        receipt = None
-        if key is not None or keyed is not body:
-            receipt = Receipt(digest if key is None else _hash(key), digest)
+        receipt = _receipt(key, 'update', content)
         with self._writing:
-            if is_repeat := self._has(receipt):
-                if key is not None or not (
-                    keyed.rows is not None and len(keyed.rows)
-                ):
-                    return True
-                # The rows with keys may have been replaced in between.
-                body, receipt = keyed, None
+            if self._has(receipt):
+                return True
             self._apply(self.predictor, body)
             with self._undone_on_failure():
-                self._journal.append(content, is_repeat, receipt)
+                self._journal.append(content, receipt)
             self._compact_after(
                 max(_REPLAY_SECONDS, _REPLAY_OVER_SAVE * self._save_seconds)
             )
-        return is_repeat
+        return False
 
     def remove(self, content: bytes, key: str | None = None) -> bool:
         """Saves a snapshot, as the last one and the journal hold the rows."""
         body = read_body(content, 'remove', self.schema)
-        receipt = None if key is None else Receipt(_hash(key), None)
+        receipt = _receipt(key, 'remove', content)
         with self._writing:
-            if self._has(receipt, _digest('remove', content)):
+            if self._has(receipt):
                 return True
             self.predictor.remove(body.rows, body.edges)
             with self._undone_on_failure():
@@ -116,12 +105,10 @@ class State:
             if self._predictor is not None:
                 self._compact_after(0)
 
-    def _has(
-        self, receipt: Receipt | None, digest: bytes | None = None
-    ) -> bool:
+    def _has(self, receipt: Receipt | None) -> bool:
         if receipt is None or not (found := self._journal.find(receipt.key)):
             return False
-        if found.digest not in (None, digest or receipt.digest):
+        if found.digest not in (None, receipt.digest):
             raise Refusal(
                 409,
                 'This Idempotency-Key came before, with another request. '
@@ -156,11 +143,10 @@ class State:
         self._tidy()
         predictor = Predictor.load(self._path(), trust=self._trust)
         self._replay_seconds = 0.0
-        for number, (content, is_repeat) in enumerate(self._journal.updates()):
+        for number, content in enumerate(self._journal.updates()):
             try:
                 body = read_body(content, 'update', self.schema)
-                keyed = _with_keys(body, self.schema)
-                self._apply(predictor, keyed if is_repeat else body)
+                self._apply(predictor, body)
             except (ValueError, TypeError):
                 # The reader's message would put cells in the log.
                 raise ValueError(
@@ -229,26 +215,12 @@ def _claimed(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _with_keys(body: Body, schema: SourceSchema) -> Body:
-    """The part of ``body`` that can come twice and be added only once."""
-    tables = body.rows
-    if not isinstance(tables, dict):
-        tables = {} if tables is None else {str(schema.predicted): tables}
-    kept = {
-        name: rows
-        for name, rows in tables.items()
-        if schema.tables[find_table(schema.tables, name, 'rows')].roles.key
-    }
-    if len(kept) == len(tables) and body.edges is None:
-        return body
-    if isinstance(body.rows, dict):
-        return replace(body, rows=kept)
-    return replace(body, rows=body.rows if kept else None, edges=None)
-
-
-def _digest(route: str, content: bytes) -> bytes:
-    """The same for the same rows, however their JSON is laid out."""
-    return _hash(route + json.dumps(json.loads(content), sort_keys=True))
+def _receipt(key: str | None, route: str, content: bytes) -> Receipt | None:
+    """Its digest is the same however the JSON is laid out."""
+    if key is None:
+        return None
+    rows = json.dumps(json.loads(content), sort_keys=True)
+    return Receipt(_hash(key), _hash(route + rows))
 
 
 def _hash(text: str) -> bytes:
@@ -256,9 +228,11 @@ def _hash(text: str) -> bytes:
 
 
 def _fingerprint(model: Any) -> str:
-    """Of what a fit found, which no later format or release changes."""
-    found = model.leaderboard().select_dtypes('number').to_numpy(float)
-    return _hash(repr(sorted(map(repr, found.ravel().tolist())))).hex()
+    """Of a fit's score and answers, which every saved format keeps."""
+    values = model.fitted_.prediction.values.float().contiguous().numpy()
+    return _hash(
+        f'{float(model.score_)} {hashlib.sha256(values).hexdigest()}'
+    ).hex()
 
 
 def _cause(error: BaseException) -> str:

@@ -8,11 +8,11 @@ import pandas as pd
 from bestow_pyg.data.columns.blocks import Block
 from bestow_pyg.data.columns.features import Features, densify, name_x_columns
 from bestow_pyg.data.columns.spellings import spell_plainly
-from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.graphs.steps import Path
 from bestow_pyg.data.time.spans import describe_span
 from bestow_pyg.features.paths.search import count_fan_outs
-from bestow_pyg.serving.growing.graph import GrowingGraph
+from bestow_pyg.serving.growing.graph import GrowingGraph, backwards
+from bestow_pyg.serving.reasons.lookup import Lookup
 
 MAX_NEIGHBOURS = 48
 _LATEST_LINKED, _LATEST_SIBLINGS = 12, 3
@@ -44,11 +44,9 @@ def name_own_columns(blocks: list[Block]) -> list[list[str | None]]:
     ]
 
 
-def median_row(growing: GrowingGraph, dataset: Dataset) -> int:
+def median_row(growing: GrowingGraph, lookup: Lookup) -> int:
     """The row with the median time or, if undated, the median degree."""
-    rows = np.arange(growing.rows.size)
-    if dataset.hidden is not None:
-        rows = rows[~dataset.hidden.numpy()]
+    rows = lookup.real_rows()
     sizes = growing.rows.times(rows)
     if not growing.is_dated:
         sizes = growing.degree(growing.steps_from(growing.predicted), rows)
@@ -129,15 +127,12 @@ def most_unusual(growing: GrowingGraph, nodes: list[Neighbour]) -> np.ndarray:
     return np.sort(np.argsort(-scores, kind='stable')[:MAX_NEIGHBOURS])
 
 
-def name_node(dataset: Dataset, node: Neighbour) -> Any:
+def name_node(growing: GrowingGraph, lookup: Lookup, node: Neighbour) -> Any:
     """A node's id, after its table's name unless that is the predicted one."""
-    typed = dataset.typed
-    if node.node_type == typed.predicted:
-        name = dataset.ids[node.number] if dataset.ids else node.number
+    name = lookup.id_of(node.node_type, node.number)
+    if node.node_type == growing.predicted:
         # A hidden node's id is its column and value, after a space.
         return name.strip() if isinstance(name, str) else name
-    ids = typed.nodes[node.node_type].ids
-    name = node.number if ids is None else ids[node.number]
     parts = name if isinstance(name, tuple) else (name,)
     return f'{node.node_type} {", ".join(map(spell_plainly, parts))}'
 
@@ -159,19 +154,18 @@ def describe_node(
 
 def describe_outcomes(growing: GrowingGraph, row: int) -> str:
     """The latest labels that the row saw, of rows with the same parents."""
-    typed = growing.typed
-    rows = typed.rows
-    is_own = growing.known.values[: len(rows)] & (
-        rows.known_at <= rows.times[row]
-    )
-    for relation in typed.relations.values():
-        if relation.source == typed.predicted != relation.target:
-            parents = np.full(len(rows), -1)
-            parents[relation.ends[0]] = relation.ends[1]
-            is_own &= parents == parents[row]
-    own = np.flatnonzero(is_own)
+    table, rows = growing.rows, np.array([row])
+    assert table.known_at is not None
+    own = np.arange(table.size)
+    for step in growing.steps_from(growing.predicted):
+        if step.direction == 'along' and step.far != growing.predicted:
+            parents = growing.follow(step, rows).far
+            siblings = growing.follow(backwards(step), parents).far
+            own = own[np.isin(own, siblings)]
+    own = own[growing.known.values[own]]
+    own = own[table.known_at.values[own] <= table.times(rows)]
     # With several steps, the rows of one window share their known_at.
-    _, places = np.unique(-rows.known_at[own], return_index=True)
+    _, places = np.unique(-table.known_at.values[own], return_index=True)
     labels = growing.labels.values[own[places[:_LATEST_SIBLINGS]]]
     cells = [
         f'{x:,.2f}'.removesuffix('.00') if isinstance(x, float) else str(x)
@@ -182,9 +176,7 @@ def describe_outcomes(growing: GrowingGraph, row: int) -> str:
     return f'earlier outcomes, latest first: {"; ".join(cells)}'
 
 
-def known_label(
-    growing: GrowingGraph, dataset: Dataset, node: Neighbour, row: int
-) -> Any:
+def known_label(growing: GrowingGraph, node: Neighbour, row: int) -> Any:
     """The neighbour's label, if the row may have seen it."""
     number, known_at = node.number, growing.rows.known_at
     if node.node_type != growing.predicted or not growing.known.values[number]:
@@ -197,10 +189,13 @@ def known_label(
 
 
 def cells_of(
-    growing: GrowingGraph, dataset: Dataset, row: int
+    growing: GrowingGraph, lookup: Lookup, row: int
 ) -> dict[str, Any]:
     """The row's own cells and those of its joined rows, by cause."""
-    cells, ambiguous = _cells(dataset.features, row), set()
+    cells, ambiguous = (
+        _cells(lookup.features_of(growing.predicted, row)),
+        set(),
+    )
     for plan in growing.paths.columns if growing.paths else ():
         (key, later), nodes = plan.table, np.array([row])
         if (
@@ -215,15 +210,14 @@ def cells_of(
             nodes
         ) <= growing.rows.times(np.array([row])):
             for name, value in _cells(
-                growing.typed.nodes[key].features, nodes[0]
+                lookup.features_of(key, nodes[0])
             ).items():
                 if cells.setdefault(f'{key}.{name}', value) is not value:
                     ambiguous.add(f'{key}.{name}')
     return {name: cells[name] for name in cells if name not in ambiguous}
 
 
-def _cells(features: Features, row: int) -> dict[str, Any]:
-    one = features.take(np.array([row]))
+def _cells(one: Features) -> dict[str, Any]:
     cells = {name: column.tolist()[0] for name, column in one.table.items()}
     if one.text is not None:
         cells['text'] = one.text.iloc[0]

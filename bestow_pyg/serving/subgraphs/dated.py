@@ -66,6 +66,38 @@ def dated_subgraph(
     return builder.build(computed, changed)
 
 
+def along_paths(
+    growing: GrowingGraph, rows: np.ndarray, paths: Iterable[Path]
+) -> Subgraph:
+    """``rows``, with every edge that ``paths`` take from them."""
+    builder = SubgraphBuilder(growing)
+    for path in paths:
+        nodes = rows
+        for step in path:
+            if not step.pair:
+                nodes = union([builder.walk(step, nodes)])
+                continue
+            ups = [
+                Step(key, *growing.edges[key].types, 'along')
+                for key in (step.relation, step.pair)
+            ]
+            # The pair may also be read with its two parents swapped.
+            parents = [builder.walk(x, nodes) for x in ups]
+            parents = parents[: 1 + (ups[0].far == ups[1].far)]
+            nodes = builder.walk(backwards(ups[0]), union(parents))
+            builder.walk(ups[1], nodes)
+    return builder.build(rows, {})
+
+
+def rows_read_by(growing: GrowingGraph, rows: np.ndarray) -> np.ndarray:
+    """``rows``, and those whose first-layer predictions they may read."""
+    assert growing.paths is not None
+    paths = [path for path, _ in growing.paths.prediction_histories]
+    if () in paths:
+        return np.arange(growing.rows.size)
+    return along_paths(growing, union([rows]), paths).rows[growing.predicted]
+
+
 def _stale(
     growing: GrowingGraph, plan: PathPlan, changes: Changes, until: float
 ) -> Numbers:

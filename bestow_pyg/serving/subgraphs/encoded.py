@@ -43,7 +43,9 @@ class EncodedSubgraph(EncodedGraph):
         super().__init__(typed, growing.paths.schemas, _blocks=blocks)
         self._growing, self._subgraph = growing, subgraph
         self._whole = growing.whole.graph.encoded
-        self.histories = LoggedHistories(subgraph, growing.logs, undo, commit)
+        self.histories: HistorySource = LoggedHistories(
+            subgraph, growing.logs, undo, commit
+        )
 
     def walk_weights(self, step: Step) -> np.ndarray:
         """Scales up the links of a node of which only a sample was taken."""

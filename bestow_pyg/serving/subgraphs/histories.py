@@ -68,7 +68,9 @@ class LoggedHistories(HistorySource):
         events: Events,
         queries: Queries,
         half_lives: HalfLives,
+        readers: Queries | None = None,
     ) -> History:
+        """``readers`` are those who will read the log, if not ``queries``."""
         log = self._next_log(events.values.shape[1], half_lives)
         owners, numbers = self._log_numbers(graph, path, events, log)
         log.reserve(
@@ -79,6 +81,11 @@ class LoggedHistories(HistorySource):
             self._log_arrivals(graph, path, events, numbers, log)
             latest = log.arrivals.latest(queries.times)
             queries, staleness = capped_queries(queries, latest, pause)
+        if not self._subgraph.logs_all:
+            is_read = np.zeros(len(owners) + 1, bool)
+            is_read[(readers or queries).nodes] = True
+            kept = np.flatnonzero(is_read[events.owners])
+            events, numbers = _taken(events, kept), numbers[kept]
         new = _new_events(log, events, owners, numbers)
         history = self._resume_scan(log, owners, new, queries, half_lives)
         return history._replace(staleness=staleness)
@@ -87,7 +94,7 @@ class LoggedHistories(HistorySource):
         self, graph: EncodedGraph, path: Path, events: Events, queries: Queries
     ) -> tuple[Events, Queries]:
         nobody = Queries(np.empty(0, np.int64), np.empty(0))
-        self.sum_events(graph, path, events, nobody, HalfLives(()))
+        self.sum_events(graph, path, events, nobody, HalfLives(()), queries)
         log = self._logs[self._num_read - 1]
         owners, numbers = self._log_numbers(graph, path, events, log)
         asked = queries.nodes >= 0
@@ -218,6 +225,11 @@ class LoggedHistories(HistorySource):
             saved = numbers[marks], states
             log.relink(owners[read], tails, new_tails, saved, self._undo)
         return History(*(each[: len(wanted)] for each in history))
+
+
+def _taken(events: Events, kept: np.ndarray) -> Events:
+    owners, times, rows = (each[kept] for each in events[:3])
+    return Events(owners, times, rows, events.values)
 
 
 def _new_events(

@@ -42,7 +42,7 @@ class LocalPass:
         commit: bool = False,
     ) -> None:
         self.growing, self.subgraph = growing, subgraph
-        self.undo, self.commit = undo, commit
+        self.undo, self.commit, self._caches = undo, commit, commit
         self.numbers = subgraph.rows[growing.predicted]
         self.features = [each.take(self.numbers) for each in growing.features]
         self.blocks: dict[TableKey, list[Block]] = {
@@ -59,13 +59,18 @@ class LocalPass:
             problem, None, self.growing.blend, nodes, self._run
         )
 
-    def update_caches(self) -> None:
-        """Computes only what later predictions will look up."""
-        growing, problem = self.growing, self.problem
+    def keep_in_caches(self) -> None:
+        """Has this pass write to the caches, though not to the logs."""
+        growing, problem, self._caches = self.growing, self.problem, True
         if growing.embedding is not None and problem.embedding is not None:
             computed = self.subgraph.computed
             values = problem.embedding.cpu().numpy()[computed]
             growing.embedding.put(self.numbers[computed], values, self.undo)
+
+    def update_caches(self) -> None:
+        """Computes only what later predictions will look up."""
+        growing, problem = self.growing, self.problem
+        self.keep_in_caches()
         _forward_first_layer(growing, problem, problem.nodes, self._run)
         if growing.blend.conformal and growing.is_dated:
             # This reads logs of its own, which follow the histories'.
@@ -111,7 +116,7 @@ class LocalPass:
                 rows.at(self._tensor(computed))
             )
             copies[self._tensor(computed)] = fresh.to(copies.dtype)
-            if self.commit:
+            if self._caches:
                 cached.put(numbers[computed], fresh.cpu().numpy(), self.undo)
         if (masked := self.subgraph.masked[growing.predicted][places]).any():
             copies[self._tensor(masked)] = prior_of(self.problem)[0].to(
@@ -186,7 +191,7 @@ def cache_first_layer(
     """Fills the caches, and any event logs, in one pass over the whole graph.
 
     Args:
-        nodes: In an undated graph, the only nodes that will be looked up.
+        nodes: The only nodes that will be looked up or, if dated, computed.
     """
     whole = replace(growing.whole, graph=growing.whole.graph.afresh())
     shape = growing.rows.size, whole.folds.num_copies, whole.target.width
@@ -209,7 +214,7 @@ def cache_first_layer(
         return
     with ExitStack() as undo:
         LocalPass(
-            growing, whole_subgraph(growing), undo, commit=True
+            growing, whole_subgraph(growing, nodes), undo, commit=True
         ).update_caches()
         undo.pop_all()
 

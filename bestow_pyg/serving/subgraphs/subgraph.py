@@ -29,6 +29,8 @@ class Subgraph:
             their effect can be measured.
         replica: If the subgraph is several replicas side by side, the one
             that each predicted row belongs to.
+        logs_all: If not, only the events that the computed rows read are
+            written to the logs.
     """
 
     rows: Numbers
@@ -37,6 +39,7 @@ class Subgraph:
     changed: Numbers
     masked: Numbers
     replica: np.ndarray
+    logs_all: bool = True
 
     def node_numbers(self, node_type: str) -> np.ndarray:
         """Each node's number in the whole graph, or -1 if it is masked."""
@@ -107,15 +110,21 @@ class SubgraphBuilder:
         )
 
 
-def whole_subgraph(growing: GrowingGraph) -> Subgraph:
-    """The whole graph, with every row computed and changed."""
-    builder = SubgraphBuilder(growing)
-    rows = {
-        key: np.arange(table.size) for key, table in growing.tables.items()
-    }
-    for key, numbers in rows.items():
-        builder.take(key, numbers)
-    return builder.build(rows[growing.predicted], rows)
+def whole_subgraph(
+    growing: GrowingGraph, only: np.ndarray | None = None
+) -> Subgraph:
+    """The whole graph, changed. Every row is computed, or ``only`` these."""
+    rows = {key: np.arange(x.size) for key, x in growing.tables.items()}
+    predicted = rows[growing.predicted]
+    return Subgraph(
+        rows,
+        {key: x.ends.values[:].T.copy() for key, x in growing.edges.items()},
+        _among(predicted, predicted if only is None else only),
+        {key: np.ones(len(x), bool) for key, x in rows.items()},
+        {x: np.zeros(len(rows[x]), bool) for x in growing.typed.nodes},
+        np.zeros_like(predicted),
+        only is None,
+    )
 
 
 def rows_with_new_edges(

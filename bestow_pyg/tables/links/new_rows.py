@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Mapping
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,6 +63,9 @@ class Linker(Forkable):
             first = table.sort_values('time').groupby('code').head(2)
             for time, row, code in first.itertuples(index=False):
                 self._members.setdefault(names[code], []).append((time, row))
+
+    def hub_name(self, number: int) -> Any:
+        return self._numbers.id_of(number)
 
     def would_displace(self, store: Mapping, is_new: np.ndarray) -> bool:
         """Whether a new row may be among the nearest of a later one."""

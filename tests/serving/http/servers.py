@@ -64,11 +64,11 @@ def shop():
         'visits': Table(visits, key=False, **dated),
         'sales': Table(sales.dropna(), key='id', **dated),
     }
-    data = read_database(tables, target='sales.price')
+    data = read_database(tables, target='price')
     later = str(START + pd.Timedelta(days=310))
     rows = [{'id': 1000 + x, 'customer': x, 'at': later} for x in range(20)]
     return SimpleNamespace(
-        model=trainer().fit(data), data=data, new={'rows': rows}
+        model=trainer().fit(data), data=data, tables=tables, new={'rows': rows}
     )
 
 

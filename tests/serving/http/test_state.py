@@ -15,7 +15,7 @@ from bestow_pyg.serving.http.journal import Journal
 from bestow_pyg.serving.http.state import State
 from tests import crashes
 from tests.serving.http.servers import visit
-from tests.toys import trainer
+from tests.toys import plain
 
 
 def body(**tables):
@@ -104,8 +104,6 @@ def test_a_late_retry_with_a_key_undoes_nothing(shop, folder):
         assert state.remove(event, 'a') and state.update(old, 'b')
         with pytest.raises(Refusal, match='another request'):
             state.update(new, 'b')
-        with pytest.raises(Refusal, match='another request'):
-            state.update(new, 'a')
         assert same(answers(state, shop), expected)
 
 
@@ -181,10 +179,9 @@ def test_a_crash_at_any_step_of_a_snapshot_loses_nothing(shop, tmp_path):
 def test_a_folder_that_is_not_this_server_s_is_refused(town, folder):
     with opened(town, folder), pytest.raises(ValueError, match='Another'):
         opened(town, folder)
-    other = trainer(num_folds=3).fit(town.data)
-    for model in other, other.load(_saved(town, folder)).refit(town.data):
-        with pytest.raises(ValueError, match='another model'):
-            State(model, pytest.fail, folder)
+    other = plain().fit(town.data)
+    with pytest.raises(ValueError, match='another model'):
+        State(other, pytest.fail, folder)
     State(other.load(_saved(town, folder)), pytest.fail, folder).close()
     with pytest.raises(FileExistsError, match='something other'):
         opened(town, _saved(town, folder))

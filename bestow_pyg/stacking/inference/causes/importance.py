@@ -91,7 +91,7 @@ def list_shuffles(matched: MatchedGraph) -> dict[str, Shuffle]:
 
 
 def _linked(matched: MatchedGraph) -> LinkedColumns:
-    return LinkedColumns(matched.graph, matched.model.stack.plan.paths, [])
+    return LinkedColumns(matched.graph, matched.model.stack.plan.paths)
 
 
 def _history_shuffles(matched: MatchedGraph) -> dict[str, Shuffle]:

@@ -8,7 +8,13 @@ import torch
 from torch import Tensor
 
 from bestow_pyg.data.graphs.graph import Graph
-from bestow_pyg.features.paths.columns import Summaries, as_blocks, summarise
+from bestow_pyg.data.graphs.steps import Path
+from bestow_pyg.features.paths.columns import (
+    STALENESS,
+    Summaries,
+    as_blocks,
+    summarise,
+)
 from bestow_pyg.features.paths.plan import COUNTS, PathColumns, PathPlan
 from bestow_pyg.features.paths.search import count_fan_outs
 from bestow_pyg.features.structure import PATH_COLUMNS
@@ -24,27 +30,21 @@ class LinkedColumns:
 
     A sum is treated as a count times a mean, which are two causes.
 
-    Args:
-        explained: The rows to explain.
-
     Attributes:
         causes: By name, such as ``orders.amount``.
     """
 
-    def __init__(
-        self,
-        whole: Graph,
-        paths: PathPlan | None,
-        explained: list[int],
-    ) -> None:
+    def __init__(self, whole: Graph, paths: PathPlan | None) -> None:
         self._whole, self._plans = whole, paths.columns if paths else ()
-        self._places = {row: place for place, row in enumerate(explained)}
         self.causes: dict[str, Cause] = {}
         self._names: list[dict[Key, str]] = []
         self._words: dict[str, CountWords] = {}
         if paths is None:
             return
-        namer, rows = CauseNames(whole.encoded, paths), np.array(explained)
+        namer, dates = (
+            CauseNames(whole.encoded, paths),
+            whole.encoded.typed.dates,
+        )
         for plan in paths.columns:
             counts = (_count_of(plan, key) for key in plan.columns)
             keys = [*plan.columns, *filter(None, counts)]
@@ -53,7 +53,7 @@ class LinkedColumns:
             for cause in causes.values():
                 if cause.name not in self.causes and cause.counted:
                     self._words[cause.name] = CountWords(
-                        whole, cause.counted, plan.half_lives, rows
+                        cause.counted, plan.half_lives, dates
                     )
                 self.causes.setdefault(cause.name, cause)
 
@@ -66,11 +66,19 @@ class LinkedColumns:
         words = self._words.get(name)
         return words.title(self.causes[name].measure) if words else None
 
-    def describe(self, name: str, row: int) -> str | None:
-        """Such a cause's value at an explained row, in words."""
-        if (words := self._words.get(name)) is None:
-            return None
-        return words.describe(self.causes[name].measure, self._places[row])
+    @property
+    def counted_paths(self) -> set[Path]:
+        return {x.counted.path for x in self.causes.values() if x.counted}
+
+    def describe(self, graph: Graph, row: np.ndarray) -> dict[str, str | None]:
+        """Each such cause's value in words, at one row of ``graph``.
+
+        ``graph`` needs only that row's edges along the ``counted_paths``.
+        """
+        return {
+            name: words.describe(self.causes[name].measure, graph, row)
+            for name, words in self._words.items()
+        }
 
     @cached_property
     def _typical(self) -> list[Summaries]:
@@ -92,20 +100,25 @@ class LinkedColumns:
         rows: np.ndarray,
         ignored: np.ndarray,
         order: Tensor | None = None,
-    ) -> None:
+    ) -> set[str]:
         """Computes the linked columns of ``graph``, with some causes removed.
 
         Args:
             ignored: A ``[rows, names]`` mask of the causes to remove.
             order: The rows whose counts to take, in place of typical ones.
+
+        Returns:
+            The causes whose table is out of date for the first of ``rows``.
         """
         at, off = torch.from_numpy(rows), torch.from_numpy(ignored)
         masks = dict(zip(self.names, off.T, strict=True))
-        found = []
+        found, stale = [], set[str]()
         for plan, names, typical in zip(
             self._plans, self._names, self._typical, strict=True
         ):
             summaries = summarise(graph, _with_count(plan))
+            if STALENESS in summaries and summaries[STALENESS][at[0]] > 0:
+                stale.update(names.values())
             own = {key: summaries[key].cpu()[at] for key in names}
             is_off = {key: masks[name] for key, name in names.items()}
             if order is not None:
@@ -118,6 +131,7 @@ class LinkedColumns:
                 summaries[key] = values
             found.append((plan, summaries))
         graph.memo(PATH_COLUMNS, lambda: as_blocks(graph, found))
+        return stale
 
 
 def _typical_where(

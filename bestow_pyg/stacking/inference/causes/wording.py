@@ -3,13 +3,12 @@
 import math
 import re
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from bestow_pyg.data.graphs.graph import Graph
 from bestow_pyg.data.time.spans import DAY, describe_span
-from bestow_pyg.features.paths.columns import STALENESS, summarise
+from bestow_pyg.features.paths.columns import summarise
 from bestow_pyg.features.paths.plan import COUNTS, HalfLives, PathColumns
 from bestow_pyg.stacking.inference.causes.names import Counted
 
@@ -21,21 +20,16 @@ _COUNT = 'count', COUNTS
 
 
 class CountWords:
-    """Words for the ``counted`` rows of each of ``rows``.
+    """Words for the ``counted`` rows of a row.
 
     Args:
         half_lives: Those of their history, if they are dated.
     """
 
     def __init__(
-        self,
-        graph: Graph,
-        counted: Counted,
-        half_lives: HalfLives | None,
-        rows: np.ndarray,
+        self, counted: Counted, half_lives: HalfLives | None, dates: bool
     ) -> None:
-        self._graph, self._counted, self._rows = graph, counted, rows
-        self._dates, self._window = graph.encoded.typed.dates, math.inf
+        self._counted, self._dates, self._window = counted, dates, math.inf
         if half_lives and half_lives.times:
             # Three quarters of a decayed count lie within two half-lives.
             # The longest may span all the data, and so is not recent.
@@ -44,7 +38,8 @@ class CountWords:
             counted.path,
             (counted.path[-1].far, False),
             (_COUNT,),
-            half_lives and replace(half_lives, rows=(), times=()),
+            half_lives
+            and replace(half_lives, rows=(), times=(), longest_pause=math.inf),
         )
 
     def title(self, measure: str) -> str:
@@ -55,38 +50,31 @@ class CountWords:
             return f'{self._many} {self._lately}'
         return f'{measure} {self._one}'
 
-    def describe(self, measure: str, place: int) -> str | None:
+    def describe(
+        self, measure: str, graph: Graph, row: np.ndarray
+    ) -> str | None:
         """``None`` where no single number would be true."""
-        found, is_dated = self._found, self._plan.half_lives is not None
-        links = (self._graph.encoded.links(x) for x in self._counted.path)
-        if is_dated and found[STALENESS][place] > 0:
-            return None
+        links = (graph.encoded.links(x) for x in self._counted.path)
+        is_dated = self._plan.half_lives is not None
         if not is_dated and any(x.weight is not None for x in links):
             return None
-        count = round(found[_COUNT][place])
+        found = self._read(graph, row)
+        count = round(found[_COUNT])
         if measure == 'count' or not count:
             return f'{self._number(count)}{self._so_far}'
         if measure == 'recent count':
-            recent = count - round(self._before_window[place])
-            return f'{self._number(recent)} {self._lately}'
-        if math.isnan(age := found[measure, COUNTS][place]):
+            before = self._read(graph, row, np.array([self._window]))[_COUNT]
+            return f'{self._number(count - round(before))} {self._lately}'
+        if math.isnan(age := found[measure, COUNTS]):
             return None
         which = measure.split()[-1]
         return f'{which} {self._one} {describe_span(age, self._dates)} ago'
 
-    @cached_property
-    def _found(self) -> dict[tuple[str, int], np.ndarray]:
-        found = summarise(self._graph, self._plan, rows=self._rows)
-        return {
-            key: (x if key == STALENESS else x.double().expm1()).cpu().numpy()
-            for key, x in found.items()
-        }
-
-    @cached_property
-    def _before_window(self) -> np.ndarray:
-        lags = np.full(len(self._rows), self._window)
-        found = summarise(self._graph, self._plan, rows=self._rows, lags=lags)
-        return found[_COUNT].double().expm1().numpy()
+    def _read(
+        self, graph: Graph, row: np.ndarray, lags: np.ndarray | None = None
+    ) -> dict[tuple[str, int], float]:
+        found = summarise(graph, self._plan, rows=row, lags=lags)
+        return {key: float(x.double().expm1()) for key, x in found.items()}
 
     @property
     def _link(self) -> str:
