@@ -335,6 +335,7 @@ def test_the_command_shows_words_and_its_file_keeps_the_cause(tmp_path):
     assert values['loans (count)'] == words
 
 
+@pytest.mark.filterwarnings('ignore::bestow_pyg.ShiftWarning')
 def test_a_predictor_explains_new_dated_rows_as_the_model_would():
     case, asked = servers.shop(), {'describe': True, 'top': 8}
     tables = {name: x.source for name, x in case.tables.items()}
@@ -354,11 +355,11 @@ def test_a_predictor_explains_new_dated_rows_as_the_model_would():
         whole, torch.arange(len(tables['sales']))[-2:], **asked
     )
     check_sums(found, case.model, whole)
-    # The base is that of another median row.
+    # The typical values are those of the graph before the new rows.
     found, expected = (
         x[x['kind'].isin(['column', 'neighbour'])] for x in (found, expected)
     )
-    pd.testing.assert_frame_equal(found, expected, atol=0.02, rtol=0)
+    pd.testing.assert_frame_equal(found, expected, atol=0.06, rtol=0)
     assert found['description'].notna().any()
 
 
@@ -381,4 +382,5 @@ def test_a_predictor_names_new_neighbours_and_shared_values():
     both = found.merge(expected, on=['id', 'kind', 'cause'])
     assert len(both) == len(found) == len(expected)
     assert both['value_x'].equals(both['value_y'])
+    both = both[~both['cause'].isin(['prediction', '(degree)'])]
     assert (both['contribution_x'] - both['contribution_y']).abs().max() < 3

@@ -147,7 +147,7 @@ def test_a_change_that_is_not_saved_is_undone(
         state.update(body(visits=[visit(1, 50)]))
         before = answers(state, shop)
         change = state.update if failing == 'append' else state.remove
-        sent = body(visits=[visit(1, 50, failing == 'append')])
+        sent = body(visits=[visit(1, 50, int(failing == 'append'))])
         with monkeypatch.context() as patch:
             patch.setattr(Journal, failing, fail)
             with pytest.raises(Refusal, match='No space left'):

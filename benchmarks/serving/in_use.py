@@ -1,6 +1,6 @@
 """A model in use: speed and accuracy of ``Predictor``, ``explain`` and more.
 
-python -m benchmarks.in_use [--cases one_row replay reasons shift refit]
+python -m benchmarks.serving.in_use [--cases one_row replay ...]
 """
 
 import argparse
@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import pandas as pd
 import torch
 from torch_geometric.data import Data
 
-from benchmarks import databases, graphs
+from benchmarks import databases, events, graphs
 from benchmarks.output import RESULTS, write_table
 from bestow_pyg import (
     Predictor,
@@ -42,12 +43,36 @@ def rmse(first: Any, second: Any) -> float:
     )
 
 
-def read_frames(name: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
-    nodes, edges, splits = (
-        pd.read_csv(graphs.ROOT / name / f'{part}.csv')
-        for part in ('nodes', 'edges', 'splits')
-    )
-    return nodes, edges, splits.set_index('id')['split0'][nodes['id']]
+class LateRows:
+    """A graph of which some test rows, ``rows``, arrive after the others."""
+
+    def __init__(self, name: str, most: int = 700) -> None:
+        nodes, self.edges, splits = (
+            pd.read_csv(graphs.ROOT / name / f'{part}.csv')
+            for part in ('nodes', 'edges', 'splits')
+        )
+        split = splits.set_index('id')['split0'][nodes['id']].to_numpy()
+        count = min(int(LATE_SHARE * len(nodes)), most)
+        rng = np.random.default_rng(0)
+        self.rows = nodes[split == 'test'].sample(count, random_state=rng)
+        self.nodes = nodes.assign(split=split)
+        self.target = graphs.describe(name)['target']
+        ends = self.edges[['source', 'target']]
+        late_ends = ends.isin(self.rows['id'].tolist()).sum(axis=1)
+        self.early = self.nodes.drop(self.rows.index)
+        self.early_edges = self.edges[late_ends == 0]
+        self._late_edges = self.edges[late_ends == 1]
+
+    def read(self) -> Data:
+        return read_tables(
+            self.early, self.early_edges, target=self.target, split='split'
+        )
+
+    def one(self, place: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """A late row without its label, and its edges to the early rows."""
+        row, edges = self.rows[place : place + 1], self._late_edges
+        is_own = edges[['source', 'target']] == row['id'].item()
+        return row.drop(columns=self.target), edges[is_own.any(axis=1)]
 
 
 def one_row(
@@ -60,15 +85,10 @@ def one_row(
 
     For a target of 0 and 1, the RMSE is that of the probabilities.
     """
-    nodes, edges, split = read_frames(name)
-    target, rng = graphs.describe(name)['target'], np.random.default_rng(0)
-    count = min(int(LATE_SHARE * len(nodes)), most)
-    late = nodes[split.to_numpy() == 'test'].sample(count, random_state=rng)
-    nodes['split'] = split.to_numpy()
-    ends = edges[['source', 'target']].isin(late['id'].tolist()).sum(axis=1)
-    early = nodes.drop(late.index)
-    data = read_tables(early, edges[ends == 0], target=target, split='split')
-    model.fit(data)
+    graph = LateRows(name, most)
+    nodes, edges, early = graph.nodes, graph.edges, graph.early
+    late, target, count = graph.rows, graph.target, len(graph.rows)
+    model.fit(data := graph.read())
     like = {'like': model.table_options_, 'split': 'split'}
     whole = read_tables(nodes, edges, **like)
     column = 'prediction' if model.task_ == 'regression' else 'probability_1'
@@ -77,13 +97,8 @@ def one_row(
     yield 'predict on the whole graph, s', seconds
 
     def one_by_one(predictor: Predictor, rows: pd.DataFrame) -> tuple:
-        found = []
-        for place, node in enumerate(rows['id']):
-            own = edges[
-                (ends == 1) & (edges[['source', 'target']] == node).any(axis=1)
-            ]
-            row = rows[place : place + 1].drop(columns=target)
-            found.append(timed(predictor.predict, row, own))
+        calls = map(graph.one, range(len(rows)))
+        found = [timed(predictor.predict, *each) for each in calls]
         tables, seconds = zip(*found, strict=True)
         return pd.concat(tables)[column], 1000 * np.median(seconds)
 
@@ -101,7 +116,7 @@ def one_row(
     yield 'RMSE locally, with all rows held', rmse(held, late[target])
     yield 'its RMS difference', rmse(held, answers[late.index])
     if copies > 1:
-        step, links = nodes['id'].max() + 1, edges[ends == 0]
+        step, links = nodes['id'].max() + 1, graph.early_edges
         large = read_tables(
             pd.concat(
                 [
@@ -150,6 +165,60 @@ def replay(model: StackedEnsemble, name: str = 'nycflights13') -> Lines:
         'predict and then update, rows a second',
         len(found) / (asking + updating),
     )
+
+
+def linked_updates(model: StackedEnsemble, size: int = 5000) -> Lines:
+    """100 rows join a town, and one of ten times its area and streets."""
+
+    def homes(count: int, scale: int, batch: int = 0) -> pd.DataFrame:
+        rng = np.random.default_rng(batch)
+        east, north = rng.random((2, count)) * scale**0.5
+        street, x = (
+            rng.integers(size * scale // 50, size=count),
+            rng.normal(size=count),
+        )
+        y = x + np.sin(9 * east) + np.sin(street) + rng.normal(0, 0.2, count)
+        ids = np.arange(count) + batch * 10**7
+        columns = {'east': east, 'north': north, 'x': x, 'y': y}
+        return pd.DataFrame(
+            {'id': ids, 'street': [*map('s{}'.format, street)]} | columns
+        )
+
+    for links in {'link_nearest': ['east', 'north']}, {'link_by': 'street'}:
+        model.fit(read_tables(homes(size, 1), target='y', **links))
+        medians = []
+        for scale in 1, 10:
+            data = read_tables(
+                homes(size * scale, scale), like=model.table_options_
+            )
+            update = Predictor(model, data).update
+            batches = (homes(BATCH_ROWS, scale, x) for x in range(1, 6))
+            medians.append(np.median([timed(update, x)[1] for x in batches]))
+        (name,) = links
+        yield f'{name}: 100 rows, median ms', 1000 * medians[0]
+        yield (
+            f'{name}: on ten times the graph, as a ratio',
+            medians[1] / medians[0],
+        )
+
+
+def event_reasons(model: StackedEnsemble) -> Lines:
+    """Why a household of complete_journey will spend what it will."""
+    labels = events.TASKS['spend'].labels()
+    data = read_database(
+        events.read_files(), labels=labels, as_of=events.AS_OF
+    )
+    asked = model.fit(data).predict_table().sample(9, random_state=0)
+    row = torch.tensor(asked.index[:1])
+    yield 'model.predict, s', timed(model.predict, data)[1]
+    yield (
+        'model.explain of one row, s',
+        timed(partial(model.explain, describe=True), data, row)[1],
+    )
+    explain = partial(Predictor(model, data).explain, describe=True)
+    first, *later = (timed(explain, asked.iloc[[x], :2])[1] for x in range(9))
+    yield 'predictor.explain of one row: the first, s', first
+    yield 'later ones, median s', np.median(later)
 
 
 def planted(size: int, in_neighbour: bool) -> tuple[Data, torch.Tensor, list]:
@@ -243,7 +312,16 @@ def refit(model: StackedEnsemble, name: str = 'county') -> Lines:
 
 
 CASES = {
-    case.__name__: case for case in (one_row, replay, reasons, shift, refit)
+    case.__name__: case
+    for case in (
+        one_row,
+        replay,
+        linked_updates,
+        event_reasons,
+        reasons,
+        shift,
+        refit,
+    )
 }
 
 

@@ -1,0 +1,1 @@
+"""A model in use: a ``Predictor``, its reasons, and the server."""
