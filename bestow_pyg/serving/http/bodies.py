@@ -10,9 +10,14 @@ import numpy as np
 import pandas as pd
 
 from bestow_pyg.data.limits import MAX_CELL_LENGTH, MAX_COLUMNS
-from bestow_pyg.tables.cells.names import find_table
-from bestow_pyg.tables.notes import listing, quote
-from bestow_pyg.tables.schema.stored import SourceSchema
+from bestow_pyg.tables.cells.names import find_table, match_column
+from bestow_pyg.tables.cells.parser import Parser
+from bestow_pyg.tables.cells.sheets import named_sheet
+from bestow_pyg.tables.cells.text import is_gap, to_text
+from bestow_pyg.tables.cells.vectors import widths_of
+from bestow_pyg.tables.notes import UnsaidNotes, listing, quote
+from bestow_pyg.tables.schema.stored import EDGE_TABLE, SourceSchema
+from bestow_pyg.utils.warn import warn
 
 MAX_BYTES = 16 * 2**20
 MAX_ROWS = 10_000
@@ -25,6 +30,7 @@ MAX_CELL_DEPTH = 4
 LARGEST = float(np.finfo(np.float32).max)
 _WHOLE = range(-(2**63), 2**64)
 _LONGEST_WHOLE = 20
+_PARSED = 'number', 'date'
 
 
 class Refusal(ValueError):
@@ -80,13 +86,19 @@ def read_body(content: bytes, route: str, schema: SourceSchema) -> Body:
         name: _frame(name, each, columns[name], route, schema)
         for name, each in lists.items()
     }
-    if not by_table:
-        return Body(frames.get('rows'), frames.get('edges'), top)
-    tables = {name.removeprefix('rows.'): x for name, x in frames.items()}
-    found = {find_table(schema.tables, x, 'The rows name') for x in tables}
-    if len(found) < len(tables):
-        raise Refusal(422, f'{listing(tables)} name a table twice.')
-    return Body(tables, None, top)
+    tables = {}
+    for name, frame in frames.items():
+        table = EDGE_TABLE if name == 'edges' else str(schema.predicted)
+        if by_table:
+            said = name.removeprefix('rows.')
+            table = find_table(schema.tables, said, 'The rows name')
+        if tables.setdefault(table, frame) is not frame:
+            raise Refusal(422, f'The rows name {quote(table)} twice.')
+        if table in schema.tables:
+            _check_kinds(name, frame, schema, table)
+    if by_table:
+        return Body(tables, None, top)
+    return Body(frames.get('rows'), frames.get('edges'), top)
 
 
 def as_records(table: pd.DataFrame) -> list[dict[str, Any]]:
@@ -220,6 +232,45 @@ def _frame(
                 f'keys in another request.',
             )
     return pd.DataFrame(cells, columns=columns, dtype=object)
+
+
+def _check_kinds(
+    name: str, frame: pd.DataFrame, schema: SourceSchema, table: str
+) -> None:
+    """In a file, a few unreadable cells are gaps. A client can mend them."""
+    spec = schema.tables[table]
+    roles, kinds = spec.roles, dict(spec.columns)
+    if table == schema.predicted and schema.target.task == 'regression':
+        kinds |= dict.fromkeys(schema.target.names, 'number')
+    ids = {*(roles.key or ()), *roles.link_columns}
+    known = {*schema.known_columns(table), *ids, *widths_of(spec.columns)}
+    unused = []
+    for said, cells in zip(frame, frame.to_numpy().T, strict=True):
+        column = said if said in known else match_column(known, said)
+        kind, types = kinds.get(column or ''), {*map(type, cells)}
+        is_bad = np.zeros(len(cells), bool)
+        if column is None and not match_column(spec.other_columns, said):
+            unused.append(said)
+        elif types & {list, dict} and (column in ids or kind in _PARSED):
+            is_bad = np.array([isinstance(x, list | dict) for x in cells])
+        elif str in types and kind in _PARSED and len(cells) > 1:
+            text = to_text(frame[said])
+            text = text.mask(text.isin(schema.target.unlabelled or ()), '')
+            sheet = named_sheet('The request', text.to_frame())
+            parser = Parser(sheet, UnsaidNotes(), earlier=spec.file_format)
+            is_bad = parser.parse(said, kind, strict=False).isna().to_numpy()
+            is_bad = is_bad & ~is_gap(text)
+        # A type that the user declared says that such cells are gaps.
+        if is_bad.any() and column not in roles.column_types:
+            place = int(is_bad.argmax())
+            raise Refusal(
+                422,
+                f'{name}[{place}]: {quote(said)} is {quote(cells[place])}, '
+                f'which is not {"an id" if column in ids else f"a {kind}"}. '
+                f'Mend it, or write null.',
+            )
+    if unused and table != EDGE_TABLE:
+        warn(f'{name}: {listing(unused)} not used, as the model did not.')
 
 
 def _problem_of(cell: Any, depth: int) -> str | None:

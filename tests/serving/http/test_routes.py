@@ -99,6 +99,7 @@ def test_predictions_see_each_change_whole(shop, tmp_path):
         ('kind', b'"' + b'a' * 1_000_001 + b'"', 'characters'),
         ('area', b'"large"', 'not a number'),
         ('area', b'{"a": 1}', 'not a number'),
+        ('id', b'[1]', 'not an id'),
     ],
     ids=lambda x: x[:12],
 )
@@ -175,8 +176,10 @@ def test_logs_hold_no_cell(town, tmp_path, monkeypatch, caplog, capfd):
         raise KeyError(secret)
 
     with running(town, tmp_path) as client:
-        assert secret in str(client.ok('predict', {'rows': rows})['warnings'])
-        assert secret in str(client.send('update', {'rows': rows[:1]}))
+        answer = client.ok('predict', {'rows': [row | {secret: 1}]})
+        assert secret in answer['warnings'][0]
+        status, answer = client.send('update', {'rows': rows})
+        assert status == 422 and f"[0]: 'area' is '{secret}" in answer['error']
         assert client.send(f'{secret}?id={secret}')[0] == 404
         monkeypatch.setattr(Predictor, 'predict', fail)
         status, answer = client.send('predict', town.new)
