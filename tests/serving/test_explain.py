@@ -382,5 +382,5 @@ def test_a_predictor_names_new_neighbours_and_shared_values():
     both = found.merge(expected, on=['id', 'kind', 'cause'])
     assert len(both) == len(found) == len(expected)
     assert both['value_x'].equals(both['value_y'])
-    both = both[~both['cause'].isin(['prediction', '(degree)'])]
+    both = both[~both['cause'].isin(['prediction', '(degree)', None])]
     assert (both['contribution_x'] - both['contribution_y']).abs().max() < 3

@@ -76,7 +76,7 @@ def read_body(content: bytes, route: str, schema: SourceSchema) -> Body:
 
     rows, edges = body.get('rows'), body.get('edges')
     by_table = isinstance(rows, dict) and schema.node_table is None
-    lists = {'rows': rows, 'edges': edges}
+    lists: dict[str, Any] = {'rows': rows, 'edges': edges}
     if by_table:
         lists = {f'rows.{name}': each for name, each in body['rows'].items()}
     lists = {name: x for name, x in lists.items() if x not in (None, [])}
@@ -86,7 +86,7 @@ def read_body(content: bytes, route: str, schema: SourceSchema) -> Body:
         name: _frame(name, each, columns[name], route, schema)
         for name, each in lists.items()
     }
-    tables = {}
+    tables: dict[str, pd.DataFrame] = {}
     for name, frame in frames.items():
         table = EDGE_TABLE if name == 'edges' else str(schema.predicted)
         if by_table:
