@@ -111,7 +111,7 @@ class Predictor:
                     seen | {intake.predicted: answered},
                     [name for name in sent if not sent[name].is_named],
                 ),
-                served.held,
+                self._served.held,
             )
         if shifts is not None:
             warn_of(shifts, 'predictor.check()')
