@@ -43,6 +43,9 @@ def test_walks_equal_the_dense_powers():
     pairs = np.stack(np.triu(1 - a, 1).nonzero())
     walks = Walks(csr_array(a), settings, False, torch.device('cpu'))
     found = walks.columns(pairs)
+    cosines = powers[2] / np.sqrt(np.outer(*[np.diag(powers[2])] * 2))
+    near = found['nodes like the source at the other end, 2-norm']
+    np.testing.assert_allclose(near**2, (cosines**2 @ a)[*pairs], 1e-4)
     expected = {f'walks of {n}': powers[n] + 1e-9 for n in range(2, 7)} | {
         'walks decayed by 0.95': sum(0.95**n * x for n, x in powers.items()),
         'common neighbours': 1 + a @ a,

@@ -31,6 +31,7 @@ _WORK = 1e7
 _WIDTHS = 16, 256
 _LISTED_LENGTHS = 6
 _DECAYS = 0.6, 0.95
+_NORMS = 2, 12
 _FLOOR = 1e-9
 
 
@@ -116,6 +117,12 @@ class Walks:
                 columns[f'walks {name}, by degrees'] = _log(
                     values * inverse(degrees) ** 0.5
                 )
+        for side, ends in ('source', pairs[::-1]), ('target', pairs):
+            for power, likes in self._likes.items():
+                name = f'nodes like the {side} at the other end, {power}-norm'
+                columns[name] = row_dots(self.matrix, likes, ends) ** (
+                    1 / power
+                )
         columns['same component'] = np.equal(*self._components[pairs])
         if self.settings.num_vectors:
             columns['eigenvector likeness'] = np.einsum(
@@ -170,6 +177,19 @@ class Walks:
             'common neighbours': self.matrix,
             'Adamic-Adar': scaled(self.matrix, 1, 1 / np.log(degree.clip(2))),
             'resource allocation': scaled(self.matrix, 1, inverse(degree)),
+        }
+
+    @cached_property
+    def _likes(self) -> dict[int, csr_array]:
+        """Powers of the cosines of the rows of S. A high one finds the best."""
+        scale = inverse(self.powers[0].power(2).sum(1)) ** 0.5
+        cosines = scaled(self.powers[1], scale, scale)
+        return {
+            power: csr_array(
+                (cosines.data**power, cosines.indices, cosines.indptr),
+                cosines.shape,
+            )
+            for power in _NORMS
         }
 
     @cached_property
