@@ -22,6 +22,7 @@ from bestow_pyg.links.question import PairReader, Question, Request
 from bestow_pyg.links.ranker import pick_preset
 from bestow_pyg.links.recommending.fit import pose_next_links
 from bestow_pyg.links.recommending.reading import EventEnds
+from bestow_pyg.links.saved_graph import SavedGraph
 from bestow_pyg.links.splits import GivenSplit, LabelledPairs, unpack_splits
 from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
 from bestow_pyg.stacking.plan.arguments import pick_resources
@@ -223,9 +224,13 @@ class LinkEnsemble(BaseEstimator):
         return self._fitted.summary.table(self._fitted.ranker.stack)
 
     def save(self, path: str | os.PathLike) -> None:
-        """Writes a folder."""
-        params = self.get_params(deep=False)
-        save_folder({'params': params, 'links': self._fitted}, path)
+        """Writes a folder, which holds the fitted graph too."""
+        content = {
+            'params': self.get_params(deep=False),
+            'links': self._fitted,
+            'graph': SavedGraph.of(self._graph),
+        }
+        save_folder(content, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike, *, trust: bool = False) -> Self:
@@ -247,7 +252,7 @@ class LinkEnsemble(BaseEstimator):
         # These describe the machine that fitted it.
         local = {'device': 'auto', 'checkpoint_dir': None}
         model = cls(**content['params'] | local)
-        model._set_fitted(content['links'], None)
+        model._set_fitted(content['links'], content['graph'].graph())
         return model
 
     def __getstate__(self) -> dict[str, Any]:
@@ -259,7 +264,7 @@ class LinkEnsemble(BaseEstimator):
             raise NotFittedError('This model is not fitted. Call fit first.')
         return self.fitted_
 
-    def _set_fitted(self, fitted: LinkModel, graph: LinkGraph | None) -> None:
+    def _set_fitted(self, fitted: LinkModel, graph: LinkGraph) -> None:
         self.fitted_, self._graph = fitted, graph
         self._reader: PairReader | None = None
         self.metric_ = fitted.summary.metric
@@ -298,10 +303,6 @@ class LinkEnsemble(BaseEstimator):
                     'Give them their times.'
                 )
             return graph, fitted.question.on(graph, self._resources())
-        if self._graph is None:
-            raise ValueError(
-                'A loaded model does not hold its graph. Pass data too.'
-            )
         if self._reader is None:
             self._reader = fitted.question.on(self._graph, self._resources())
         return self._graph, self._reader

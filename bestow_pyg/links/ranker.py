@@ -34,6 +34,7 @@ _REFIT_SHARE = 0.45
 _CHUNK_PAIRS = 200_000
 _TREES = LightGBM(learning_rate=0.1, num_leaves=31, patience=20)
 _QUICK_TREES = LightGBM(0.2, num_leaves=24, num_rounds=100, patience=8)
+_SMALL_MLP = MLP(hidden=(64, 64), learning_rate=1e-2, max_steps=500)
 # The rows are pairs, with no edges among them, so nothing is propagated.
 _ONE_LAYER = replace(
     Preset.named('paper'), num_layers=1, keep_steps=(0,), calibration=True
@@ -42,7 +43,7 @@ _PRESETS = {
     'fast': replace(
         _ONE_LAYER, learners=(_QUICK_TREES,), num_folds=3, quick=True
     ),
-    'default': replace(_ONE_LAYER, learners=(_TREES, 'linear')),
+    'default': replace(_ONE_LAYER, learners=(_TREES, _SMALL_MLP)),
     'best': replace(
         _ONE_LAYER, learners=('lightgbm', MLP(), 'linear'), num_repeats=3
     ),

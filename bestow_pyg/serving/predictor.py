@@ -17,8 +17,9 @@ from torch_geometric.data import Data, HeteroData
 from bestow_pyg.data.batches import as_one_graph
 from bestow_pyg.data.keyed import KEY, KeyedRows, RowReader
 from bestow_pyg.serialization import load_folder, save_folder
+from bestow_pyg.serialization.plain import from_plain, to_plain
 from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
-from bestow_pyg.serving.held.cells import Cells, from_plain, to_plain
+from bestow_pyg.serving.held.cells import Cells
 from bestow_pyg.serving.held.forgetting import without_unheld_levels
 from bestow_pyg.serving.held.labels import read_labels
 from bestow_pyg.serving.held.matching import hold

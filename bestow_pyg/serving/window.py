@@ -11,13 +11,12 @@ import torch
 
 from bestow_pyg.data.keyed import KEY
 from bestow_pyg.learners.base import Resources
+from bestow_pyg.serialization.plain import from_plain, to_plain
 from bestow_pyg.serving.held.cells import (
     Cells,
-    from_plain,
     join,
     size_of,
     take,
-    to_plain,
 )
 from bestow_pyg.serving.held.intake import Intake, features_of
 from bestow_pyg.serving.held.matching import Hubs, match_held

@@ -89,12 +89,34 @@ def test_saved_pickled_and_cloned_models_answer_the_same(model, tmp_path):
     model.save(tmp_path)
     loaded, expected = LinkEnsemble.load(tmp_path), model.recommend()
     for other in loaded, pickle.loads(pickle.dumps(model)):
-        pd.testing.assert_frame_equal(other.recommend(shop()), expected)
+        pd.testing.assert_frame_equal(other.recommend(), expected)
         assert other.notes_ == model.notes_
         assert other.leaderboard().equals(model.leaderboard())
     assert clone(model).fit(shop()).recommend().equals(expected)
     with pytest.raises(ValueError, match=r'LinkEnsemble\.load'):
         StackedEnsemble.load(tmp_path)
+
+
+def test_a_saved_graph_keeps_every_kind_of_column(tmp_path):
+    data, rows = communities(), np.arange(200)
+    data.x = torch.eye(10, 300)[rows % 10].to_sparse()
+    data.text = [f'group {i % 10}' for i in rows]
+    data.node_id = pd.MultiIndex.from_arrays(
+        [rows // 7, rows % 7], names=['a', 'b']
+    )
+    data.table = pd.DataFrame(
+        {
+            'club': pd.Categorical(np.where(rows % 3, rows % 10, None)),
+            'age': pd.array(np.where(rows % 5, rows, None), 'Int64'),
+            'since': pd.date_range('2020', periods=200, tz='Asia/Tokyo'),
+        }
+    )
+    data.edge_weight = data.edge_index.sum(0) % 3 + 1.0
+    model = ensemble().fit(data)
+    model.save(tmp_path)
+    loaded = LinkEnsemble.load(tmp_path)
+    pd.testing.assert_frame_equal(loaded.recommend(), model.recommend())
+    assert loaded.recommend(sources=[(1, 2)])['source'][0] == (1, 2)
 
 
 def test_a_second_fit_resumes_from_the_checkpoints(tmp_path, monkeypatch):

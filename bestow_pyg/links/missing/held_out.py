@@ -17,8 +17,7 @@ from bestow_pyg.links.question import VALIDATION, PairTable, Request
 from bestow_pyg.links.splits import GivenSplit, LabelledPairs
 from bestow_pyg.utils.ranges import sample_evenly
 
-NUM_PARTS = 10
-
+_NUM_PARTS = 16
 _MIN_LINKS = 30
 _SCORED_LINKS = 10, 5000
 _SCORED_LISTS = 1000
@@ -126,7 +125,7 @@ def _list_parts(
     preset = request.context.arguments.preset
     most = _TRAINING_LINKS // 3 if preset.quick else _TRAINING_LINKS
     repeats = 2 if len(keys) < _FEW_LINKS and not preset.quick else 1
-    size = min(-(-len(keys) // NUM_PARTS), most * preset.num_repeats)
+    size = min(-(-len(keys) // _NUM_PARTS), most * preset.num_repeats)
     total = min(most, repeats * len(keys)) * preset.num_repeats
     while total > 0:
         order = generator.permutation(keys)[:total]

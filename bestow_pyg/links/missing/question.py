@@ -12,13 +12,14 @@ from bestow_pyg.features.pairs.ends import EndSchema
 from bestow_pyg.features.pairs.walks import WalkSettings
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.links.graph import LinkGraph
-from bestow_pyg.links.missing.held_out import NUM_PARTS, hold_out
+from bestow_pyg.links.missing.held_out import hold_out
 from bestow_pyg.links.missing.known import KnownLinks, find_context
 from bestow_pyg.links.missing.view import PairInputs, Surroundings, View
 from bestow_pyg.links.question import PairTable, Request
 from bestow_pyg.links.splits import GivenSplit, with_links
 from bestow_pyg.utils.storable import storable
 
+_MOST_PARTS = 10
 _CHUNK_SOURCES = 2000
 
 
@@ -76,7 +77,7 @@ class MissingReader:
         links, found = self.whole.links, []
         keys, places = np.unique(links.keys_of(pairs), return_inverse=True)
         count = np.clip(
-            np.ceil(NUM_PARTS * links.crowding(keys)), 1, len(keys)
+            np.ceil(_MOST_PARTS * links.crowding(keys)), 1, len(keys)
         )
         parts = np.random.default_rng(0).permutation(len(keys)) % count
         for part in range(int(count)):

@@ -1,0 +1,1 @@
+"""Benchmarks of link prediction and recommendation."""
