@@ -35,7 +35,7 @@ class _SavedStore:
         features, ids = store.features, store.ids
         x = features.x if isinstance(features.x, Tensor) else None
         if ids is not None:
-            more['ids'] = ids.to_frame(index=False, name=[*range(ids.nlevels)])
+            more['ids'] = ids.set_names([None] * ids.nlevels).to_frame(False)
         parts = more | {
             'table': features.table,
             'x': features.x if x is None else None,
