@@ -160,7 +160,7 @@ class _Sampler:
     generator: np.random.Generator
 
     def validation(self, links: KnownLinks, given: LabelledPairs) -> _Scored:
-        keys = np.intersect1d(links.keys_of(given.true), links.keys)
+        keys = np.unique(links.keys_of(given.true[:, links.holds(given.true)]))
         is_given = len(keys) >= _SCORED_LINKS[0]
         if not is_given:
             count = np.clip(len(links.keys) // _SCORED_PARTS, *_SCORED_LINKS)
@@ -236,8 +236,10 @@ class _Sampler:
         self, links: KnownLinks, keys: np.ndarray
     ) -> tuple[View, np.ndarray]:
         """The graph without these links, and their pairs."""
-        true = links.pairs[:, is_in(links.keys_of(links.pairs), np.sort(keys))]
-        if self.around.inputs.is_symmetric:
+        if not self.around.inputs.is_symmetric:
+            pairs = links.pairs
+            true = pairs[:, is_in(links.keys_of(pairs), np.sort(keys))]
+        else:
             true = np.stack(np.divmod(keys, links.shape[1]))
             if self.metric.ranks_lists:
                 true = np.hstack([true, true[::-1]])

@@ -49,12 +49,12 @@ class KnownLinks:
     @cached_property
     def keys(self) -> np.ndarray:
         """Of the links, in order."""
-        return np.unique(self.keys_of(self.ends))
+        return _distinct(self.keys_of(self.ends))
 
     @cached_property
     def pairs(self) -> np.ndarray:
         """The distinct edges."""
-        keys = np.unique(_keys(self.ends, self.shape))
+        keys = _distinct(_keys(self.ends, self.shape))
         return np.stack(np.divmod(keys, self.shape[1]))
 
     def holds(self, pairs: np.ndarray) -> np.ndarray:
@@ -82,7 +82,7 @@ class KnownLinks:
 
     @property
     def is_weighted(self) -> bool:
-        return self.repeats or len(np.unique(self.weight)) > 1
+        return self.repeats or len(_distinct(self.weight)) > 1
 
     @property
     def is_both_ways(self) -> bool:
@@ -95,7 +95,7 @@ class KnownLinks:
         if self.is_both_ways:
             return True
         source, target = self.pairs
-        is_ordered = len(np.unique(source < target)) == 1
+        is_ordered = len(_distinct(source < target)) == 1
         return is_ordered and bool(np.isin(source, target).any())
 
     def sample_unlinked(
@@ -165,9 +165,15 @@ def _share_in(part: Relation, whole: Relation, flipped: bool) -> float:
     if types != (whole.source, whole.target) or not part.ends.size:
         return 0.0
     shape = 0, 1 + max(part.ends.max(), whole.ends.max(initial=0))
-    keys = np.unique(_keys(whole.ends, shape))
+    keys = _distinct(_keys(whole.ends, shape))
     return float(is_in(_keys(part.ends[::step], shape), keys).mean())
 
 
 def _keys(pairs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return pairs[0].astype(np.int64) * shape[1] + pairs[1]
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """``np.unique``, whose hash table is far slower on millions of keys."""
+    values = np.sort(values)
+    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]

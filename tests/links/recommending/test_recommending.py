@@ -146,6 +146,7 @@ def test_a_saved_model_answers_alike_on_files(model, tables, tmp_path):
     loaded = LinkEnsemble.load(tmp_path / 'model')
     found = loaded.recommend(tmp_path / 'shop')
     pd.testing.assert_frame_equal(found, model.recommend(), check_dtype=False)
+    pd.testing.assert_frame_equal(loaded.recommend(), model.recommend())
     assert loaded.coverage_ == model.coverage_
 
 
