@@ -181,7 +181,7 @@ class Walks:
 
     @cached_property
     def _likes(self) -> dict[int, csr_array]:
-        """Powers of the cosines of the rows of S. A high one finds the best."""
+        """Powers of the cosines of S's rows. A high one finds the largest."""
         scale = inverse(self.powers[0].power(2).sum(1)) ** 0.5
         cosines = scaled(self.powers[1], scale, scale)
         return {
