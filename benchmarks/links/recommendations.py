@@ -139,7 +139,10 @@ def _ours(
     lists = np.full((len(log.ids[0]), TOP), len(log.ids[1]))
     is_known = (rows >= 0) & (targets >= 0)
     lists[rows[is_known], found['rank'][is_known] - 1] = targets[is_known]
-    note = f'candidates hold {model.candidate_recall_:.0%}, coverage {model.coverage_:.0%}'
+    note = (
+        f'candidates hold {model.candidate_recall_:.0%}, '
+        f'coverage {model.coverage_:.0%}'
+    )
     return model.score_, lists, note
 
 

@@ -8,7 +8,7 @@ import typer
 
 from bestow_pyg.cli import flags
 from bestow_pyg.cli.addresses import unmask
-from bestow_pyg.cli.questions import parse_question
+from bestow_pyg.cli.questions import parse_ends, parse_question, refuse_given
 
 app = typer.Typer(
     help='Predict a column of a table, with help from the rows it links to.',
@@ -123,6 +123,9 @@ def fit(
     where: flags.Where = None,
     active_within: flags.ActiveWithin = None,
     steps: flags.Steps = None,
+    recommend: flags.Recommend = None,
+    top: flags.Top = None,
+    repeats: flags.Repeats = None,
     as_of: flags.AsOf = None,
     id_column: flags.IdColumn = None,
     drop: flags.Drop = None,
@@ -175,7 +178,7 @@ def fit(
     report_rows: flags.ReportRows = False,
 ) -> None:
     """Fit a model; write it, its predictions and a report."""
-    from bestow_pyg.cli.outputs import check_run_folder
+    from bestow_pyg.cli.outputs import RECOMMENDATIONS, check_run_folder
 
     others = {
         '--target': target,
@@ -195,7 +198,8 @@ def fit(
         'active_within': active_within,
         'steps': steps,
     }
-    asked = parse_question(events, own, others)
+    ends = parse_ends(context)
+    asked = None if ends else parse_question(events, own, others)
     reading = {
         'nodes': unmask(context, nodes),
         'edges': edges,
@@ -248,7 +252,7 @@ def fit(
         'random_state': random_state,
         'verbose': not quiet,
     }
-    check_run_folder(out, overwrite, source=nodes)
+    check_run_folder(out, overwrite, [RECOMMENDATIONS] if ends else [], nodes)
 
     from bestow_pyg.cli import runs, sources
     from bestow_pyg.cli.remarks import plain_warnings
@@ -258,9 +262,22 @@ def fit(
     extras = runs.Extras(importance, backtest, refit, report_rows)
     with plain_warnings():
         read = sources.read_for_fit(
-            reading, table, schema, labels, use_time and preset != 'paper'
+            reading,
+            table,
+            schema,
+            labels,
+            use_time and preset != 'paper',
+            ends,
         )
-        runs.run_fit(read, model_options, out, text_model, scheduler, extras)
+        if ends:
+            from bestow_pyg.cli.recommending import run_fit
+
+            options = model_options | {'top': top or 10, 'directed': None}
+            run_fit(read, ends, str(horizon), options, out, repeats)
+        else:
+            runs.run_fit(
+                read, model_options, out, text_model, scheduler, extras
+            )
 
 
 @app.command()
@@ -272,11 +289,18 @@ def predict(
     nodes: flags.Nodes,
     edges: flags.Edges = None,
     out: Annotated[
-        Path, typer.Option(metavar='FILE', help='A CSV or Parquet file.')
-    ] = Path('predictions.csv'),
+        Path | None,
+        typer.Option(
+            metavar='FILE',
+            help='A CSV or Parquet file. Default: predictions.csv, or '
+            'recommendations.csv.',
+        ),
+    ] = None,
     overwrite: flags.Overwrite = False,
     quiet: flags.Quiet = False,
     threshold: flags.Threshold = None,
+    top: flags.Top = None,
+    repeats: flags.Repeats = None,
     as_of: flags.AsOf = None,
     id_column: flags.IdColumn = None,
     splits: flags.Splits = None,
@@ -295,9 +319,29 @@ def predict(
     scheduler: flags.Scheduler = None,
 ) -> None:
     """Predict with a saved run. Give the whole graph, old rows and new."""
-    from bestow_pyg.cli.outputs import check_table_file
+    from bestow_pyg.cli import outputs
 
-    check_table_file(out, overwrite, inputs=[nodes, edges, splits])
+    recommends = outputs.holds_links(run)
+    name = outputs.RECOMMENDATIONS if recommends else outputs.PREDICTIONS
+    out = out or Path(name)
+    outputs.check_table_file(out, overwrite, inputs=[nodes, edges, splits])
+    if recommends:
+        from bestow_pyg.cli.recommending import run_recommend
+
+        unused = (
+            'threshold',
+            'split',
+            'unlabelled',
+            'memory_limit',
+            'work_dir',
+            'scheduler',
+        )
+        refuse_given(context, unused, 'is not for a run of recommendations')
+        run_recommend(
+            run, _later_tables(context), out, not quiet, top, repeats
+        )
+        return
+    refuse_given(context, ['top', 'repeats'], 'is for a run of --recommend')
 
     from bestow_pyg.cli.runs import on_cluster, run_predict
 

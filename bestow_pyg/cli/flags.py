@@ -70,6 +70,27 @@ ActiveWithin = Annotated[
 Steps = Annotated[
     int | None, _flag('N', 'How many horizons in a row to predict.')
 ]
+Recommend = Annotated[
+    str | None,
+    _flag('NAME', 'Its column of what to recommend to each --by.'),
+]
+Top = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        metavar='N',
+        show_default=False,
+        help="How many to recommend to each. Default: 10, or the run's.",
+    ),
+]
+Repeats = Annotated[
+    bool | None,
+    _flag(
+        None,
+        'Whether to recommend what one has had. Default: as the data does.',
+        '--repeats/--no-repeats',
+    ),
+]
 AsOf = Annotated[
     str | None,
     _flag('TIME', 'Hide everything after this time, such as 2024-01-31.'),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MODEL, PREDICTIONS, REPORT = 'model', 'predictions.csv', 'report.html'
+RECOMMENDATIONS = 'recommendations.csv'
 
 _PARQUET = '.parquet', '.pq'
 _CHUNK_CELLS = 2**22
@@ -56,6 +57,13 @@ def check_run_folder(
     check_destination(folder / MODEL)
 
 
+def holds_links(run: Path) -> bool:
+    """Whether a run, or a model's folder, is of recommendations."""
+    from bestow_pyg.serialization import saved_parts
+
+    return any('links' in saved_parts(x) for x in (run / MODEL, run))
+
+
 def check_table_file(
     path: Path, overwrite: bool, inputs: Iterable[str | None]
 ) -> None:
@@ -94,7 +102,8 @@ def replacing_model(folder: Path) -> Iterator[None]:
     So no crash leaves them beside a model that they do not describe. They
     come back if the model cannot be written.
     """
-    paths = [(folder / name).resolve() for name in (PREDICTIONS, REPORT)]
+    names = [PREDICTIONS, REPORT, *[RECOMMENDATIONS] * holds_links(folder)]
+    paths = [(folder / name).resolve() for name in names]
     aside = {path: path.with_name(f'{path.name}.replaced') for path in paths}
     moved = []
     try:

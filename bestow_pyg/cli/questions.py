@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import typer
@@ -17,6 +18,43 @@ _CONDITIONS = [
         r'([^=<>]+?)\s+(not\s+in|in)\s+([^=<>]+)',
     )
 ]
+# The parameters of ``bestow fit`` that recommendations have a use for.
+_FOR_RECOMMENDING = {
+    *('nodes', 'out', 'overwrite', 'quiet', 'schema', 'events', 'by'),
+    *('horizon', 'recommend', 'top', 'repeats', 'as_of', 'id_column', 'drop'),
+    *('column_types', 'time', 'known_at', 'known_later', 'known_upfront'),
+    *('decimal', 'date_order', 'separator', 'encoding', 'preset', 'metric'),
+    *('learners', 'num_folds', 'random_state', 'time_limit', 'device'),
+    *('n_jobs', 'checkpoint_dir'),
+}
+
+
+def parse_ends(context: typer.Context) -> tuple[str, str, str] | None:
+    """With ``--recommend``, the names of the events and their two ends."""
+    given = context.params
+    if given['recommend'] is None:
+        refuse_given(context, ['top', 'repeats'], 'needs --recommend NAME')
+        return None
+    if not (given['events'] and given['by'] and given['horizon']):
+        raise typer.BadParameter(
+            '--recommend needs --events, --by and --horizon, as in --events '
+            'orders --by customer_id --recommend product_id --horizon 28D.'
+        )
+    unused = given.keys() - _FOR_RECOMMENDING
+    refuse_given(context, unused, 'does not apply to --recommend')
+    return given['events'], ','.join(given['by']), given['recommend']
+
+
+def refuse_given(
+    context: typer.Context, names: Iterable[str], reason: str
+) -> None:
+    """Raises if the user gave any of these parameters."""
+    for parameter in context.command.params:
+        source = context.get_parameter_source(str(parameter.name))
+        if parameter.name in names and source and source.name != 'DEFAULT':
+            flag = '/'.join([*parameter.opts, *parameter.secondary_opts])
+            flag = flag if flag.startswith('-') else 'An edge file'
+            raise typer.BadParameter(f'{flag} {reason}. Leave it out.')
 
 
 def parse_question(

@@ -156,8 +156,8 @@ def save_report(
     write_file(out / outputs.REPORT, page.encode())
 
 
-def show_files(out: Path) -> None:
-    for name in (outputs.PREDICTIONS, outputs.REPORT, outputs.MODEL):
+def show_files(out: Path, table: str = outputs.PREDICTIONS) -> None:
+    for name in (table, outputs.REPORT, outputs.MODEL):
         terminal.results.print(f'Wrote {out / name}', soft_wrap=True)
 
 
@@ -174,7 +174,7 @@ def run_predict(
     model.set_params(**options or {})
     _check_threshold(threshold, model.task_)
     read = read_like(reading, schema)
-    _check_not_a_table(out, reading['nodes'], read)
+    check_not_a_table(out, reading['nodes'], read)
     terminal.show_input(read, verbose)
     # The warning is left out on the fitted graph, where the fit gave it.
     warnings.simplefilter('ignore', ShiftWarning)
@@ -202,7 +202,7 @@ def run_explain(
     model, schema = _load(run, verbose)
     read = read_like(reading, schema)
     if out is not None:
-        _check_not_a_table(out, reading['nodes'], read)
+        check_not_a_table(out, reading['nodes'], read)
     terminal.show_input(read, verbose)
     if ids:
         rows = reasons.find_rows(read, ids)
@@ -249,6 +249,11 @@ def run_serve(
 
 def _load(run: Path, verbose: bool) -> tuple[StackedEnsemble, SourceSchema]:
     refuse_credentials(run, 'The run')
+    if outputs.holds_links(run):
+        raise ValueError(
+            f'{run} holds recommendations, and the only command for those is '
+            f'bestow predict.'
+        )
     model = StackedEnsemble.load(run)
     if not model.table_options_:
         raise ValueError(
@@ -265,7 +270,7 @@ def _known(read: Input) -> Any:
     return rows.train_mask if 'y' in rows and rows.train_mask.any() else None
 
 
-def _check_not_a_table(out: Path, source: str, read: Input) -> None:
+def check_not_a_table(out: Path, source: str, read: Input) -> None:
     names = [table.name for table in read.tables]
     is_beside = out.resolve().parent == Path(source).resolve()
     if is_beside and match_column(names, out.stem):

@@ -44,15 +44,16 @@ def read_for_fit(
     schema: Path | None = None,
     labels: EventLabels | None = None,
     use_time: bool = True,
+    ends: tuple[str, str, str] | None = None,
 ) -> Input:
     """``flags`` are named as the arguments of ``read_tables`` are."""
     flags = _given(flags)
-    if table or schema or labels or holds_tables(flags['nodes']):
+    if table or schema or labels or ends or holds_tables(flags['nodes']):
         own = {x: flags.pop(x) for x in _TABLE_FLAGS if x in flags}
-        about = labels.events if labels else table
+        about = labels.events if labels else ends[0] if ends else table
         overrides = _with_flags(read_overrides(schema), about, own)
         return _read_database(
-            flags, table=table, schema=overrides, labels=labels
+            flags, table=table, schema=overrides, labels=labels, ends=ends
         )
     if not use_time:
         flags.setdefault('time', False)

@@ -36,7 +36,8 @@ def show_input(read: Input, verbose: bool) -> None:
         note(f'Read as {kind}: {listing(names, limit=50)}.')
 
 
-def show_scores(scores: Scores) -> None:
+def show_scores(scores: Scores, *more: tuple[str, str, str]) -> None:
+    """``more`` are further rows: a title, a figure and a remark."""
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(justify='right', style='bold', no_wrap=True)
@@ -63,6 +64,8 @@ def show_scores(scores: Scores) -> None:
             figure(scores.test),
             f'{scores.num_test:,} rows that the fit never saw',
         )
+    for row in more:
+        table.add_row(*row)
     results.print()
     results.print(table)
     if scores.uncovered:

@@ -5,6 +5,7 @@ from bestow_pyg.serialization.folder import (
     check_destination,
     load_folder,
     save_folder,
+    saved_parts,
 )
 from bestow_pyg.serialization.migrations import FORMAT_VERSION
 from bestow_pyg.serialization.tree import needs_pickle
@@ -16,4 +17,5 @@ __all__ = [
     'load_folder',
     'needs_pickle',
     'save_folder',
+    'saved_parts',
 ]

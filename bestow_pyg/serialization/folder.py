@@ -99,6 +99,14 @@ def load_folder(path: str | os.PathLike, trust: bool) -> Any:
     )
 
 
+def saved_parts(path: Path) -> list[str]:
+    """The names of what a folder holds, unchecked; none if unreadable."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        content = json.loads((path / MANIFEST).read_bytes())['content']
+        return [name for name, _ in content['dict']]
+    return []
+
+
 def _write(tree: Any, tensors: dict[str, Tensor], path: Path) -> None:
     """Everything up to the step that makes the new model the folder's."""
     drafts = path / _DRAFTS

@@ -1,5 +1,6 @@
 """``report.html``: one page that needs no other file."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import jinja2
@@ -34,24 +35,9 @@ def render_report(
     shows_rows: bool = False,
 ) -> str:
     """Unless it ``shows_rows``, the page holds no id and no single cell."""
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader('bestow_pyg.cli.report', ''),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters.update(figure=figure, margin=margin, thousands='{:,}'.format)
     rows = read.rows
     hidden = int(rows.hidden_mask.sum()) if 'hidden_mask' in rows else 0
-    notes = [*dict.fromkeys([*read.data.notes, *model.notes_, *later_notes])]
-    warnings = [
-        n.removeprefix(WARNING) for n in notes if n.startswith(WARNING)
-    ]
-    warnings += [
-        f'{name} failed and was left out: {message}'
-        for name, message in model.failures_.items()
-    ]
+    warnings = []
     ranking, num_unmeasured = None, 0
     if has_importance:
         try:
@@ -66,10 +52,13 @@ def render_report(
             why = reasons.explain_rows(model, read, chosen)
     except (ValueError, MemoryError) as error:
         warnings.append(f'No row could be explained: {error}')
-    notes = [note for note in notes if not note.startswith(WARNING)]
-    if not shows_rows:
-        notes, warnings = (redact(x, read.schema) for x in (notes, warnings))
-    return pages.get_template('report.html.jinja').render(
+    return render_page(
+        'report.html.jinja',
+        read,
+        [*read.data.notes, *model.notes_, *later_notes],
+        model.failures_,
+        shows_rows,
+        warnings,
         target=', '.join(rows.target_names),
         task=model.task_,
         preset=model.preset if isinstance(model.preset, str) else None,
@@ -77,10 +66,6 @@ def render_report(
         num_known=int(rows.train_mask.sum()),
         findings=describe(model.check(read.data)),
         scores=scores,
-        warnings=warnings,
-        notes=notes,
-        shows_rows=shows_rows,
-        columns=_describe(read, shows_rows),
         leaderboard=model.leaderboard().to_dict('records'),
         importance=ranking,
         reasons=why[:_MAX_REASONS],
@@ -89,7 +74,6 @@ def render_report(
             (each.title, plots.forecast(each.lines))
             for each in series.choose_series(model, read, shows_rows)
         ],
-        **_schema(read),
         **_backtest(periods, scores),
         # A dated or typed graph has no one count of a row's neighbours.
         **_errors(
@@ -100,11 +84,54 @@ def render_report(
     )
 
 
-def _schema(read: Input) -> dict[str, Any]:
+def render_page(
+    template: str,
+    read: Input,
+    notes: list[str],
+    failures: dict[str, str],
+    shows_rows: bool,
+    problems: Iterable[str] = (),
+    centre: str | None = None,
+    **parts: Any,
+) -> str:
+    """A template, with what every report says of its input.
+
+    Args:
+        problems: Warnings about the report itself.
+        centre: The table to draw first, if none is predicted.
+    """
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader('bestow_pyg.cli.report', ''),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters.update(figure=figure, margin=margin, thousands='{:,}'.format)
+    notes = [*dict.fromkeys(notes)]
+    warnings = [
+        *(x.removeprefix(WARNING) for x in notes if x.startswith(WARNING)),
+        *(f'{x} failed and was left out: {failures[x]}' for x in failures),
+        *problems,
+    ]
+    notes = [note for note in notes if not note.startswith(WARNING)]
+    if not shows_rows:
+        notes, warnings = (redact(x, read.schema) for x in (notes, warnings))
+    return pages.get_template(template).render(
+        warnings=warnings,
+        notes=notes,
+        shows_rows=shows_rows,
+        columns=_describe(read, shows_rows),
+        **_schema(read, centre or read.predicted),
+        **parts,
+    )
+
+
+def _schema(read: Input, centre: str | None) -> dict[str, Any]:
     if not read.tables:
         return {'schema': None}
     return {
-        'schema': schema_drawing.draw_schema(read.tables, read.predicted),
+        'schema': schema_drawing.draw_schema(read.tables, centre),
         'box_width': schema_drawing.WIDTH,
         'line_height': schema_drawing.LINE,
     }
