@@ -84,6 +84,8 @@ def measure(run: Run, folder: Path, work_dir: Path) -> dict[str, Any]:
         watch, own = Stopwatch(), time.process_time()
         answer = model.fit(data).predict_proba(mask=data.test_mask)
         seconds, own = watch.read(), time.process_time() - own
+    seconds['cpu_seconds'] -= peaks['sampling']
+    own -= peaks['sampling']
     if model.failures_:
         raise RuntimeError(f'Part of the stack failed: {model.failures_}')
     is_right = answer.argmax(1) == torch.from_numpy(
@@ -145,6 +147,7 @@ def _process_id(_: type = StackedEnsemble) -> int:
 def _sampled(
     gauges: dict[str, Callable[[], int]], peaks: dict
 ) -> Iterator[None]:
+    """Records each gauge's peak, and the CPU seconds of ``'sampling'``."""
     done = threading.Event()
 
     def sample() -> None:
@@ -154,6 +157,7 @@ def _sampled(
     def keep_sampling() -> None:
         while not done.wait(0.05):
             sample()
+        peaks['sampling'] = time.thread_time()
 
     sample()
     sampler = threading.Thread(target=keep_sampling)

@@ -70,7 +70,7 @@ def nearby_errors(
     With the training mean as the guess, these are the label signals.
     """
     results = partial(_errors, problem, walk, guess, steps, floor, rows)
-    return _by_fold(problem, results, 'labels', rows, extra=1)
+    return _by_fold(problem, results, 'labels and errors', rows, extra=1)
 
 
 def nearby_mass(problem: Problem, walk: Walk, steps: Sequence[int]) -> Tensor:

@@ -20,6 +20,8 @@ from bestow_pyg.utils.workspace import converted
 
 _SAMPLE_ROWS = 2_000
 _SUSPECT_SPANS = 4
+# More than the outliers that a column may have.
+_EXTREME = 23
 
 
 @storable('odd_cells')
@@ -92,6 +94,13 @@ def find_odd_columns(
         sample, np.outer([0.15, 0.85], filled).astype(int), 0
     )
     is_wide = (high - low > _SUSPECT_SPANS * (last - first)) & (last > first)
+    # A long column's range is wide by chance alone. An absurd value is also
+    # far beyond the most extreme few, so most columns need no sorting.
+    inner = np.stack(
+        [np.minimum(_EXTREME, filled // 2), filled - 1 - _EXTREME]
+    )
+    first, last = np.take_along_axis(sample, inner.clip(0), 0)
+    is_wide &= ~(high - low <= _SUSPECT_SPANS * (last - first))
     is_large = np.maximum(-low, high) > 99
     found = [
         OddCells.of(names[place] if names else int(place), x[:, place])

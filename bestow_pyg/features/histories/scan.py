@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.features.paths.plan import HalfLives
 from bestow_pyg.sparse.jit import kernel
+from bestow_pyg.utils.workspace import current, map_units
 
 # A saved state ends with the count, and the first and the last time.
 _TOTALS = 3
@@ -99,7 +101,52 @@ def scan(
     half_lives: HalfLives,
     checkpoints: Checkpoints | None = None,
 ) -> History:
-    """Each query reads its owner's events up to its own time."""
+    """Each query reads its owner's events up to its own time.
+
+    Owners do not interact, so each worker of a cluster scans a part of them.
+    """
+    workers = current().workers
+    if checkpoints or not workers or len(events.owners) < SIZES.sent_events:
+        return _scan_here(events, queries, half_lives, checkpoints)
+    count = workers.size
+
+    def scan_part(part: int) -> tuple[np.ndarray, History]:
+        own = np.flatnonzero(events.owners % count == part)
+        asked = np.flatnonzero(queries.nodes % count == part)
+        return asked, _scan_here(
+            Events(
+                events.owners[own],
+                events.times[own],
+                events.rows[own],
+                events.values,
+            ),
+            Queries(
+                queries.nodes[asked],
+                queries.times[asked],
+                queries.until[asked],
+            ),
+            half_lives,
+        )
+
+    whole: list[np.ndarray] = []
+    for asked, history in map_units(
+        scan_part, range(count), 'reading histories'
+    ):
+        size = len(queries.nodes)
+        whole = whole or [
+            np.empty((size, *x.shape[1:]), x.dtype) for x in history
+        ]
+        for total, values in zip(whole, history, strict=True):
+            total[asked] = values
+    return History(*whole)
+
+
+def _scan_here(
+    events: Events,
+    queries: Queries,
+    half_lives: HalfLives,
+    checkpoints: Checkpoints | None = None,
+) -> History:
     rates = np.zeros((len(half_lives.rows) + len(half_lives.times), 2))
     rates[: len(half_lives.rows), 0] = np.log(2) / np.array(half_lives.rows)
     rates[len(half_lives.rows) :, 1] = np.log(2) / np.array(half_lives.times)

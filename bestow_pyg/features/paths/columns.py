@@ -34,6 +34,7 @@ from bestow_pyg.features.paths.plan import (
 )
 from bestow_pyg.features.paths.search import count_fan_outs
 from bestow_pyg.features.paths.walks import PathWalk
+from bestow_pyg.utils.workspace import by_rows, row_chunks
 
 Summaries = dict[tuple[str, int], Tensor]
 
@@ -57,13 +58,22 @@ def as_blocks(
         describe = partial(_describe, graph.encoded, plan)
         needs = LABELS if plan.table == LABEL_TABLE else GRAPH
         for kind, keys, levels, origins in graph.encoded.memo(plan, describe):
-            values = torch.stack([summaries[key] for key in keys], 1)
+            values = _side_by_side([summaries[key] for key in keys])
             name, values = (
                 f'{plan.table[0]} {number}: {kind}',
                 values.to(graph.device),
             )
             blocks.append(Block(name, kind, values, needs, levels, origins))
     return blocks
+
+
+def _side_by_side(columns: list[Tensor]) -> Tensor:
+    size = len(columns[0]), len(columns)
+    if len(row_chunks(*size)) < 2:
+        return torch.stack(columns, 1)
+    return by_rows(
+        lambda rows: torch.stack([x[rows] for x in columns], 1), *size
+    )
 
 
 def _describe(
