@@ -55,6 +55,17 @@ def test_fit_answers_in_the_users_ids_and_names(orders):
     assert StackedEnsemble.load(folder / 'run').class_names_ == CLASSES
 
 
+def test_a_memory_limit_changes_no_answer(orders, tmp_path):
+    folder, out = orders[0], tmp_path / 'again.csv'
+    command = 'predict', folder / 'run', folder / 'nodes.csv', '--out', out
+    status, _, err = bestow(*command, '--memory-limit', 'plenty')
+    assert status and 'Expected memory_limit' in err
+    room = '--memory-limit', '20kB', '--work-dir', tmp_path / 'work'
+    status, _, err = bestow(*command, *room)
+    assert status == 0 and not os.listdir(tmp_path / 'work')
+    assert out.read_bytes() == (folder / 'run/predictions.csv').read_bytes()
+
+
 def test_predict_repeats_the_fit(orders, tmp_path):
     folder, out = orders[0], tmp_path / 'again.csv'
     bestow('predict', folder / 'run', folder / 'nodes.csv', '--out', out)

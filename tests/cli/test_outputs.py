@@ -1,3 +1,4 @@
+import codecs
 import csv
 
 import pandas as pd
@@ -29,3 +30,18 @@ def test_text_that_starts_like_a_formula_stays_text(tmp_path):
     assert header == ['id', 'prediction', 'lower']
     assert rows == [[text, text, '-1e-07'] for text in expected]
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize('name', ['a.csv', 'a.parquet'])
+def test_chunks_make_one_file(name, tmp_path, monkeypatch):
+    monkeypatch.setattr('bestow_pyg.cli.outputs._CHUNK_CELLS', 4)
+    ids = pd.Series([None, None, None, *'abcdef', 'Köln'], dtype=object)
+    table, path = (
+        pd.DataFrame({'id': ids, 'value': range(10)}),
+        tmp_path / name,
+    )
+    write_table(table, path)
+    if name == 'a.csv':
+        assert path.read_bytes().count(codecs.BOM_UTF8) == 1
+    found = (pd.read_csv if name == 'a.csv' else pd.read_parquet)(path)
+    assert found.fillna('').to_dict() == table.fillna('').to_dict()

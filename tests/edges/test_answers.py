@@ -33,6 +33,9 @@ def test_answers_follow_the_edges():
     model = trainer().fit(data)
     chances, test = model.predict_proba()[:, 1], data.test_mask
     assert torch.equal(*chances.chunk(2))
+    assert torch.equal(model.predict_proba(mask=test)[:, 1], chances[test])
+    table = model.predict_table(data)[test.numpy()]
+    assert model.predict_table(data, test).equals(table)
     score = model.evaluate(data)['roc_auc']
     assert score == pytest.approx(
         roc_auc_score(data.edge_label[test], chances[test]), abs=1e-3

@@ -21,6 +21,7 @@ from torch import Tensor
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.utils.extras import import_extra
 from bestow_pyg.utils.files import flush
+from bestow_pyg.utils.warn import warn
 from bestow_pyg.utils.workspace.folder import (
     WorkFolder,
     WorkFolderError,
@@ -76,7 +77,12 @@ class Cluster:
         written: list[Path] = []
         running: deque = deque()
         try:
-            task, waiting = self._publish(work, written), iter(units)
+            try:
+                task, waiting = self._publish(work, written), iter(units)
+            except (TypeError, pickle.PicklingError) as error:
+                warn(f'Some work cannot be sent, and stays here: {error}')
+                yield from map(work, units)
+                return
             for _ in units:
                 room = UNITS_AHEAD * self.size - len(running)
                 running += (

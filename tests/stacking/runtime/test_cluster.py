@@ -16,6 +16,7 @@ from bestow_pyg.learners.networks.mlp import MLPModel
 from bestow_pyg.sparse import Operator
 from bestow_pyg.stacking.runtime.cluster import Cluster
 from bestow_pyg.utils.workspace import Workspace, folder, map_units
+from tests.stacking.timeline.test_time import read, shop
 from tests.toys import NET, TREES, Slow, Spy, graph, plain, trainer
 
 dask = pytest.importorskip('dask')
@@ -139,6 +140,30 @@ def test_a_large_graph_is_propagated_and_predicted_there(
     )
     assert not os.listdir(tmp_path)
     assert 'propagating labels' in capsys.readouterr().err
+
+
+def test_histories_are_scanned_there(client, sizes, monkeypatch):
+    data = read(shop(0, 90))
+    expected = trainer(['linear']).fit(data).predict()
+    sizes(sent_events=0)
+    parts, submit = [], client.submit
+
+    def recorded(run, task, unit, **options):
+        parts.append(b'scan_part' in task.read_bytes())
+        return submit(run, task, unit, **options)
+
+    monkeypatch.setattr(client, 'submit', recorded)
+    model = fit_on_the_cluster(trainer(['linear']), data)
+    assert any(parts) and not model.failures_
+    assert torch.equal(model.predict(), expected)
+
+
+def test_work_that_cannot_be_sent_stays(client, tmp_path):
+    lock = threading.Lock()
+    with Workspace(work_dir=tmp_path).entered() as space:
+        space.workers = Cluster(client, space.folder)
+        with pytest.warns(UserWarning, match='cannot be sent'):
+            assert [*map_units(lambda k: lock.locked() + k, [1, 2])] == [1, 2]
 
 
 def test_a_tensor_that_changes_is_sent_again(client, tmp_path):
