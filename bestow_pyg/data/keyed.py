@@ -45,7 +45,9 @@ class Layout:
         by_ends: Whether an edge is named by its ends and time. Any other row
             without an id is named by all its cells.
         needs_parents: Whether a row is removed with a row that it links to.
-        needs_children: Whether it is removed with the last that links to it.
+        is_implied: Whether a row is no more than an id, and so comes with the
+            first link to it.
+        needs_children: Whether it goes with the last link to it.
         settings: The attributes of its store that apply to all rows.
     """
 
@@ -53,6 +55,7 @@ class Layout:
     edge_type: EdgeType | None = None
     by_ends: bool = False
     needs_parents: bool = False
+    is_implied: bool = False
     needs_children: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
 

@@ -245,9 +245,9 @@ class LinkEnsemble(BaseEstimator):
             inner if (inner / MANIFEST).exists() else path, trust
         )
         if 'links' not in content:
+            kind = 'Predictor' if 'predictor' in content else 'StackedEnsemble'
             raise ValueError(
-                f'{path} holds no model of links. Open it with '
-                f'StackedEnsemble.load.'
+                f'{path} holds no model of links. Open it with {kind}.load.'
             )
         # These describe the machine that fitted it.
         local = {'device': 'auto', 'checkpoint_dir': None}

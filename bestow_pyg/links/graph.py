@@ -42,7 +42,7 @@ class LinkGraph:
         cls, data: LinkData, edge_type: Any = None, use_time: bool = True
     ) -> 'LinkGraph':
         if isinstance(data, TemporalData):
-            data = _as_data(data)
+            data = from_temporal(data)
         if isinstance(data, HeteroData):
             edge_type = find_edge_type(data, edge_type)
             typed = read_hetero_stores(data, edge_type[0], use_time)
@@ -220,7 +220,7 @@ def _with_hubs_apart(typed: TypedGraph, size: int) -> TypedGraph:
     )
 
 
-def _as_data(events: TemporalData) -> Data:
+def from_temporal(events: TemporalData) -> Data:
     if missing := [x for x in ('src', 'dst', 't') if x not in events]:
         raise ValueError(f'The TemporalData lacks {missing}. Set them.')
     edge_index = torch.stack([events.src, events.dst])

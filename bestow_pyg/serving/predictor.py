@@ -15,7 +15,8 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from bestow_pyg.data.batches import as_one_graph
-from bestow_pyg.data.keyed import KEY, KeyedRows, RowReader
+from bestow_pyg.data.keyed import KEY, KeyedRows
+from bestow_pyg.links.model import LinkModel
 from bestow_pyg.serialization import load_folder, save_folder
 from bestow_pyg.serialization.plain import from_plain, to_plain
 from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
@@ -23,24 +24,21 @@ from bestow_pyg.serving.held.cells import Cells
 from bestow_pyg.serving.held.forgetting import without_unheld_levels
 from bestow_pyg.serving.held.labels import read_labels
 from bestow_pyg.serving.held.matching import hold
+from bestow_pyg.serving.held.readers import reader_for
 from bestow_pyg.serving.held.table import LABEL, NUMBER, Edit, HeldTable
 from bestow_pyg.serving.held.tables import Edits, HeldTables
 from bestow_pyg.serving.reasons.explain import tabulate_reasons
 from bestow_pyg.serving.reasons.explainer import Explainer, Typical
 from bestow_pyg.serving.reasons.lookup import HeldLookup
 from bestow_pyg.serving.served import ServedGraph, count_labels
-from bestow_pyg.serving.tensor_reader import TensorReader
+from bestow_pyg.serving.served_links import ServedLinks
 from bestow_pyg.serving.window import Window, with_unnamed_rows_keyed
-from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
-from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.outputs import tabulate
-from bestow_pyg.stacking.inference.reading import read_later_graph
 from bestow_pyg.stacking.inference.shift.profile import warn_of
 from bestow_pyg.stacking.plan.arguments import pick_resources
 from bestow_pyg.stacking.presets import check_count
 from bestow_pyg.tables.assembly.relations import MANY_DANGLING
 from bestow_pyg.tables.notes import TableWarning, count
-from bestow_pyg.tables.reader import row_reader
 from bestow_pyg.utils.locks import ReadWriteLock
 from bestow_pyg.utils.warn import warn
 
@@ -58,7 +56,8 @@ class Predictor:
     or not at all. A call that raises has changed nothing.
 
     Args:
-        model: A fitted ``StackedEnsemble``. It is not modified.
+        model: A fitted ``StackedEnsemble`` or ``LinkEnsemble``. It is not
+            modified.
         data: The graph so far. It is not modified.
         known_mask: The labels of ``data`` that may be used, as in ``predict``.
     """
@@ -71,16 +70,17 @@ class Predictor:
         known_mask: Tensor | None = None,
     ) -> None:
         check_is_fitted(model, 'fitted_')
-        model.fitted_.check_is_of_nodes('Predictor')
-        data, fitted = as_one_graph(data), model.fitted_
-        dataset = read_later_graph(fitted, data)
         resources = pick_resources(model.device, model.checkpoint_dir)
-        matched = MatchedGraph.of(fitted, dataset, resources, known_mask)
-        typed = dataset.typed
-        reader = _reader(fitted, typed.predicted, typed.is_hetero)
-        intake, held, hubs = hold(matched, data, reader)
-        del matched, dataset, typed
-        self._start(ServedGraph(intake, held, hubs, resources), Window(intake))
+        if not isinstance(fitted := model.fitted_, LinkModel):
+            fitted.check_is_of_nodes('Predictor')
+            held = hold(fitted, as_one_graph(data), resources, known_mask)
+            self._start(ServedGraph(*held, resources))
+        elif known_mask is None:
+            self._start(ServedLinks.of(fitted, data, model.top, resources))
+        else:
+            raise ValueError(
+                'A model of links has no labels to mask. Leave known_mask out.'
+            )
 
     def predict(self, rows: Any, edges: Any = None) -> pd.DataFrame:
         """Predicts ``rows`` as if they had been added, without adding them.
@@ -97,9 +97,16 @@ class Predictor:
 
         Returns:
             The columns of ``predict_table``, with one row for each given.
+
+        For a model of links, ``rows`` has a column ``source`` of ids, and gets
+        the table of ``recommend``. With a ``target`` too, and perhaps a
+        ``time``, each pair gets its ``score``. A list of sources, or ``[2, E]``
+        pairs, will do.
         """
         intake = self._intake
         with self._lock.reading(), torch.inference_mode():
+            if isinstance(self._served, ServedLinks):
+                return self._served.predict(rows, edges)
             sent, edits, trial, changes, held = self._tried(rows, edges)
             asked = trial.numbers[intake.predicted].values[held]
             local = trial.local_pass(asked, changes)
@@ -131,7 +138,7 @@ class Predictor:
         check_count('top', top, 1)
         predicted = self._intake.predicted
         with self._lock.reading(), torch.inference_mode():
-            if (served := self._served) not in self._typical:
+            if (served := self._graph('explain')) not in self._typical:
                 twin = served.fork()
                 self._typical[served] = Typical(twin.growing, HeldLookup(twin))
             sent, _, trial, changes, held = self._tried(rows, edges)
@@ -161,10 +168,11 @@ class Predictor:
         """
         with self._changing, torch.inference_mode():
             sent = self._reader.read(rows, edges, self._served.held, False)
-            edits = self._edits(self._cells(sent, with_labels=True))
-            blend = self._served.growing.model.stack.blends[0]
-            if count_labels(edits.get(self._intake.predicted, Edit())) and (
-                not any('labels' in each.needs for each in blend.weights)
+            intake = self._intake
+            edits = self._edits(self._cells(sent, not intake.is_of_links))
+            if count_labels(edits.get(intake.predicted, Edit())) and not any(
+                'labels' in x.needs
+                for x in intake.model.stack.blends[0].weights
             ):
                 warn(
                     'Nothing in the chosen blend reads labels, so these '
@@ -194,13 +202,13 @@ class Predictor:
 
     def check(self) -> pd.DataFrame:
         """As ``model.check``, on the latest 500 rows that it has answered."""
-        if self._intake.model.profile is None:
+        if self._graph('check').intake.model.profile is None:
             raise ValueError(
                 'This model was saved by a release that kept no profile of '
                 'its rows, so there is nothing to compare with. Fit it again.'
             )
         with self._changing, torch.inference_mode():
-            served = self._served
+            served = self._graph('check')
             resources = served.growing.resources
             return self._window.check(
                 served.held.fork(), served.hubs, resources
@@ -213,20 +221,21 @@ class Predictor:
         :meth:`load` will, so that the two answer alike.
         """
         with self._changing, torch.inference_mode():
-            if not (self._served.is_fresh or self._intake.model.is_dated):
-                self._swap(self._served.rebuilt({}))
-            intake, held = self._intake, self._served.held.tables
+            served, intake = self._served, self._intake
+            if isinstance(served, ServedLinks):
+                own: dict[str, Any] = {'top': served.top}
+            else:
+                if not (served.is_fresh or intake.model.is_dated):
+                    self._swap(served := served.rebuilt({}))
+                own = {'hubs': served.hubs}
+            held = served.held.tables
             cells = {name: table.all_cells() for name, table in held.items()}
-            model = without_unheld_levels(
-                intake.model, intake.predicted, cells
-            )
-            content = {
-                'intake': replace(intake, model=model),
+            content = own | {
+                'intake': without_unheld_levels(intake, [*cells.values()]),
                 'tables': {
                     name: (to_plain(cells[name]), table.next_number)
                     for name, table in held.items()
                 },
-                'hubs': self._served.hubs,
                 'window': self._window.to_plain(),
             }
             save_folder({'predictor': content}, path)
@@ -257,15 +266,27 @@ class Predictor:
         }
         held = HeldTables(intake.layouts, tables)
         resources = pick_resources(device, None)
-        served = ServedGraph(intake, held, content['hubs'], resources)
-        self._start(served, Window(intake, content['window']))
+        self._start(
+            ServedLinks(intake, held, content['top'], resources)
+            if intake.is_of_links
+            else ServedGraph(intake, held, content['hubs'], resources)
+        )
+        self._window = Window(intake, content['window'])
         return self
 
-    def _start(self, served: ServedGraph, window: Window) -> None:
+    def _graph(self, call: str) -> ServedGraph:
+        if isinstance(self._served, ServedLinks):
+            raise ValueError(
+                f'{call} is for the predictions of a StackedEnsemble, but '
+                f'this Predictor has a model of links.'
+            )
+        return self._served
+
+    def _start(self, served: ServedGraph | ServedLinks) -> None:
         self._intake = intake = served.intake
-        self._served, self._window = served, window
-        self._reader = _reader(
-            intake.model, intake.predicted, intake.is_hetero
+        self._served, self._window = served, Window(intake)
+        self._reader = reader_for(
+            intake.model, intake.options, intake.predicted, intake.is_hetero
         )
         self._typical = WeakKeyDictionary[ServedGraph, Typical]()
         # Changes take turns, and shut predictions out only while they write.
@@ -275,7 +296,7 @@ class Predictor:
         self, rows: Any, edges: Any
     ) -> tuple[dict[str, KeyedRows], Edits, ServedGraph, Changes, np.ndarray]:
         """A graph with the call's rows, and where it holds those asked for."""
-        intake, served = self._intake, self._served
+        intake, served = self._intake, self._graph('predict')
         sent = self._reader.read(rows, edges, served.held, False)
         if intake.predicted not in sent:
             raise ValueError(
@@ -321,7 +342,7 @@ class Predictor:
         except NeedsRebuildError:
             self._swap(self._served.rebuilt(edits))
 
-    def _swap(self, served: ServedGraph) -> None:
+    def _swap(self, served: ServedGraph | ServedLinks) -> None:
         with self._lock.writing():
             self._served = served
 
@@ -332,7 +353,7 @@ class Predictor:
                 continue
             found = held.tables[link.parent].find(keys, link.parent_key)
             missing = int(((found < 0) & (keys > 0)).sum())
-            if missing and self._intake.model.table_options is None:
+            if missing and self._intake.options is None:
                 raise ValueError(
                     f'The edges name node {int(keys[found < 0][0]) - 1} of '
                     f'{link.parent}, which is not there. Its next free number '
@@ -348,8 +369,3 @@ class Predictor:
                         f'{link.parent} lacks. They are read as missing links.'
                     )
                 )
-
-
-def _reader(model: FittedModel, predicted: str, is_hetero: bool) -> RowReader:
-    schema = model.table_options
-    return row_reader(schema) if schema else TensorReader(predicted, is_hetero)

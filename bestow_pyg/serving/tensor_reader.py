@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data, HeteroData, TemporalData
 
 from bestow_pyg.data.additions import PLAIN_EDGES
 from bestow_pyg.data.columns.features import FEATURES
@@ -30,6 +30,7 @@ from bestow_pyg.data.keyed import (
     number_keys,
 )
 from bestow_pyg.data.masks import as_tensor
+from bestow_pyg.links.graph import from_temporal
 from bestow_pyg.tables.cells.text import value_to_text
 
 # These apply to all of a store's rows, so new rows need not repeat them.
@@ -100,13 +101,17 @@ class TensorReader:
                     {'edge_weight': weight, **store},
                     {SOURCE: sources, TARGET: targets},
                 )
-        return found
+        return found if only_names else _with_implied_nodes(found, held)
 
     def _by_type(
         self, rows: Any, edges: Any, settings: dict, only_names: bool
     ) -> tuple[dict, dict]:
         """Any accepted input, as stores by node type and by edge type."""
         own = 'n_id' if only_names else 'x'
+        if isinstance(rows, TemporalData):
+            rows, edges = None, rows
+        if isinstance(edges, TemporalData):
+            edges = from_temporal(edges)
         if isinstance(rows, HeteroData):
             edges = dict(rows.edge_items()) | dict(edges or {})
             rows = dict(rows.node_items())
@@ -144,6 +149,24 @@ class TensorReader:
                 for key, store in nodes.items()
             }
         return nodes, relations
+
+
+def _with_implied_nodes(
+    found: dict[str, KeyedRows], held: HeldKeys
+) -> dict[str, KeyedRows]:
+    """Adds the edges' ends, where a node is no more than its number."""
+    ends: dict[str, np.ndarray] = {}
+    for table, rows in found.items():
+        for title, link in held.layouts[table].links.items():
+            if held.layouts[link.parent].is_implied:
+                keys = rows.keys[title]
+                ends[link.parent] = np.union1d(
+                    ends.get(link.parent, keys), keys
+                )
+    return {
+        name: KeyedRows(len(keys), {}, {KEY: keys}, None, keys.astype(int) - 1)
+        for name, keys in ends.items()
+    } | found
 
 
 def _keyed_nodes(

@@ -129,10 +129,12 @@ class Reader:
         )
 
 
-def row_reader(schema: SourceSchema) -> NodeRowReader | DatabaseRowReader:
-    """What applies ``schema`` to a few rows at a time."""
+def row_reader(
+    schema: SourceSchema, main: str | None
+) -> NodeRowReader | DatabaseRowReader:
+    """What applies ``schema`` to a few rows, by default those of ``main``."""
     if schema.node_table is None:
-        return DatabaseRowReader(schema)
+        return DatabaseRowReader(schema, main)
     return NodeRowReader(schema)
 
 

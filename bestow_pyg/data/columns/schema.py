@@ -1,7 +1,7 @@
 """How features become blocks: learned at the fit, repeated at prediction."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -166,17 +166,15 @@ class Schema:
         table = features.table.assign(**dict.fromkeys(lacking))
         return replace(features, x=x, table=table, text=text)
 
-    def without_spellings(self, table: pd.DataFrame) -> 'Schema':
-        """With a digest in place of each level that ``table`` does not have.
+    def with_only_spellings(self, kept: Callable[[str], set[str]]) -> 'Schema':
+        """With a digest in place of each level that is not ``kept(column)``.
 
         It encodes as this one does.
         """
         levels, pooled = dict(self.levels), dict(self.pooled)
         for name in levels:
-            used = {*_factorized(table[name])[1]} if name in table else set()
-            used |= {
-                *match_spellings(used, levels[name] + pooled[name]).values()
-            }
+            same = match_spellings(kept(name), levels[name] + pooled[name])
+            used = kept(name) | {*same.values()}
             for each in levels, pooled:
                 each[name] = [
                     x if x in used else _sealed(x) for x in each[name]

@@ -63,6 +63,8 @@ def assemble(
         nodes, edges = stores.values()
         data = _with_links(intake, Data(**edges | nodes), held)
     data.time_is_date = intake.dates
+    if intake.options:
+        data.table_options = intake.options
     return data, numbers
 
 
@@ -114,10 +116,10 @@ def _store(layout: Layout, cells: Cells) -> dict[str, Any]:
 
 def _with_links(intake: Intake, data: Data, held: HeldTables) -> Data:
     """Adds what ``link_by`` and ``link_nearest`` make of the held rows."""
-    schema = intake.model.table_options
+    schema = intake.options
     if schema is None or schema.node_table is None:
         return data
-    data.table_options, data.keep_types = schema, schema.node_table.keep_types
+    data.keep_types = schema.node_table.keep_types
     if schema.node_table.link_types:
         size = data.num_nodes
         ids = data.node_id.tolist() if 'node_id' in data else range(size)

@@ -1,76 +1,73 @@
 """A fitted model, without what it remembers of single rows."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
+from bestow_pyg.data.columns.schema import Schema
+from bestow_pyg.data.columns.spellings import spell_plainly
 from bestow_pyg.serving.held.cells import Cells
 from bestow_pyg.stacking.inference.model import FittedModel
-from bestow_pyg.tables.assembly.typed import node_type
-from bestow_pyg.tables.schema.stored import SourceSchema
+from bestow_pyg.stacking.inference.summary import FitSummary
+from bestow_pyg.tables.schema.stored import TableSpec
+from bestow_pyg.utils.storable import TAGS
 
 
 def without_rows(model: FittedModel) -> FittedModel:
     """The model without the ids, labels and answers of its fit's rows."""
-    nodes, scored = model.nodes, model.summary.held_out
+    nodes = model.nodes
     per_node: dict[str, Any] = {
         name: values[:0].clone()
         for name, values in vars(nodes).items()
         if isinstance(values, torch.Tensor)
     }
-    per_score = {
-        name: values[:0].copy()
-        for name, values in vars(scored).items()
-        if isinstance(values, np.ndarray)
-    }
     return replace(
         model,
         nodes=replace(nodes, ids=None, feature_digest='', **per_node),
         prediction=model.prediction.at(slice(0)),
-        summary=replace(
-            model.summary, held_out=replace(scored, **per_score), notes=[]
-        ),
+        summary=without_scored(model.summary),
     )
 
 
-def without_unheld_levels(
-    model: FittedModel, predicted: str, held: dict[str, Cells]
-) -> FittedModel:
-    """The model without the text of any category that no held row has."""
-    tables = {
-        x: cells.get('table', pd.DataFrame()) for x, cells in held.items()
+def without_scored(summary: FitSummary) -> FitSummary:
+    """Without the rows that gave the score, and notes that may name some."""
+    per_row = {
+        name: values[:0].copy()
+        for name, values in vars(summary.held_out).items()
+        if isinstance(values, np.ndarray)
     }
-    plan, options = model.stack.plan, model.table_options
-    if paths := plan.paths:
-        schemas = {
-            key: replace(x, schema=x.schema.without_spellings(tables[key[0]]))
-            if key[0] in tables
-            else x
-            for key, x in paths.schemas.items()
-        }
-        plan = replace(plan, paths=replace(paths, schemas=schemas))
-    return replace(
-        model,
-        schema=model.schema.without_spellings(tables[predicted]),
-        stack=replace(model.stack, plan=plan),
-        table_options=options and _with_held_categories(options, tables),
-    )
+    held_out = replace(summary.held_out, **per_row)
+    return replace(summary, held_out=held_out, notes=[])
 
 
-def _with_held_categories(
-    options: SourceSchema, tables: dict[str, pd.DataFrame]
-) -> SourceSchema:
-    by_name = {key.split('/')[-2:][0]: table for key, table in tables.items()}
-    specs = {}
-    for name, spec in options.tables.items():
-        table = by_name.get(node_type(name), pd.DataFrame())
-        used = {x: {*table[x].unique()} for x in spec.categories if x in table}
-        categories = {
-            column: [x for x in levels if x in used.get(column, ())]
-            for column, levels in spec.categories.items()
-        }
-        specs[name] = replace(spec, categories=categories)
-    return replace(options, tables=specs)
+def without_unheld_levels(value: Any, held: list[Cells]) -> Any:
+    """``value``, without the text of any category that no held row has."""
+    tables = [cells['table'] for cells in held if 'table' in cells]
+
+    @cache
+    def spellings(column: str) -> set[str]:
+        found = (x[column].dropna().unique() for x in tables if column in x)
+        return {spell_plainly(x) for each in found for x in each.tolist()}
+
+    def visit(part: Any) -> Any:
+        if isinstance(part, Schema):
+            return part.with_only_spellings(spellings)
+        if isinstance(part, TableSpec):
+            categories = {
+                column: [x for x in levels if x in spellings(column)]
+                for column, levels in part.categories.items()
+            }
+            return replace(part, categories=categories)
+        if type(part) is dict:
+            new = {key: visit(each) for key, each in part.items()}
+            return part if all(new[x] is part[x] for x in part) else new
+        if type(part) in TAGS:
+            old = {x.name: getattr(part, x.name) for x in fields(part)}
+            if (new := visit(old)) is not old:
+                return replace(part, **new)
+        return part
+
+    return visit(value)

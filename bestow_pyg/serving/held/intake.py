@@ -24,6 +24,7 @@ from bestow_pyg.data.ids import as_whole
 from bestow_pyg.data.keyed import KEY, KeyedRows, Layout
 from bestow_pyg.data.time.parsing import TimeKind
 from bestow_pyg.data.time.times import TimeReader
+from bestow_pyg.features.paths.plan import PathPlan
 from bestow_pyg.serving.held.cells import (
     Cells,
     hash_rows,
@@ -33,7 +34,8 @@ from bestow_pyg.serving.held.cells import (
 )
 from bestow_pyg.serving.held.table import LABEL, NUMBER
 from bestow_pyg.stacking.inference.model import FittedModel
-from bestow_pyg.stacking.inference.reading import check_time_kind
+from bestow_pyg.stacking.inference.reading import check_dates
+from bestow_pyg.tables import SourceSchema
 from bestow_pyg.utils.storable import storable
 
 _SETTINGS = 'known_later', 'known_upfront', 'timeless'
@@ -64,11 +66,14 @@ class Intake:
     """Brings a call's rows into the form of the graph's own.
 
     Attributes:
+        model: A ``FittedModel``, or a ``LinkModel``, for which all is held.
+        options: How a reader made the graph, if one did.
         dates: Whether the graph's times count seconds since 1970.
         time_kind: How they were written, such as with a zone.
     """
 
-    model: FittedModel
+    model: Any
+    options: SourceSchema | None
     predicted: str
     is_hetero: bool
     layouts: dict[str, Layout]
@@ -79,13 +84,15 @@ class Intake:
     @classmethod
     def of(
         cls,
-        model: FittedModel,
+        model: Any,
+        options: SourceSchema | None,
         typed: TypedGraph,
         tables: Mapping[str, tuple[Layout, KeyedRows]],
     ) -> tuple['Intake', dict[str, Cells]]:
         """From a graph's own rows, which it also returns, without labels."""
         self = cls(
             model,
+            options,
             typed.predicted,
             typed.is_hetero,
             {name: layout for name, (layout, _) in tables.items()},
@@ -99,21 +106,36 @@ class Intake:
             cells.setdefault(KEY, np.zeros(rows.size, np.uint64))
             # No later row can join a database's hand-made edges, so a reverse
             # keeps the times that it takes from its original now.
-            is_by_hand = (
-                layout.by_ends and model.table_options and self.is_hetero
-            )
-            if is_by_hand and (time := typed.store(name).time) is not None:
+            is_by_hand = layout.by_ends and options and self.is_hetero
+            own = typed.relations.get(name)
+            if is_by_hand and own and (time := own.store.time) is not None:
                 cells.setdefault('time', time)
             if rows.kept is not None:
                 cells = take(cells, rows.kept)
             said = {x: rows.store[x] for x in _SETTINGS if x in rows.store}
             said['column_types'] = features.given_types
             settings = layout.settings | said
-            self.layouts[name] = replace(layout, settings=settings)
+            is_bare = not cells.keys() & {'table', 'x', 'text', 'time'}
+            is_implied = layout.is_implied or (
+                self.is_of_links
+                and is_bare
+                and not (options and self.is_hetero)
+            )
+            self.layouts[name] = replace(
+                layout, settings=settings, is_implied=is_implied
+            )
             self.forms[name] = self._form(name, cells)
             cells[NUMBER] = np.arange(size_of(cells))
             found[name] = self._with_keys(name, cells)
         return self, found
+
+    @property
+    def is_of_links(self) -> bool:
+        return not isinstance(self.model, FittedModel)
+
+    @property
+    def _paths(self) -> PathPlan | None:
+        return None if self.is_of_links else self.model.stack.plan.paths
 
     def read(self, tables: Mapping[str, KeyedRows]) -> dict[str, Cells]:
         """A call's rows, without their labels."""
@@ -121,9 +143,8 @@ class Intake:
         times = self._time_reader(any(x.get('time_is_date') for x in stores))
         found = {x: self._cells(x, tables[x], times)[0] for x in tables}
         times.check_zones(self.time_kind)
-        if times.kind and (paths := self.model.stack.plan.paths):
-            graph = TypedGraph({}, {}, '', False, times.dates, has_times=True)
-            check_time_kind(graph, paths)
+        if times.kind:
+            check_dates(self.dates, times.dates)
         for name, cells in found.items():
             width = self.forms[name].x_width
             if 'x' in cells and width not in (0, cells['x'].shape[1]):
@@ -174,6 +195,13 @@ class Intake:
                 f'weights. Give weights to both, or to neither.'
             )
         features = features_of(cells)
+        lacking = [x for x in form.columns if x not in features.table]
+        lacking += ['x'] * (form.x_width > 0 and features.x is None)
+        if lacking and self.is_of_links:
+            raise ValueError(
+                f'The new rows of {self._label(name)} lack {lacking}. Add '
+                f'them, empty if they are unknown.'
+            )
         for schema in self._schemas(name, False):
             types = {
                 x: kind
@@ -199,7 +227,7 @@ class Intake:
         return hash_rows(parts, size_of(cells))
 
     def is_read(self, relation: str) -> bool:
-        if not (self.is_hetero and (paths := self.model.stack.plan.paths)):
+        if not (self.is_hetero and (paths := self._paths)):
             return True
         steps = paths.dated_parents
         return relation in [*paths.relations(), *(x.relation for x in steps)]
@@ -217,7 +245,7 @@ class Intake:
         store.pop('known_later', None)
         untimed, schemas = TimeReader(False, False), self._schemas(name)
         if is_edges := self.layouts[name].edge_type is not None:
-            if self.layouts[name].by_ends:
+            if self.layouts[name].by_ends and not self.is_of_links:
                 store = _without_unread(store, schemas)
             features = read_edge_store(store, size, 'edges', untimed).features
         else:
@@ -226,7 +254,9 @@ class Intake:
         cells: Cells = dict(rows.keys)
         if len(features.table.columns):
             cells['table'] = features.table.reset_index(drop=True)
-        if features.x is not None and any(x.x_width for x in schemas):
+        if features.x is not None and (
+            self.is_of_links or any(x.x_width for x in schemas)
+        ):
             cells['x'] = _as_array(features.x)
         if features.text is not None:
             cells['text'] = features.text
@@ -259,30 +289,34 @@ class Intake:
     def _form(self, name: str, cells: Cells) -> Form:
         later = self.layouts[name].settings.get('known_later') or []
         later = [later] if isinstance(later, str) else later
-        weight, paths = cells.get('weight'), self.model.stack.plan.paths
+        weight, paths = cells.get('weight'), self._paths
         has_weights = weight is not None and (
             bool((weight != 1).any()) or None
         )
         inherits = paths and any(x.near == name for x in paths.dated_parents)
         was_dated = paths and name in paths.dated_stores and not inherits
+        widths = [schema.x_width for schema in self._schemas(name)]
         return Form(
             [x for x in cells.get('table', ()) if x not in later],
-            max((x.x_width for x in self._schemas(name)), default=0),
+            cells['x'].shape[1] if 'x' in cells else max(widths, default=0),
             'time' in cells or bool(was_dated and not size_of(cells)),
             'known_at' in cells,
             has_weights,
         )
 
     def _schemas(self, name: str, later_too: bool = True) -> list[Schema]:
-        paths = self.model.stack.plan.paths
+        if self.is_of_links:
+            return []
+        paths = self._paths
         schemas = paths.schemas if paths else {}
         keys = [(name, False), (name, True)][: 1 + later_too]
         found = [schemas[key].schema for key in keys if key in schemas]
         return found + [self.model.schema] * (name == self.predicted)
 
     def _time_reader(self, dates: bool) -> TimeReader:
-        paths = self.model.stack.plan.paths
-        return TimeReader(dates, bool(paths and paths.reads_times))
+        if self.is_of_links:
+            return TimeReader(dates, self.model.is_dated)
+        return TimeReader(dates, bool(self._paths and self._paths.reads_times))
 
     def _label(self, name: str) -> str:
         edge_type = self.layouts[name].edge_type

@@ -8,7 +8,7 @@ from torch_geometric.data import Data, HeteroData
 
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.graphs.graph import Graph
-from bestow_pyg.data.keyed import RowReader, hash_keys
+from bestow_pyg.data.keyed import hash_keys
 from bestow_pyg.features.structure import extend_embedding
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.serving.held.assembly import assemble
@@ -16,6 +16,7 @@ from bestow_pyg.serving.held.cells import Cells, is_gap, size_of
 from bestow_pyg.serving.held.forgetting import without_rows
 from bestow_pyg.serving.held.intake import Intake
 from bestow_pyg.serving.held.labels import labels_of, with_gaps
+from bestow_pyg.serving.held.readers import reader_for
 from bestow_pyg.serving.held.table import LABEL, HeldTable
 from bestow_pyg.serving.held.tables import HeldTables
 from bestow_pyg.stacking.inference.matched_graph import (
@@ -45,12 +46,19 @@ class HeldGraph:
 
 
 def hold(
-    matched: MatchedGraph, data: Data | HeteroData, reader: RowReader
+    model: FittedModel,
+    data: Data | HeteroData,
+    resources: Resources,
+    known_mask: torch.Tensor | None,
 ) -> tuple[Intake, HeldTables, Hubs]:
     """A graph's rows, each with all that the model remembers of it."""
-    dataset, rows = matched.dataset, matched.rows
-    model = without_rows(matched.model)
-    intake, tables = Intake.of(model, dataset.typed, reader.split(data))
+    dataset = read_later_graph(model, data)
+    rows = MatchedGraph.of(model, dataset, resources, known_mask).rows
+    typed, options = dataset.typed, model.table_options
+    reader = reader_for(model, options, typed.predicted, typed.is_hetero)
+    intake, tables = Intake.of(
+        without_rows(model), options, typed, reader.split(data)
+    )
     own, hubs = tables[intake.predicted], {}
     size = size_of(own)
     own[LABEL] = with_gaps(rows.labels, rows.known)[:size]

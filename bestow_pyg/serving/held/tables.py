@@ -54,18 +54,14 @@ class HeldTables(Forkable):
         gone = dict.fromkeys(self.tables, no_rows())
         for table, each in keys.items():
             gone[table] = np.unique(self.tables[table].rows_with(each)[1])
+        for parent, layout in self.layouts.items():
+            if layout.needs_children:
+                unused = self._unused(parent, gone)
+                gone[parent] = np.union1d(gone[parent], unused)
         for table, name, link in self.links():
             if self.layouts[table].needs_parents:
                 children = self.children(table, name, gone[link.parent])
                 gone[table] = np.union1d(gone[table], children)
-        for table, name, link in self.links():
-            if self.layouts[link.parent].needs_children:
-                parents = np.unique(self.parents(table, name, gone[table]))
-                parents = parents[parents >= 0]
-                left = self.children(table, name, parents)
-                left = np.setdiff1d(left, gone[table])
-                unused = np.setdiff1d(parents, self.parents(table, name, left))
-                gone[link.parent] = np.union1d(gone[link.parent], unused)
         return {x: Edit(removed=rows) for x, rows in gone.items() if len(rows)}
 
     def apply(self, edits: Edits, undo: ExitStack) -> dict[str, np.ndarray]:
@@ -86,6 +82,22 @@ class HeldTables(Forkable):
             for name, table in self.tables.items()
         }
         return HeldTables(dict(self.layouts), tables)
+
+    def _unused(self, parent: str, gone: dict[str, np.ndarray]) -> np.ndarray:
+        """The rows of ``parent`` to which only the ``gone`` rows link."""
+        links = [
+            (table, name)
+            for table, name, link in self.links()
+            if link.parent == parent and not self.layouts[table].needs_parents
+        ]
+        rows = no_rows()
+        for table, name in links:
+            rows = np.union1d(rows, self.parents(table, name, gone[table]))
+        rows = rows[rows >= 0]
+        for table, name in links:
+            left = np.setdiff1d(self.children(table, name, rows), gone[table])
+            rows = np.setdiff1d(rows, self.parents(table, name, left))
+        return rows
 
     def _check_unique(self, link: KeyLink, rows: np.ndarray) -> None:
         table, name = self.tables[link.parent], link.parent_key

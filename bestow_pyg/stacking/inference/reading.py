@@ -86,8 +86,13 @@ def _with_fitted_ids(graph: TypedGraph, paths: PathPlan) -> TypedGraph:
 
 
 def check_time_kind(graph: TypedGraph, paths: PathPlan) -> None:
-    if graph.has_times and paths.dates not in (None, graph.dates):
-        then, now = ('dates', 'numbers')[:: 1 if paths.dates else -1]
+    if graph.has_times and paths.dates is not None:
+        check_dates(paths.dates, graph.dates)
+
+
+def check_dates(were_dates: bool, are_dates: bool) -> None:
+    if were_dates != are_dates:
+        then, now = ('dates', 'numbers')[:: 1 if were_dates else -1]
         raise ValueError(
             f"The model's times were {then}, but these are {now}. Give them "
             f'as they were at the fit.'

@@ -33,10 +33,16 @@ from bestow_pyg.tables.survey.opened import OpenTable
 
 
 class DatabaseRowReader:
-    """Gives rows with their keys and their foreign keys."""
+    """Gives rows with their keys and their foreign keys.
 
-    def __init__(self, schema: SourceSchema) -> None:
-        self._schema = schema
+    Args:
+        main: The table of rows that come with no table's name.
+    """
+
+    def __init__(self, schema: SourceSchema, main: str | None) -> None:
+        self._schema, self._main = schema, main
+        # The tables that the reader made of other tables' values.
+        self._made = [*schema.value_tables, *filter(None, [schema.entities])]
 
     def split(self, data: HeteroData) -> dict[str, tuple[Layout, KeyedRows]]:
         keys = {
@@ -99,11 +105,7 @@ class DatabaseRowReader:
         opened = [self._open(name, x, notes) for name, x in rows.items()]
         opened = [*filter(len, opened)]
         if not only_names:
-            opened += [
-                x
-                for each in opened
-                for x in self._new_values(each, held, notes)
-            ]
+            opened += [*self._new_values(opened, held, notes)]
         found = [self._read_table(x, held, only_names) for x in opened]
         if len(dict(found)) < len(found):
             raise ValueError(
@@ -129,7 +131,7 @@ class DatabaseRowReader:
         return Layout(
             links,
             needs_parents=schema.makes_labels and name == schema.predicted,
-            needs_children=name in schema.value_tables,
+            needs_children=name in self._made,
         )
 
     def _edge_layout(self, name: str) -> Layout:
@@ -166,26 +168,33 @@ class DatabaseRowReader:
     def _open(self, called: Any, source: Any, notes: Notes) -> OpenTable:
         """With no name, it is the predicted table."""
         schema = self._schema
-        name = find_table(
-            schema.tables, called or schema.predicted, 'The rows name'
-        )
+        name = find_table(schema.tables, called or self._main, 'The rows name')
         table = open_rows(name, source, schema, TableNotes(name, notes))
         if called is None:
             self._check_is_predicted(table)
         return table
 
     def _new_values(
-        self, table: OpenTable, held: HeldKeys, notes: Notes
+        self, opened: list[OpenTable], held: HeldKeys, notes: Notes
     ) -> Iterator[OpenTable]:
-        """The rows that the tables of values need, for any new series."""
-        schema = self._schema
-        for name in schema.value_tables * (table.name == schema.predicted):
-            check_columns(table.sheet, key := self._key(name))
-            keys, first = np.unique(keys_in(table, key), return_index=True)
-            is_new = (keys > 0) & (held.numbers(node_type(name), keys) < 0)
-            if is_new.any():
-                cells = {x: table.own_ids(x)[first[is_new]] for x in key}
-                yield self._open(name, pd.DataFrame(cells), notes)
+        """The rows that the tables of values need, for any new values."""
+        for name in {*self._made} - {table.name for table in opened}:
+            key, parts = self._key(name), []
+            for table in opened:
+                is_child = any(
+                    x.parent == name for x in self._links(table.name)
+                )
+                if not (is_child and {*key} <= {*table.columns}):
+                    continue
+                keys = keys_in(table, key)
+                is_new = (keys > 0) & (held.numbers(node_type(name), keys) < 0)
+                if is_new.any():
+                    cells = {x: table.own_ids(x)[is_new] for x in key}
+                    parts.append(pd.DataFrame(cells).set_axis(keys[is_new]))
+            if parts:
+                rows = pd.concat(parts)
+                rows = rows[~rows.index.duplicated()].reset_index(drop=True)
+                yield self._open(name, rows, notes)
 
     def _check_is_predicted(self, table: OpenTable) -> None:
         schema, fits = self._schema, {}

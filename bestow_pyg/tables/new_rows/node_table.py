@@ -189,7 +189,12 @@ class NodeRowReader:
         store |= time_store(contents, schema, notes)
         sources, targets = hash_keys(ids)[store['edge_index'].numpy()]
         keys = {SOURCE: sources, TARGET: targets}
-        return {_EDGES: KeyedRows(len(sources), store, keys)}
+        found = {_EDGES: KeyedRows(len(sources), store, keys)}
+        if held.layouts[NODES].is_implied and not (only_names or own):
+            new = sorted(awaited - {*names})
+            keys = {KEY: hash_keys(new)}
+            found[NODES] = KeyedRows(len(new), {'node_id': new}, keys)
+        return found
 
 
 def _link_columns(data: Data, spec: NodeTableSpec) -> pd.DataFrame:
