@@ -100,8 +100,8 @@ class Predictor:
 
         For a model of links, ``rows`` has a column ``source`` of ids, and gets
         the table of ``recommend``. With a ``target`` too, and perhaps a
-        ``time``, each pair gets its ``score``. A list of sources, or ``[2, E]``
-        pairs, will do.
+        ``time``, each pair gets its ``score``. A list of sources, or
+        ``[2, E]`` pairs, will do.
         """
         intake = self._intake
         with self._lock.reading(), torch.inference_mode():

@@ -23,6 +23,7 @@ from bestow_pyg.stacking.inference.matched_graph import (
     MatchedGraph,
     encode_later_graph,
 )
+from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.reading import read_later_graph
 from bestow_pyg.stacking.timeline.base import MatchedRows, rows_to_answer
 
