@@ -2,7 +2,6 @@
 
 import os
 import threading
-from dataclasses import replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -20,12 +19,12 @@ from bestow_pyg.links.model import LinkModel
 from bestow_pyg.serialization import load_folder, save_folder
 from bestow_pyg.serialization.plain import from_plain, to_plain
 from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
-from bestow_pyg.serving.held.cells import Cells
+from bestow_pyg.serving.held.cells import from_plain, to_plain
 from bestow_pyg.serving.held.forgetting import without_unheld_levels
-from bestow_pyg.serving.held.labels import read_labels
 from bestow_pyg.serving.held.matching import hold
 from bestow_pyg.serving.held.readers import reader_for
-from bestow_pyg.serving.held.table import LABEL, NUMBER, Edit, HeldTable
+from bestow_pyg.serving.held.sent import check_links, plan_edits
+from bestow_pyg.serving.held.table import NUMBER, Edit, HeldTable
 from bestow_pyg.serving.held.tables import Edits, HeldTables
 from bestow_pyg.serving.reasons.explain import tabulate_reasons
 from bestow_pyg.serving.reasons.explainer import Explainer, Typical
@@ -37,8 +36,6 @@ from bestow_pyg.stacking.inference.outputs import tabulate
 from bestow_pyg.stacking.inference.shift.profile import warn_of
 from bestow_pyg.stacking.plan.arguments import pick_resources
 from bestow_pyg.stacking.presets import check_count
-from bestow_pyg.tables.assembly.relations import MANY_DANGLING
-from bestow_pyg.tables.notes import TableWarning, count
 from bestow_pyg.utils.locks import ReadWriteLock
 from bestow_pyg.utils.warn import warn
 
@@ -167,9 +164,9 @@ class Predictor:
         its label. A link to a row that has not come yet waits for it.
         """
         with self._changing, torch.inference_mode():
-            sent = self._reader.read(rows, edges, self._served.held, False)
-            intake = self._intake
-            edits = self._edits(self._cells(sent, not intake.is_of_links))
+            intake, held = self._intake, self._served.held
+            sent = self._reader.read(rows, edges, held, False)
+            _, edits = plan_edits(intake, held, sent, not intake.is_of_links)
             if count_labels(edits.get(intake.predicted, Edit())) and not any(
                 'labels' in x.needs
                 for x in intake.model.stack.blends[0].weights
@@ -304,34 +301,14 @@ class Predictor:
                 f'predict, but got none. To add others, call update.'
             )
         # Without time, one row's label could reach another's answer.
-        cells = self._cells(sent, with_labels=intake.model.is_dated)
-        edits = self._edits(cells)
+        cells, edits = plan_edits(
+            intake, served.held, sent, intake.model.is_dated
+        )
         trial, changes = served.tried(edits)
-        self._check_links(trial.held, cells)
+        check_links(intake, trial.held, cells)
         table = trial.held.tables[intake.predicted]
         held = table.match(cells[intake.predicted][KEY])
         return sent, edits, trial, changes, held
-
-    def _cells(
-        self, sent: dict[str, KeyedRows], with_labels: bool
-    ) -> dict[str, Cells]:
-        intake = self._intake
-        cells, own = intake.read(sent), sent.get(intake.predicted)
-        if with_labels and own and own.store.get('y') is not None:
-            table = self._served.held.tables[intake.predicted]
-            labels = read_labels(intake.model, own.store, table)
-            cells[intake.predicted][LABEL] = labels
-        return cells
-
-    def _edits(self, tables: dict[str, Cells]) -> Edits:
-        intake, edits = self._intake, {}
-        for name, cells in tables.items():
-            table = self._served.held.tables[name]
-            edit = table.plan(cells, intake.are_whole(name, cells))
-            if len(edit) and edit.cells:
-                cells = intake.completed(name, edit.cells)
-                edits[name] = replace(edit, cells=cells)
-        return edits
 
     def _commit(self, edits: Edits) -> None:
         if not edits:
@@ -345,27 +322,3 @@ class Predictor:
     def _swap(self, served: ServedGraph | ServedLinks) -> None:
         with self._lock.writing():
             self._served = served
-
-    def _check_links(self, held: HeldTables, tables: dict[str, Cells]) -> None:
-        """An answer is given now, so its links cannot wait for their rows."""
-        for name, title, link in held.links():
-            if (keys := tables.get(name, {}).get(title)) is None:
-                continue
-            found = held.tables[link.parent].find(keys, link.parent_key)
-            missing = int(((found < 0) & (keys > 0)).sum())
-            if missing and self._intake.options is None:
-                raise ValueError(
-                    f'The edges name node {int(keys[found < 0][0]) - 1} of '
-                    f'{link.parent}, which is not there. Its next free number '
-                    f'was {self._served.held.next_number(link.parent)}.'
-                )
-            if missing > MANY_DANGLING * len(keys):
-                layout = held.layouts[name]
-                table = layout.edge_type[1] if layout.edge_type else name
-                warn(
-                    TableWarning(
-                        f'{table}: {title.removeprefix("link ")!r} has '
-                        f'{count(missing, "dangling link")}, to rows that '
-                        f'{link.parent} lacks. They are read as missing links.'
-                    )
-                )
