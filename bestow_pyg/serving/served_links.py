@@ -148,8 +148,8 @@ def _read_asked(rows: Any, model: LinkModel) -> dict[str, np.ndarray]:
             )
         rows = dict(zip(_COLUMNS, ends, strict=False))
     names = [*getattr(rows, 'column_names', getattr(rows, 'columns', rows))]
-    ends, found = model.ends, {}
-    own = {'source': ends.source, 'target': ends.target} if ends else {}
+    found, said = {}, model.ends
+    own = {'source': said.source, 'target': said.target} if said else {}
     for role in _COLUMNS:
         column = match_column(names, own.get(role, role))
         if column := column or match_column(names, role):

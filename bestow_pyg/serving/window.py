@@ -163,7 +163,8 @@ class Window:
         The latest rows of a stream may all be of one hour, or of one season.
         """
         cells = held.tables[self._intake.predicted].all_cells()
-        folds, moves, values = self._intake.model.time_folds, set(), {}
+        folds, moves = self._intake.model.time_folds, set()
+        values: dict[str, np.ndarray] = {}
         times = cells.get('time', np.zeros(size_of(cells)))
         rows = np.argsort(times)[: (times <= folds.end).sum() if folds else 0]
         last = len(rows) - _ROWS_BETWEEN_LOOKS
