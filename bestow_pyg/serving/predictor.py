@@ -19,7 +19,6 @@ from bestow_pyg.links.model import LinkModel
 from bestow_pyg.serialization import load_folder, save_folder
 from bestow_pyg.serialization.plain import from_plain, to_plain
 from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
-from bestow_pyg.serving.held.cells import from_plain, to_plain
 from bestow_pyg.serving.held.forgetting import without_unheld_levels
 from bestow_pyg.serving.held.matching import hold
 from bestow_pyg.serving.held.readers import reader_for
