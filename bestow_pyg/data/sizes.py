@@ -37,7 +37,7 @@ class Sizes:
     summed_cells: int = 2**19
     predicted_cells: int = 2**22
     remembered_cells: int = 2**22
-    few_label_cells: int = 3000
+    few_label_cells: int = 300
     many_labels: int = 10_000
     many_dated_labels: int = 30_000
     probes: int = 4096
@@ -56,6 +56,7 @@ class Sizes:
     max_host_seconds: int = 120
     max_smoothed_nodes: int = 200_000
     max_term_nodes: int = 50_000
+    max_self_trained_labels: int = 3000
     max_term_labels: int = 1000
     max_affinity_entries: int = 10_000_000
     min_learned_affinity_labels: int = 5000
@@ -64,6 +65,7 @@ class Sizes:
     min_linked_labels: int = 100
     min_screened_labels: int = 200
     max_screened_nodes: int = 500_000
+    min_muon_labels: int = 4000
     min_deep_labels: int = 500
     max_deep_nodes: int = 100_000
     max_deep_outputs: int = 64

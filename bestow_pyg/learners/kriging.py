@@ -21,6 +21,9 @@ _STEPS = (1, 2, 4, 8)
 _NUM_KERNELS = 12
 _MAX_PATTERNS = 3
 _LEAST_NOISE = 1e-3
+_NUM_DRAWS = 31
+# Above 1, the updates overshoot a little, and fewer are needed.
+_STRIDE = 1.5
 
 
 @storable('learner.kriging')
@@ -35,16 +38,26 @@ class Kriging(Learner):
 
     Args:
         num_rounds: Maximum-likelihood updates of the kernels' weights.
+        reads_all_labels: Answer a node that is in no fold from every known
+            label, and not by the mean of the copies. The presets do.
     """
 
-    num_rounds: int = 16
+    num_rounds: int = 8
+    reads_all_labels: bool = False
 
     name: ClassVar = 'kriging'
-    fold_consistent: ClassVar = True
     screening: ClassVar = 'allowed'
     scope: ClassVar = 'graph'
     needs: ClassVar = LABELS
     general: ClassVar = False
+
+    @property
+    def fold_consistent(self) -> bool:
+        return not self.reads_all_labels
+
+    def resized(self, shape: Shape, layer: int) -> Learner:
+        is_stacker = layer > 1 and self == Kriging()
+        return Kriging(reads_all_labels=True) if is_stacker else self
 
     def lacks(self, shape: Shape) -> str | None:
         return 'a target of values' if shape.num_classes else None
@@ -80,7 +93,9 @@ class Kriging(Learner):
         # Each pattern of gaps costs a factorisation a round.
         groups = sorted(groups, key=lambda x: -x[1].numel())[:_MAX_PATTERNS]
         weights = kernels.new_full([_NUM_KERNELS], 0.7 / _NUM_KERNELS)
-        noise = 0.3
+        generator = torch.Generator().manual_seed(training_set.seed)
+        coins = torch.rand(len(nodes), _NUM_DRAWS, generator=generator, device='cpu')
+        draws, noise = (coins.round() * 2 - 1).to(kernels.device), 0.3
         for done in range(self.num_rounds):
             if training_set.timer.expired():
                 break
@@ -88,22 +103,22 @@ class Kriging(Learner):
             # labels equals what it would explain of a draw from the model.
             covariance = torch.tensordot(weights, kernels, 1)
             parts = [
-                _explained(kernels, covariance, noise, *group)
+                _explained(kernels, covariance, noise, draws, *group)
                 for group in groups
             ]
             seen, expected, seen_noise, expected_noise = (
                 torch.stack(each).sum(0) for each in zip(*parts, strict=True)
             )
-            weights *= (seen / expected).nan_to_num(1).clamp(0.2, 5)
-            noise *= float((seen_noise / expected_noise).clamp(0.2, 5))
+            weights *= _update(seen, expected)
+            noise *= float(_update(seen_noise, expected_noise))
             noise = max(noise, _LEAST_NOISE * float(weights.sum()))
             training_set.report((done + 1) / self.num_rounds)
-        return KrigingModel(encoder, weights.cpu(), noise)
+        return KrigingModel(encoder, weights.cpu(), noise, self.reads_all_labels)
 
     def seconds(self, shape: Shape) -> float:
         labels = min(shape.num_train, SIZES.max_kriged_labels)
         walking = 2e-8 * labels * (shape.num_entries + 5 * shape.num_nodes)
-        return walking + 5e-11 * labels**3 * self.num_rounds
+        return walking + 2e-11 * labels**3 * self.num_rounds
 
     def bytes(self, shape: Shape) -> int:
         cells = min(shape.num_train, SIZES.max_kriged_labels) ** 2
@@ -116,6 +131,7 @@ class KrigingModel:
     encoder: Encoder
     weights: Tensor
     noise: float
+    reads_all_labels: bool = False
 
     def predict(self, rows: Rows) -> Tensor:
         problem = rows.whole
@@ -133,7 +149,11 @@ class KrigingModel:
             for chunk, values in kernels.between(rows.index, known):
                 part = torch.tensordot(weights, values, 1)
                 total += part @ coefficients[chunk].flatten(1)
-        return total.view(len(rows), *priors.shape)
+        total = total.view(len(rows), *priors.shape)
+        if not self.reads_all_labels:
+            return total
+        in_fold = problem.folds.held_out[rows.index].any(1)[:, None, None]
+        return torch.where(in_fold, total[:, :-1], total[:, -1:])
 
     def _solve(
         self, problem: Problem
@@ -149,6 +169,9 @@ class KrigingModel:
         )
         link, labels = problem.link, problem.labels[known]
         held_out = problem.folds.held_out[known]
+        if self.reads_all_labels:
+            # One more copy, which holds out nothing.
+            held_out = torch.nn.functional.pad(held_out, (0, 1))
         priors = mean_label(link, labels, held_out)
         errors = link.targets(labels)[:, None] - priors
         coefficients = torch.zeros_like(errors)
@@ -174,26 +197,38 @@ def _solve_without(inverse: Tensor, y: Tensor, hidden: Tensor) -> Tensor:
 
 
 def _explained(
-    kernels: Tensor, covariance: Tensor, noise: float, rows: Tensor, y: Tensor
+    kernels: Tensor,
+    covariance: Tensor,
+    noise: float,
+    draws: Tensor,
+    rows: Tensor,
+    y: Tensor,
 ) -> tuple[Tensor, ...]:
-    """What each kernel, then the noise, explains of ``y`` and of a draw."""
+    """What each kernel, then the noise, explains of ``y`` and of a draw.
+
+    The latter is a trace, estimated from random signs so as to spare the
+    covariance's inverse.
+    """
     if not rows.all():
         covariance = covariance[rows][:, rows]
-    inverse = torch.cholesky_inverse(_factor(covariance, noise))
-    coefficients = y.new_zeros(y.shape[1], len(rows))
-    coefficients[:, rows] = torch.stack([inverse @ column for column in y.T])
-    padded = inverse.float()
-    if not rows.all():
-        padded = torch.zeros_like(kernels[0]).masked_scatter_(
-            rows[:, None] & rows, padded
-        )
-    seen = [kernels @ pull @ pull for pull in coefficients.float()]
+    factor, count = _factor(covariance, noise), y.shape[1]
+    whitened = torch.linalg.solve_triangular(factor, y, upper=False)
+    whitened = torch.cat([whitened, draws[rows]], dim=1)
+    pulls = kernels.new_zeros(len(rows), whitened.shape[1])
+    pulls[rows] = torch.linalg.solve_triangular(
+        factor.T, whitened, upper=True
+    ).float()
+    each, noise_part = ((kernels @ pulls) * pulls).sum(1), pulls.square().sum(0)
     return (
-        torch.stack(seen).sum(0),
-        len(coefficients) * (kernels.flatten(1) @ padded.flatten()),
-        coefficients.flatten() @ coefficients.flatten(),
-        len(coefficients) * inverse.trace(),
+        each[:, :count].sum(1),
+        count * each[:, count:].mean(1),
+        noise_part[:count].sum(),
+        count * noise_part[count:].mean(),
     )
+
+
+def _update(seen: Tensor, expected: Tensor) -> Tensor:
+    return (seen / expected).pow(_STRIDE).nan_to_num(1).clamp(0.2, 5)
 
 
 def _standard_scores(y: Tensor) -> Tensor:

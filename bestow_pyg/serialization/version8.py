@@ -6,6 +6,11 @@ from bestow_pyg.serialization.nodes import Body, Node, bodies
 _ADDED: dict[str, Body] = {
     'fitted_model': {'edges': None},
     'prediction': {'nodes': None},
+    'learner.lightgbm': {'vector_width': None},
+    'learner.mlp': {'optimizer': 'adamw'},
+    'learner.label_attention': {'optimizer': 'adamw'},
+    'learner.kriging': {'reads_all_labels': False},
+    'model.kriging': {'reads_all_labels': False},
 }
 
 

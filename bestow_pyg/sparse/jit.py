@@ -14,9 +14,10 @@ from filelock import FileLock
 _HINTS = {'_nrt': False, 'no_cfunc_wrapper': True}
 
 
-def kernel(function: Callable) -> Any:
+def kernel(function: Callable, checks_bounds: bool = False) -> Any:
     """Compiles ``function`` on first use. It may not allocate arrays."""
     jit = partial(numba.njit, nogil=True, error_model='numpy', **_hints())
+    jit = partial(jit, boundscheck=checks_bounds or None)
     try:
         compiled = jit(function, cache=True)
         _lock_saves(compiled)

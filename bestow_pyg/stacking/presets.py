@@ -15,6 +15,7 @@ from bestow_pyg.learners.networks.deep_gnn import (
     LONG_GNN,
     SHALLOW_GNN,
 )
+from bestow_pyg.learners.trees.lightgbm import QUICK_TREES
 from bestow_pyg.utils.storable import storable
 
 _SMALL_FOREST = ExtraTrees(num_trees=40, min_leaf=3, max_labels=1000)
@@ -82,7 +83,7 @@ class Preset:
     fold_consistent: bool = True
     label_signals: bool = True
     residual_signals: bool = True
-    affinity_signals: bool = True
+    affinity_signals: bool = False
     neighbourhood_columns: bool = True
     structural_columns: bool = True
     smoothed_features: bool = True
@@ -206,9 +207,6 @@ def _is_nested(learners: Any) -> bool:
     )
 
 
-_QUICK_TREES = LightGBM(
-    learning_rate=0.2, num_leaves=24, num_rounds=100, patience=8
-)
 # Our usual trees split at random. These take the best split, on some rows.
 _GREEDY = {'extra_trees': False, 'bagging_fraction': 0.7, 'bagging_freq': 1}
 _GREEDY_TREES = LightGBM(num_leaves=31, params=_GREEDY)
@@ -259,8 +257,8 @@ _PRESETS = {
     ),
     'fast': Preset(
         learners=(
-            (_QUICK_TREES, 'linear', *_SPARSE_LEARNERS),
-            (_QUICK_TREES, 'linear', QUICK_ATTENTION),
+            (QUICK_TREES, 'linear', *_SPARSE_LEARNERS),
+            (QUICK_TREES, 'linear', QUICK_ATTENTION),
         ),
         quick=True,
     ),

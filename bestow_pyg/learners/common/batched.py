@@ -1,14 +1,23 @@
 """Training all fold copies of a network as one batched network."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from bestow_pyg.data.columns.blocks import is_large_block
+from bestow_pyg.data.problem import Shape
+from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.learners.base import Learner, TrainingSet
+from bestow_pyg.learners.common.muon import (
+    Optimizer,
+    OptimizerName,
+    check_optimizer,
+)
+from bestow_pyg.learners.common.precision import training_dtype
 
 CHUNK_ROWS = 4096
 _MIN_STEPS_PER_EPOCH = 8
@@ -29,17 +38,42 @@ class BatchedNetwork(Learner):
     num_epochs: int = 50
     max_steps: int = 1500
     patience: int | None = 6
+    optimizer: OptimizerName = field(default='adamw', kw_only=True)
+
+    def check(self) -> None:
+        check_optimizer(self.optimizer)
 
     def takes_weights(self) -> bool:
         return True
 
     def count_epochs(self, num_rows: int) -> int:
-        steps = _count_steps(num_rows)
+        steps = self._count_steps(num_rows)
         return max(min(self.num_epochs, self.max_steps // steps), 1)
 
     def launch_seconds(self, num_rows: int) -> float:
         """Its rough time on a GPU, where launching the kernels is the cost."""
-        return 2e-3 * self.count_epochs(num_rows) * _count_steps(num_rows)
+        return 2e-3 * self.count_epochs(num_rows) * self._count_steps(num_rows)
+
+    def batch_size(self, num_rows: int) -> int:
+        most = 256 if num_rows < 50_000 else 512
+        return min(max(num_rows // 12, 32), most * (1 + 2 * self._is_muon))
+
+    @property
+    def _is_muon(self) -> bool:
+        return self.optimizer == 'muon'
+
+    def _count_steps(self, num_rows: int) -> int:
+        steps = num_rows // self.batch_size(num_rows)
+        return max(steps, _MIN_STEPS_PER_EPOCH)
+
+
+def muon_pays(shape: Shape) -> bool:
+    """Whether batches are so large that Muon's dearer steps save time."""
+    return (
+        shape.num_train >= SIZES.min_muon_labels
+        and not shape.on_gpu
+        and not is_large_block(shape.num_nodes, shape.outputs)
+    )
 
 
 class BatchedCopies:
@@ -47,6 +81,9 @@ class BatchedCopies:
 
     Args:
         labels: The labels that each copy is to predict, by copy.
+
+    Attributes:
+        dtype: Of the weights that ``forward`` gets, and so of its inputs.
     """
 
     def __init__(
@@ -65,6 +102,8 @@ class BatchedCopies:
             (~held).nonzero().flatten() for held in training_set.held_out.T
         ]
         self.steps = 0
+        self.batch_size = network.batch_size(len(training_set.rows))
+        self.dtype = training_dtype(labels.device, self.batch_size)
 
     def layers(self, sizes: Sequence[int]) -> list[Tensor]:
         """A fresh weight and bias between each two of ``sizes``."""
@@ -84,12 +123,8 @@ class BatchedCopies:
         """Each copy's running average of its weights, at its best epoch."""
         network, training_set = self.network, self.training_set
         averages = [weight.clone() for weight in weights]
-        optimizer = torch.optim.AdamW(
-            [weight.requires_grad_() for weight in weights],
-            network.learning_rate,
-            betas=(0.9, 0.99),
-            weight_decay=network.weight_decay,
-            fused=True,
+        optimizer = Optimizer(
+            network.optimizer, weights, network.weight_decay, (0.9, 0.99)
         )
         stopping = _EarlyStopping(self, averages)
         num_epochs = network.count_epochs(len(training_set.rows))
@@ -107,7 +142,8 @@ class BatchedCopies:
         masks: list[Tensor] | None = None,
     ) -> Tensor:
         """``[m, b]``, at each copy's own ``rows``."""
-        scores = self.forward(weights, rows, masks)
+        weights = [weight.to(self.dtype) for weight in weights]
+        scores = self.forward(weights, rows, masks).float()
         copies = torch.arange(len(rows), device=rows.device)[:, None]
         losses = self.training_set.link.loss(scores, self.labels[copies, rows])
         return self.training_set.weighted(losses, rows)
@@ -116,24 +152,21 @@ class BatchedCopies:
         self,
         weights: list[Tensor],
         averages: list[Tensor],
-        optimizer: torch.optim.Optimizer,
+        optimizer: Optimizer,
     ) -> None:
-        size, kept = (
-            _batch_size(len(self.training_set.rows)),
-            1 - self.network.dropout,
-        )
+        size, kept = self.batch_size, 1 - self.network.dropout
         steps = max(len(self.pools[0]) // size, _MIN_STEPS_PER_EPOCH)
         order = torch.stack([self._draw(p, steps * size) for p in self.pools])
         # Drawing a mask costs as much as a layer, so all steps share a draw.
         widest = max(weight.shape[2] for weight in weights)
         noise = self._empty(size + 2 * steps + 8, widest)
         noise.bernoulli_(kept, generator=self.generator).div_(kept)
+        noise = noise.to(self.dtype)
         for step, batch in enumerate(order.split(size, dim=1)):
             masks = [noise[step + i * 3 :][:size] for i in range(3)]
             with torch.enable_grad():
                 self.losses(weights, batch, masks).mean(1).sum().backward()
-            optimizer.step()
-            optimizer.zero_grad()
+            optimizer.step(self.network.learning_rate)
             self.steps += 1
             share = max(1 / (2 * steps), 4 / (self.steps + 3))
             for average, weight in zip(averages, weights, strict=True):
@@ -195,9 +228,6 @@ def perceptron(
     return x
 
 
-def _count_steps(num_rows: int) -> int:
-    return max(num_rows // _batch_size(num_rows), _MIN_STEPS_PER_EPOCH)
-
-
-def _batch_size(num_rows: int) -> int:
-    return min(max(num_rows // 12, 32), 256 if num_rows < 50_000 else 512)
+def take_rows(x: Tensor, rows: Tensor) -> Tensor:
+    """``x[rows]``, by whole rows, which is several times as fast."""
+    return x.index_select(0, rows.flatten()).unflatten(0, rows.shape)

@@ -98,6 +98,7 @@ class _Ridge:
 
         rows = slice(None, None, len(x) // _TUNING_ROWS + 1)
         self.rotated = (x[rows] - self.x_mean).double() @ self.basis
+        self.squares = self.rotated.square()
         self.sample = targets[rows].double()
         self.sample_weights = weights[rows, None]
 
@@ -110,7 +111,7 @@ class _Ridge:
     def left_out(self, alpha: float) -> Tensor:
         """The prediction for each row of ``sample``, fitted without it."""
         inverse = 1 / (self.spectrum + alpha)
-        leverage = (self.rotated.square() @ inverse)[:, None] + 1 / self.total
+        leverage = (self.squares @ inverse)[:, None] + 1 / self.total
         fitted = self.rotated @ (self.moment * inverse[:, None])
         kept = (1 - leverage * self.sample_weights).clamp(min=1e-6)
         return self.sample - (self.sample - self.y_mean - fitted) / kept

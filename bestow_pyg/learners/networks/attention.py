@@ -13,11 +13,13 @@ from bestow_pyg.data.columns.ranks import ranked_columns
 from bestow_pyg.data.graphs.closest import Closest, find_closest
 from bestow_pyg.data.problem import Problem, Rows, Shape
 from bestow_pyg.data.sizes import SIZES
-from bestow_pyg.learners.base import TrainingSet
+from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.learners.common.batched import (
     BatchedCopies,
     BatchedNetwork,
+    muon_pays,
     perceptron,
+    take_rows,
 )
 from bestow_pyg.learners.common.encoder import Encoder, level_budget
 from bestow_pyg.utils.storable import storable
@@ -95,6 +97,11 @@ class LabelAttention(BatchedNetwork):
             and not is_large_block(shape.num_nodes, shape.outputs)
         )
 
+    def resized(self, shape: Shape, layer: int) -> Learner:
+        if self != LabelAttention() or not muon_pays(shape):
+            return self
+        return LabelAttention(num_epochs=9, max_steps=350, optimizer='muon')
+
     def lacks(self, shape: Shape) -> str | None:
         if shape.num_classes > 2:
             return 'a target of values or of two classes'
@@ -123,10 +130,11 @@ class LabelAttention(BatchedNetwork):
             self if training_set.num_classes else replace(self, patience=None),
             training_set,
             lambda weights, batch, masks: _forward(
-                weights, _View(*(part[batch] for part in view)), masks
+                weights, _View(*(take_rows(part, batch) for part in view)), masks
             ),
             labels.expand(training_set.held_out.shape[1], *labels.shape),
         )
+        view = _View(*(x.to(copies.dtype) for x in view[:-1]), view.start)
         weights = copies.run(self._initial(copies, view))
         return LabelAttentionModel(viewer, weights)
 

@@ -21,6 +21,8 @@ from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.data.targets.link import Link
 from bestow_pyg.learners.base import Learner, TrainingSet, mean_label
 from bestow_pyg.learners.common.encoder import FEW_LEVELS, Encoder
+from bestow_pyg.learners.common.muon import Optimizer
+from bestow_pyg.learners.common.precision import training_dtype
 from bestow_pyg.learners.common.timer import Timer
 from bestow_pyg.nn.energy_propagation import EnergyPropagation
 from bestow_pyg.utils.storable import storable
@@ -33,6 +35,8 @@ _CHECK_EVERY = 20
 _MOMENTUM = 0.2
 # How much further the shorter trial may trail.
 _SLACK = 0.2
+# Its products are narrow, so half precision pays only with far more rows.
+_NARROWNESS = 16
 _FEW_OUTPUTS = 4
 _FEW_COLUMNS = 32
 _LEAST_WIDE_DROPOUT = 0.2
@@ -101,7 +105,7 @@ class DeepGNN(Learner):
     def trials(self) -> list[tuple[Learner, float]]:
         if self.tolerance is None:
             return []
-        rate = 1.5 * self.learning_rate
+        rate = max(self.learning_rate, min(1.5 * self.learning_rate, 0.03))
         brief = replace(self, learning_rate=rate, tolerance=None)
         first = replace(
             brief,
@@ -151,26 +155,25 @@ class DeepGNN(Learner):
         )
         if not link.gives_probabilities:
             labels = (labels - network.centre) / network.scale
-        optimizer = torch.optim.AdamW(
-            [weight.requires_grad_() for weight in network.weights],
-            betas=(0.9, 0.95),
-            weight_decay=self.weight_decay,
-            fused=True,
+        optimizer = Optimizer(
+            'adamw', network.weights, self.weight_decay, (0.9, 0.95)
         )
+        x = x.to(training_dtype(x.device, len(x) // _NARROWNESS))
+        label_inputs = label_inputs.to(x.dtype)
 
         def loss(shown: Tensor, asked: Tensor, masks: Tensor | None) -> Tensor:
             known = label_inputs.new_zeros(len(x), label_inputs.shape[1])
             known.index_copy_(0, nodes, label_inputs * shown[:, None])
             scores = network(x, known, means, masks).index_select(0, nodes)
             losses = training_set.weighted(
-                link.loss(scores, labels), slice(None)
+                link.loss(scores.float(), labels), slice(None)
             )
             return (losses * asked).sum() / asked.sum().clamp(min=1)
 
         stops = self.stops_early and bool(held.any())
         best, least, timer = (
             network.copy(),
-            x.new_full((), torch.inf),
+            network.centre.new_full((), torch.inf),
             training_set.timer,
         )
         for epoch in range(1, self.num_epochs + 1):
@@ -178,15 +181,14 @@ class DeepGNN(Learner):
             spent = timer.elapsed() / max(timer.seconds, 1e-9)
             done = min(max((epoch - 0.5) / self.num_epochs, spent), 1)
             rate = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-            optimizer.param_groups[0]['lr'] = rate * self.learning_rate
-            draws = x.new_empty(len(nodes) + 1).uniform_(generator=generator)
+            draws = least.new_empty(len(nodes) + 1)
+            draws.uniform_(generator=generator)
             share = _LEAST_SHOWN + (_MOST_SHOWN - _LEAST_SHOWN) * draws[0]
             shown = ~held & (draws[1:] < share)
             with torch.enable_grad():
                 masks = self._masks(x, generator)
                 loss(shown, ~held & ~shown, masks).backward()
-            optimizer.step()
-            optimizer.zero_grad()
+            optimizer.step(rate * self.learning_rate)
             is_last = epoch == self.num_epochs or timer.expired()
             if stops and (is_last or epoch % _CHECK_EVERY == 0):
                 with torch.no_grad():
@@ -254,7 +256,7 @@ class DeepGNN(Learner):
 
 
 # The presets' versions. No other is resized, as the user chose its settings.
-DEFAULT_GNN = DeepGNN(tolerance=0.0)
+DEFAULT_GNN = DeepGNN(learning_rate=0.03, num_epochs=170, tolerance=0.0)
 LONG_GNN = replace(DEFAULT_GNN, num_epochs=300)
 # Its errors are unlike the stack's, so it helps even if it trails a little.
 SHALLOW_GNN = DeepGNN(
@@ -289,8 +291,9 @@ class ResidualNetwork:
         masks: Tensor | None = None,
     ) -> Tensor:
         """Every node's scores. Only training passes ``masks``."""
+        weights = [weight.to(x.dtype) for weight in self.weights]
         (first, bias), *blocks, (last, last_bias) = zip(
-            self.weights[::2], self.weights[1::2], strict=True
+            weights[::2], weights[1::2], strict=True
         )
 
         def normalised(state: Tensor, depth: int) -> Tensor:
@@ -312,7 +315,8 @@ class ResidualNetwork:
             for_own, *for_others = weight.split(own.shape[1])
             update = torch.addmm(bias, own, for_own)
             for mean, part in zip(neighbours, for_others, strict=True):
-                update.addmm_(mean(own), part)
+                # The kernel is slow in half precision.
+                update.addmm_(mean(own.float()).to(own.dtype), part)
             state = state + update.relu_()
         return torch.addmm(last_bias, normalised(state, len(blocks)), last)
 

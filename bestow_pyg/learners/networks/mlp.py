@@ -17,7 +17,9 @@ from bestow_pyg.learners.common.batched import (
     CHUNK_ROWS,
     BatchedCopies,
     BatchedNetwork,
+    muon_pays,
     perceptron,
+    take_rows,
 )
 from bestow_pyg.learners.common.encoder import Encoder, level_budget
 from bestow_pyg.learners.common.movable import Movable
@@ -38,6 +40,8 @@ class MLP(BatchedNetwork):
         max_steps: The most updates, which bounds the time on large graphs.
         patience: Epochs without gain on the held-out fold before a copy
             stops. ``None`` turns early stopping off.
+        optimizer: ``'adamw'``, or ``'muon'``, which takes batches up to three
+            times as large and needs far fewer.
     """
 
     name: ClassVar = 'mlp'
@@ -50,9 +54,20 @@ class MLP(BatchedNetwork):
         return not own_features or shape.has_vectors
 
     def resized(self, shape: Shape, layer: int) -> Learner:
-        """Many labels get a wider stacker, or a smaller dated first layer."""
+        """Many labels get few, large steps, and then a wider stacker."""
         if self != MLP():
             return self
+        if muon_pays(shape):
+            many = layer > 1 and shape.num_train >= SIZES.many_labels
+            small = layer == 1 and shape.is_dated
+            steps = min(max(shape.num_train // 50, 250), 1000)
+            return MLP(
+                hidden=(64, 64) if small else (128, 128),
+                learning_rate=0.01,
+                max_steps=steps * (3 if many else 2) // 2 if layer > 1 else 250,
+                patience=3,
+                optimizer='muon',
+            )
         if shape.is_dated:
             small = layer == 1 and shape.num_train > SIZES.many_dated_labels
             return MLP(hidden=(64, 64), max_steps=800) if small else self
@@ -63,6 +78,11 @@ class MLP(BatchedNetwork):
         ):
             return MLP(hidden=(192, 192), learning_rate=4e-3, max_steps=3000)
         return self
+
+    def reduced(self, shape: Shape) -> Learner:
+        if shape.has_vectors or self != MLP().resized(shape, 1):
+            return self
+        return replace(self, hidden=(48, 48), learning_rate=0.015, max_steps=150)
 
     def shares_targets(self, has_gaps: bool) -> bool:
         return True
@@ -93,9 +113,10 @@ class MLP(BatchedNetwork):
         copies = BatchedCopies(
             self,
             training_set,
-            lambda weights, rows, masks: perceptron(weights, x[rows], masks),
+            lambda weights, rows, masks: perceptron(weights, take_rows(x, rows), masks),
             labels,
         )
+        x = x.to(copies.dtype)
         sizes = [x.shape[1], *self.hidden, targets.shape[1]]
         weights = copies.layers(sizes)
         if link.kind == 'sigmoid':

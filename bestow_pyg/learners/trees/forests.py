@@ -1,18 +1,20 @@
 """Random forests and extra trees, kept as plain arrays."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
-import numba
 import numpy as np
 from torch import Tensor
 
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.learners.base import Learner, TrainingSet, as_prediction
 from bestow_pyg.learners.common.encoder import Encoder, level_budget
+from bestow_pyg.sparse.jit import kernel
 from bestow_pyg.utils.storable import storable
 
 _TREES_PER_ROUND = 10
+_ROWS_IN_STEP = 16
 
 
 @storable('learner.random_forest')
@@ -112,26 +114,38 @@ class ForestModel:
 
     def predict(self, rows: Rows) -> Tensor:
         x = self.encoder(rows).cpu().numpy()
-        return as_prediction(
-            _descend(x, self.roots, self.nodes, self.thresholds, self.values)
-        )
+        total = np.zeros((len(x), self.values.shape[1]))
+        trees = self.roots, self.nodes, self.thresholds, self.values
+        _descend(x, *trees, np.empty(_ROWS_IN_STEP, np.int64), total)
+        return as_prediction(total / len(self.roots))
 
 
-@numba.njit(nogil=True, boundscheck=True)
+@partial(kernel, checks_bounds=True)
 def _descend(
     x: np.ndarray,
     roots: np.ndarray,
     nodes: np.ndarray,
     thresholds: np.ndarray,
     values: np.ndarray,
-) -> np.ndarray:
-    total = np.zeros((len(x), values.shape[1]))
-    for root in roots:
-        for row in range(len(x)):
-            node = root
-            while nodes[node, 1] > 0:
-                right = x[row, nodes[node, 0]] > thresholds[node]
-                node = root + nodes[node, 1 + right]
-            for column in range(values.shape[1]):
-                total[row, column] += values[node, column] / len(roots)
-    return total
+    reached: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    # A few rows go down each tree in step. They stay in the cache, and the
+    # processor overlaps their reads.
+    for start in range(0, len(x), _ROWS_IN_STEP):
+        count = min(_ROWS_IN_STEP, len(x) - start)
+        for root in roots:
+            for row in range(count):
+                reached[row] = root
+            moving = True
+            while moving:
+                moving = False
+                for row in range(count):
+                    node = reached[row]
+                    value = x[start + row, max(nodes[node, 0], 0)]
+                    child = nodes[node, 1 + (value > thresholds[node])]
+                    reached[row] = root + child if child > 0 else node
+                    moving |= child > 0
+            for row in range(count):
+                for column in range(values.shape[1]):
+                    total[start + row, column] += values[reached[row], column]

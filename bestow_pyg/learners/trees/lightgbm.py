@@ -2,22 +2,32 @@
 
 import re
 import sys
+import threading
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
+from scipy.special import expit, softmax
 from torch import Tensor
 
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.learners.base import Learner, TrainingSet, as_prediction
+from bestow_pyg.learners.trees.boosted_sum import Trees
 from bestow_pyg.utils.storable import storable
 
 ROUNDS_WITHOUT_STOPPING = 300
 _LEAST_GAIN = 1e-4
 _BINNED_ROWS = 4000
+# From this many rows, reading the trees into our own arrays pays.
+_MANY_ROWS = 256
+_WIDE_VECTOR = 64
+_MANY_COLUMNS = 200
+_OUR_OBJECTIVE = re.compile(
+    rb'\nobjective=(regression|binary sigmoid:1|multiclass num_class:(\d+))\n'
+)
 # LightGBM's other names for the parameters that we set or read. Its own list
 # is private.
 ALIASES = {
@@ -43,6 +53,9 @@ ALIASES = {
     'seed': 'random_seed random_state',
     'verbosity': 'verbose',
 }
+# The copies of a bag get the same rows, and bin them once.
+_BINS: WeakKeyDictionary[Rows, dict[str, Any]] = WeakKeyDictionary()
+_BINNING = threading.Lock()
 
 
 @storable('learner.lightgbm')
@@ -58,6 +71,8 @@ class LightGBM(Learner):
             ``None`` turns early stopping off. With no early stopping, at most
             300 rounds run.
         params: LightGBM's own parameters, which win over ours.
+        vector_width: If set, it reads only so many leading columns of each
+            embedding or SVD of over 64.
     """
 
     learning_rate: float = 0.05
@@ -65,6 +80,7 @@ class LightGBM(Learner):
     num_rounds: int = 600
     patience: int | None = 30
     params: dict[str, Any] = field(default_factory=dict, hash=False)
+    vector_width: int | None = None
 
     name: ClassVar = 'lightgbm'
     cost: ClassVar = 'heavy'
@@ -74,7 +90,12 @@ class LightGBM(Learner):
         return own_features or shape.num_train <= SIZES.many_dated_labels
 
     def resized(self, shape: Shape, layer: int) -> Learner:
-        """Many dated labels get fewer rounds, at a higher rate."""
+        """Fewer rounds at a higher rate, above all for many dated labels."""
+        if self == LightGBM() and not shape.is_dated:
+            # The first layer's predictions tell a stacker of the vectors.
+            width = 16 if layer > 1 and shape.has_vectors else None
+            rate, rounds = (0.12, 250) if layer == 1 else (0.07, 400)
+            return LightGBM(rate, 64, rounds, 15, vector_width=width)
         many = shape.is_dated and shape.num_train > SIZES.many_dated_labels
         if not many or self != LightGBM():
             if shape.is_dated and shape.num_train > 2 * _BINNED_ROWS:
@@ -86,41 +107,33 @@ class LightGBM(Learner):
             return LightGBM(0.3, num_leaves=24, num_rounds=30, patience=5)
         return LightGBM(0.14, num_rounds=90, patience=10)
 
+    def reduced(self, shape: Shape) -> Learner:
+        is_usual = self == LightGBM().resized(shape, 1)
+        return QUICK_TREES if is_usual and self.num_rounds > 100 else self
+
     def takes_weights(self) -> bool:
         return True
 
     def fit(self, training_set: TrainingSet) -> 'LightGBMModel':
         import lightgbm
 
-        x, y, train = (
-            training_set.rows.matrix(),
-            training_set.labels.numpy(),
-            training_set.train_mask,
-        )
-        params = self._settings(training_set, x.shape[1]) | _by_main_name(
-            self.params
-        )
+        rows, train = training_set.rows, training_set.train_mask
+        params = self._settings(training_set) | _by_main_name(self.params)
         # These two belong to lightgbm.train, whose loop ours replaces.
         num_rounds = params.pop('num_iterations', None)
         patience = self.patience
         if (rounds := params.pop('early_stopping_round', None)) is not None:
             patience = rounds if rounds > 0 else None
-        dataset = lightgbm.Dataset(
-            x[train],
-            y[train],
-            weight=training_set.sample_weight(train),
-            categorical_feature=training_set.rows.category_columns(),
-            params=params,
-        )
-        booster = lightgbm.Booster(params, dataset)
-        if patience is not None and not train.all():
-            valid = dataset.create_valid(
-                x[~train],
-                y[~train],
-                training_set.sample_weight(~train),
-                params=params,
+        with _BINNING:
+            bins = _BINS.setdefault(rows, {})
+            if (key := repr(self)) not in bins:
+                bins[key] = self._binned(rows, params)
+            booster = lightgbm.Booster(
+                params, _subset(bins[key], training_set, train)
             )
-            booster.add_valid(valid, 'held out')
+            if patience is not None and not train.all():
+                valid = _subset(bins[key], training_set, ~train)
+                booster.add_valid(valid, 'held out')
         stops = bool(booster.eval_valid())
         if num_rounds is None:
             num_rounds = -(
@@ -142,9 +155,29 @@ class LightGBM(Learner):
         text = booster.model_to_string(num_iteration=best_round)
         return LightGBMModel(text.encode(), training_set.num_classes == 2)
 
-    def _settings(
-        self, training_set: TrainingSet, width: int
-    ) -> dict[str, Any]:
+    def _binned(self, rows: Rows, params: dict[str, Any]) -> Any:
+        """All rows as LightGBM's bins, with no labels, for every copy."""
+        import lightgbm
+
+        x = rows.matrix()
+        # LightGBM leaves a constant column out.
+        x[:, ~self._reads(rows)] = 0
+        return lightgbm.Dataset(
+            x, categorical_feature=rows.category_columns(), params=params
+        ).construct()
+
+    def _reads(self, rows: Rows) -> np.ndarray:
+        """The mask of the columns that the trees may split on."""
+        masks = []
+        for block in rows.dense_blocks:
+            masks.append(np.ones(block.width, bool))
+            is_wide = block.kind == 'vector' and block.width > _WIDE_VECTOR
+            if is_wide and self.vector_width is not None:
+                masks[-1][self.vector_width :] = False
+        return np.concatenate(masks)
+
+    def _settings(self, training_set: TrainingSet) -> dict[str, Any]:
+        width = self._reads(training_set.rows).sum()
         classes, num_rows = (
             training_set.num_classes,
             int(training_set.train_mask.sum()),
@@ -161,18 +194,26 @@ class LightGBM(Learner):
             'min_data_in_leaf': int(
                 np.clip(num_rows // 100, 2, 20 if classes else 8)
             ),
-            'min_data_in_bin': 1 if num_rows < 100 else 3,
             'min_data_per_group': int(np.clip(num_rows // 50, 1, 100)),
             'cat_smooth': min(num_rows / 50, 10),
             'lambda_l2': min(num_rows / 1000, 1.0),
             'feature_fraction': float(np.clip(4 / width**0.5, 0.1, 0.7)),
-            'max_bin': 127,
+            # The copies share their bins, so these are alike for all.
+            'max_bin': 127 if width <= _MANY_COLUMNS else 63,
+            'min_data_in_bin': 1 if len(training_set.rows) < 125 else 3,
+            'feature_pre_filter': False,
+            'data_random_seed': 0,
             'seed': training_set.seed,
             'deterministic': True,
             'force_col_wise': True,
             'num_threads': _threads(training_set.threads),
             'verbosity': -1,
         }
+
+
+QUICK_TREES = LightGBM(
+    learning_rate=0.2, num_leaves=24, num_rounds=100, patience=8
+)
 
 
 @storable('model.lightgbm')
@@ -182,17 +223,33 @@ class LightGBMModel:
     binary: bool
 
     def predict(self, rows: Rows) -> Tensor:
-        answers = _booster(self).predict(
-            rows.shared_matrix, num_threads=_threads(torch.get_num_threads())
-        )
+        x = rows.shared_matrix
+        if (answers := self._predict_many(x)) is None:
+            threads = _threads(torch.get_num_threads())
+            answers = _booster(self).predict(x, num_threads=threads)
         if self.binary:
             answers = np.column_stack([1 - answers, answers])
         return as_prediction(answers)
+
+    def _predict_many(self, x: np.ndarray) -> np.ndarray | None:
+        """LightGBM's own answers, sooner, unless the model is unusual."""
+        if len(x) < _MANY_ROWS or x.dtype != np.float32:
+            return None
+        if self not in _TREES:
+            _TREES[self] = Trees.parse(self.text.decode())
+        objective, trees = _OUR_OBJECTIVE.search(self.text), _TREES[self]
+        if objective is None or trees is None:
+            return None
+        if objective[2]:
+            return softmax(trees.sum(x, int(objective[2])), axis=1)
+        scores = trees.sum(x, 1)[:, 0]
+        return scores if objective[1] == b'regression' else expit(scores)
 
 
 # Boosters are cached, since parsing one takes longer than predicting a few
 # rows.
 _BOOSTERS: WeakKeyDictionary[LightGBMModel, Any] = WeakKeyDictionary()
+_TREES: WeakKeyDictionary[LightGBMModel, Trees | None] = WeakKeyDictionary()
 
 
 def _booster(model: LightGBMModel) -> Any:
@@ -206,6 +263,12 @@ def _booster(model: LightGBMModel) -> Any:
             text = re.sub(r'\ntree_sizes=.*', '', text, count=1)
         _BOOSTERS[model] = lightgbm.Booster(model_str=text)
     return _BOOSTERS[model]
+
+
+def _subset(binned: Any, training_set: TrainingSet, mask: np.ndarray) -> Any:
+    part = binned.subset(np.flatnonzero(mask)).construct()
+    part.set_label(training_set.labels.numpy()[mask])
+    return part.set_weight(training_set.sample_weight(mask))
 
 
 def _by_main_name(params: dict[str, Any]) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def list_members(
         if not chosen:
             stackers = _adapted(stackers, layer, preset, shape, paths)
         members += [
-            Member(learner, layer, learner.own_features_only)
+            Member(learner, layer, learner.own_features_only, blendable=True)
             for learner in stackers or [as_learner('linear')]
         ]
     for member in members:
@@ -69,7 +69,8 @@ def list_members(
         replace(
             member,
             number=number,
-            blendable=member.learner.fold_consistent
+            blendable=member.blendable
+            and member.learner.fold_consistent
             and not member.learner.weak,
         )
         for number, member in enumerate(members)
@@ -159,4 +160,19 @@ def _first_layer(
         members += [
             Member(each, 1, False) for each in path_rules.on_bags(paths, shape)
         ]
-    return members
+    members = [replace(member, blendable=True) for member in members]
+    has_graph = shape.num_entries or paths
+    return _reduced(members, shape) if has_graph and not chosen else members
+
+
+def _reduced(members: list[Member], shape: Shape) -> list[Member]:
+    """Of a learner that comes twice, the one without the graph is cheaper."""
+    informed = [m.learner for m in members if not m.own_features]
+    kept: list[Member] = []
+    for member in members:
+        if member.own_features and member.learner in informed:
+            member = Member(member.learner.reduced(shape), 1, True)
+            if member in kept:
+                continue
+        kept.append(member)
+    return kept

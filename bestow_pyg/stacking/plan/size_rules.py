@@ -12,6 +12,7 @@ from bestow_pyg.learners import (
     Learner,
     LightGBM,
     SmoothedRidge,
+    SparseLinear,
     TermForest,
     as_learner,
 )
@@ -110,6 +111,10 @@ def on_smoothed_features(shape: Shape) -> list[Learner]:
     """The first-layer learners that a preset adds for wide features."""
     if not shape.has_vectors or shape.num_nodes > SIZES.max_smoothed_nodes:
         return []
+    if shape.num_train > SIZES.max_self_trained_labels:
+        # The linear ones then trail the general learners, and dilute the mean.
+        ridges = [ridge for ridge in _SMOOTHED_RIDGES if ridge.gamma]
+        return [*ridges, *[SparseLinear()] * shape.has_sparse]
     forest_suits = (
         not TermForest().lacks(shape)
         and shape.num_nodes <= SIZES.max_term_nodes
