@@ -94,7 +94,9 @@ class Kriging(Learner):
         groups = sorted(groups, key=lambda x: -x[1].numel())[:_MAX_PATTERNS]
         weights = kernels.new_full([_NUM_KERNELS], 0.7 / _NUM_KERNELS)
         generator = torch.Generator().manual_seed(training_set.seed)
-        coins = torch.rand(len(nodes), _NUM_DRAWS, generator=generator, device='cpu')
+        coins = torch.rand(
+            len(nodes), _NUM_DRAWS, generator=generator, device='cpu'
+        )
         draws, noise = (coins.round() * 2 - 1).to(kernels.device), 0.3
         for done in range(self.num_rounds):
             if training_set.timer.expired():
@@ -113,7 +115,9 @@ class Kriging(Learner):
             noise *= float(_update(seen_noise, expected_noise))
             noise = max(noise, _LEAST_NOISE * float(weights.sum()))
             training_set.report((done + 1) / self.num_rounds)
-        return KrigingModel(encoder, weights.cpu(), noise, self.reads_all_labels)
+        return KrigingModel(
+            encoder, weights.cpu(), noise, self.reads_all_labels
+        )
 
     def seconds(self, shape: Shape) -> float:
         labels = min(shape.num_train, SIZES.max_kriged_labels)
@@ -218,7 +222,10 @@ def _explained(
     pulls[rows] = torch.linalg.solve_triangular(
         factor.T, whitened, upper=True
     ).float()
-    each, noise_part = ((kernels @ pulls) * pulls).sum(1), pulls.square().sum(0)
+    each, noise_part = (
+        ((kernels @ pulls) * pulls).sum(1),
+        pulls.square().sum(0),
+    )
     return (
         each[:, :count].sum(1),
         count * each[:, count:].mean(1),

@@ -130,7 +130,9 @@ class LabelAttention(BatchedNetwork):
             self if training_set.num_classes else replace(self, patience=None),
             training_set,
             lambda weights, batch, masks: _forward(
-                weights, _View(*(take_rows(part, batch) for part in view)), masks
+                weights,
+                _View(*(take_rows(part, batch) for part in view)),
+                masks,
             ),
             labels.expand(training_set.held_out.shape[1], *labels.shape),
         )

@@ -64,7 +64,9 @@ class MLP(BatchedNetwork):
             return MLP(
                 hidden=(64, 64) if small else (128, 128),
                 learning_rate=0.01,
-                max_steps=steps * (3 if many else 2) // 2 if layer > 1 else 250,
+                max_steps=steps * (3 if many else 2) // 2
+                if layer > 1
+                else 250,
                 patience=3,
                 optimizer='muon',
             )
@@ -82,7 +84,9 @@ class MLP(BatchedNetwork):
     def reduced(self, shape: Shape) -> Learner:
         if shape.has_vectors or self != MLP().resized(shape, 1):
             return self
-        return replace(self, hidden=(48, 48), learning_rate=0.015, max_steps=150)
+        return replace(
+            self, hidden=(48, 48), learning_rate=0.015, max_steps=150
+        )
 
     def shares_targets(self, has_gaps: bool) -> bool:
         return True
@@ -113,7 +117,9 @@ class MLP(BatchedNetwork):
         copies = BatchedCopies(
             self,
             training_set,
-            lambda weights, rows, masks: perceptron(weights, take_rows(x, rows), masks),
+            lambda weights, rows, masks: perceptron(
+                weights, take_rows(x, rows), masks
+            ),
             labels,
         )
         x = x.to(copies.dtype)

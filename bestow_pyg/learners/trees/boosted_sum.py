@@ -96,7 +96,9 @@ class Trees(NamedTuple):
         blocks, nodes = [], np.empty(_BLOCK_ROWS, np.int32)
         used, places = np.unique(self.splits[:, 0], return_inverse=True)
         for start in range(0, len(x), _BLOCK_ROWS):
-            columns = np.ascontiguousarray(x[start : start + _BLOCK_ROWS].T[used])
+            columns = np.ascontiguousarray(
+                x[start : start + _BLOCK_ROWS].T[used]
+            )
             blocks.append(np.zeros((width, columns.shape[1])))
             _add_trees(*self, places, columns, nodes, blocks[-1])
         return np.concatenate(blocks, axis=1).T
@@ -132,7 +134,10 @@ def _add_trees(
             here, x = np.int32(split - first), columns[places[split]]
             left, right = splits[split, 1], splits[split, 2]
             for_nan, threshold = splits[split, 3], thresholds[split]
-            word, bits = splits[split, 4], 32 * (splits[split, 5] - splits[split, 4])
+            word, bits = (
+                splits[split, 4],
+                32 * (splits[split, 5] - splits[split, 4]),
+            )
             if not bits:
                 for row in range(size):
                     child = left if x[row] <= threshold else for_nan
