@@ -27,7 +27,6 @@ from bestow_pyg.stacking.presets import by_layer
 SWITCHES = {
     'label signals': {'label_signals': False},
     'residual signals': {'residual_signals': False},
-    'affinity signals': {'affinity_signals': False},
     'neighbourhood columns': {'neighbourhood_columns': False},
     'structural columns': {'structural_columns': False},
     'smoothed features': {'smoothed_features': False},
@@ -67,6 +66,7 @@ def ingredients(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
 
 def signals(data: Data, metric: str, preset: Preset) -> Iterator[dict]:
     fewer = replace(preset, affinity_signals=False)
+    preset = replace(preset, affinity_signals=True)
     none = replace(fewer, label_signals=False, residual_signals=False)
     presets = {'nothing': preset, 'affinity signals': fewer, 'all three': none}
     return _compare(data, metric, presets)

@@ -23,7 +23,7 @@ from bestow_pyg.learners import MLP, Learner, LightGBM, Linear
 HAS_LIGHTGBM = find_spec('lightgbm') is not None
 TREES = LightGBM(learning_rate=0.3, num_leaves=4, num_rounds=15)
 NET = MLP(hidden=(16,), num_epochs=4, learning_rate=0.03)
-FULL = Preset(learners=('linear', 'text'), num_folds=3, num_repeats=1)
+FULL = Preset(learners=('linear', 'text'), num_folds=3, affinity_signals=True)
 
 
 def graph(task='regression', size=240, seed=0, num_classes=3):

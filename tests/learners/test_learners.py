@@ -63,7 +63,7 @@ def test_learns_and_is_saved_without_pickle(name, task, tmp_path):
     if name == 'catboost':
         pytest.importorskip('catboost')
     data, other = telling_graph(task, name), telling_graph(task, name, seed=1)
-    model = plain([QUICK[name]], num_folds=2).fit(data)
+    model = plain([QUICK[name]]).fit(data)
     if task == 'regression':
         assert toys.rmse(model, other) < 0.7 * other.y.std()
     else:

@@ -9,6 +9,8 @@ import psutil
 import pytest
 import torch
 
+from bestow_pyg.data.columns.blocks import Block
+from bestow_pyg.data.problem import Rows
 from bestow_pyg.learners import LightGBM, TrainingSet
 from bestow_pyg.learners.trees.lightgbm import ALIASES, LightGBMModel, _booster
 
@@ -25,8 +27,9 @@ def test_our_aliases_are_lightgbms_own():
     own = getattr(lightgbm.basic, '_ConfigAliases', None)
     if own is None:
         pytest.skip('this LightGBM has no list to compare with')
-    rows = TrainingSet(None, torch.zeros(4), torch.zeros(4, 1).bool(), 0)
-    settings = LightGBM()._settings(rows, 1)
+    x = torch.zeros(4, 1)
+    rows = Rows([Block('x', 'number', x)], torch.arange(4))
+    settings = LightGBM()._settings(TrainingSet(rows, x[:, 0], x.bool(), 0))
     for name in (*settings, 'num_iterations', 'early_stopping_round'):
         assert {name, *ALIASES.get(name, '').split()} == own.get(name)
 

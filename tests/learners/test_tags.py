@@ -150,7 +150,8 @@ def test_a_learner_says_where_it_suits_and_at_what_size():
 
 @pytest.mark.parametrize('learns', [True, False])
 def test_a_learner_can_replace_the_affinity_signals(learns):
-    preset = Preset(learners=(tagged(Spy, learns_affinity=learns),))
+    learner = tagged(Spy, learns_affinity=learns)
+    preset = Preset(learners=(learner,), affinity_signals=True)
     plan = Plan.make(preset, replace(SHAPE, num_train=5000), chosen=True)
     assert plan.preset.affinity_signals is not learns
 

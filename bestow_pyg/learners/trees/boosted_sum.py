@@ -16,6 +16,8 @@ _BLOCK_ROWS = 512
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 # Every row meets every split, which stops paying in larger trees.
 _MAX_SPLITS = 255
+# LightGBM reads a value of up to this size as 0.
+_ZERO = float(np.float32(1e-35))
 
 
 class Trees(NamedTuple):
@@ -106,6 +108,7 @@ class Trees(NamedTuple):
 
 def _rounded_down(exact: np.ndarray) -> np.ndarray:
     """As float32, so that a float32 compares with each as it did before."""
+    exact = np.where(exact == -_ZERO, np.nextafter(-_ZERO, -1), exact)
     with np.errstate(over='ignore'):
         near = exact.astype(np.float32)
         below = np.nextafter(near, np.float32(-np.inf))

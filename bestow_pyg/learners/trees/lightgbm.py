@@ -34,6 +34,7 @@ ALIASES = {
     'early_stopping_round': (
         'early_stopping early_stopping_rounds n_iter_no_change'
     ),
+    'data_random_seed': 'data_seed',
     'extra_trees': 'extra_tree',
     'feature_fraction': 'colsample_bytree sub_feature',
     'lambda_l2': 'l2_regularization lambda reg_lambda',
@@ -91,21 +92,12 @@ class LightGBM(Learner):
 
     def resized(self, shape: Shape, layer: int) -> Learner:
         """Fewer rounds at a higher rate, above all for many dated labels."""
-        if self == LightGBM() and not shape.is_dated:
-            # The first layer's predictions tell a stacker of the vectors.
-            width = 16 if layer > 1 and shape.has_vectors else None
-            rate, rounds = (0.12, 250) if layer == 1 else (0.07, 400)
-            return LightGBM(rate, 64, rounds, 15, vector_width=width)
-        many = shape.is_dated and shape.num_train > SIZES.many_dated_labels
-        if not many or self != LightGBM():
-            if shape.is_dated and shape.num_train > 2 * _BINNED_ROWS:
-                # Finding the bins of many histories takes as long as a fit.
-                sample = {'bin_construct_sample_cnt': _BINNED_ROWS}
-                return replace(self, params=sample | self.params)
-            return self
-        if layer == 1:
-            return LightGBM(0.3, num_leaves=24, num_rounds=30, patience=5)
-        return LightGBM(0.14, num_rounds=90, patience=10)
+        trees = self if self != LightGBM() else _usual_trees(shape, layer)
+        if shape.is_dated and shape.num_train > 2 * _BINNED_ROWS:
+            # Finding the bins of many histories takes as long as a fit.
+            sample = {'bin_construct_sample_cnt': _BINNED_ROWS}
+            return replace(trees, params=sample | trees.params)
+        return trees
 
     def reduced(self, shape: Shape) -> Learner:
         is_usual = self == LightGBM().resized(shape, 1)
@@ -263,6 +255,18 @@ def _booster(model: LightGBMModel) -> Any:
             text = re.sub(r'\ntree_sizes=.*', '', text, count=1)
         _BOOSTERS[model] = lightgbm.Booster(model_str=text)
     return _BOOSTERS[model]
+
+
+def _usual_trees(shape: Shape, layer: int) -> LightGBM:
+    if shape.is_dated and shape.num_train > SIZES.many_dated_labels:
+        if layer == 1:
+            return LightGBM(0.3, num_leaves=24, num_rounds=30, patience=5)
+        return LightGBM(0.14, num_rounds=90, patience=10)
+    if layer == 1:
+        return LightGBM(0.12, num_rounds=250, patience=15)
+    # The first layer's predictions tell a stacker of the vectors.
+    width = 16 if shape.has_vectors else None
+    return LightGBM(0.07, num_rounds=400, patience=15, vector_width=width)
 
 
 def _subset(binned: Any, training_set: TrainingSet, mask: np.ndarray) -> Any:

@@ -8,7 +8,7 @@ from bestow_pyg.learners import ExtraTrees, Learner
 from bestow_pyg.stacking.plan.size_rules import has_untuned
 from bestow_pyg.stacking.presets import Preset
 
-_FOREST = ExtraTrees(num_trees=50, min_leaf=8)
+_FOREST = ExtraTrees(num_trees=25, min_leaf=8)
 _QUICK_LABELS = 10_000
 
 
