@@ -1,0 +1,1 @@
+"""Links in time: telling the next link from others, by earlier edges alone."""
