@@ -15,6 +15,7 @@ from torch import Tensor
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.links.evaluation import evaluate
 from bestow_pyg.links.graph import LinkData, LinkGraph
+from bestow_pyg.links.in_time.question import is_in_time, pose_in_time
 from bestow_pyg.links.metrics import LinkMetric
 from bestow_pyg.links.missing.question import pose_missing, with_given_links
 from bestow_pyg.links.model import LinkModel
@@ -151,8 +152,12 @@ class LinkEnsemble(BaseEstimator):
             if horizon is not None:
                 _check_no_split(val)
                 question, table = pose_next_links(graph, horizon, request)
+            elif is_in_time(
+                graph,
+                split := GivenSplit.of(None if ends else train, val, graph),
+            ):
+                question, table = pose_in_time(graph, request)
             else:
-                split = GivenSplit.of(None if ends else train, val, graph)
                 graph = with_given_links(graph, split)
                 question, table = pose_missing(graph, request, split)
             model = LinkModel.fit(graph, question, table, request, ends)

@@ -29,9 +29,15 @@ def evaluate(
     if not metric.ranks_lists:
         pairs = np.hstack([given.true, given.false])
         labels = np.arange(pairs.shape[1]) < given.true.shape[1]
-        scores = model.ranker.scores(reader.columns(pairs, None), device)
+        scores = model.ranker.scores(reader.columns(pairs, given.time), device)
         names = dict.fromkeys([metric.name, 'roc_auc', 'average_precision'])
         return {x: LinkMetric(x)(labels, scores.numpy()) for x in names}
+    if given.time is not None:
+        raise ValueError(
+            f'{metric.name} ranks the targets after the last edge, but the '
+            f'pairs have times of their own. Delete edge_label_time and the '
+            f'later edges, or use score_pairs.'
+        )
     k, true = metric.k or top, np.unique(given.true, axis=1)
     pairs, _, values = model.rank(
         graph, reader, np.unique(true[0]), k, None, device

@@ -15,10 +15,11 @@ _NO_PAIRS = np.empty((2, 0), np.int64)
 
 @dataclass(frozen=True, eq=False)
 class LabelledPairs:
-    """``[2, P]`` links and non-links."""
+    """``[2, P]`` links and non-links, and any times of both in that order."""
 
     true: np.ndarray
     false: np.ndarray
+    time: np.ndarray | None = None
 
     @classmethod
     def of(cls, data: Any, graph: LinkGraph) -> 'LabelledPairs':
@@ -39,9 +40,14 @@ class LabelledPairs:
                     f'gaps.'
                 )
             is_link[:] = labels.reshape(len(labels), -1).any(1)
+        time = None
+        if graph.is_dated and pairs.size and 'edge_label_time' in store:
+            time = graph.read_time(store['edge_label_time'], len(is_link))
+            time = np.append(time[is_link], time[~is_link])
         return cls(
             np.hstack([true, pairs[:, is_link]]),
             np.hstack([false, pairs[:, ~is_link]]),
+            time,
         )
 
 

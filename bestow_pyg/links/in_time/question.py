@@ -18,6 +18,7 @@ from bestow_pyg.links.in_time.log import DatedLinks, Past
 from bestow_pyg.links.question import PairTable, Request
 from bestow_pyg.links.recommending.catalogue import Events
 from bestow_pyg.links.recommending.inputs import Inputs
+from bestow_pyg.links.splits import GivenSplit
 from bestow_pyg.utils.storable import storable
 
 _MESSAGE_COLUMNS = 4
@@ -102,6 +103,12 @@ class InTimeReader:
         times = np.unique(self.past.links.times[-10_000:])
         gap = np.median(np.diff(times)) if len(times) > 1 else 0
         return max(times[-1] + gap, np.nextafter(times[-1], np.inf))
+
+
+def is_in_time(graph: LinkGraph, split: GivenSplit) -> bool:
+    """Labelled pairs with no times were held out at random."""
+    is_random = split.true.size and split.train.time is None
+    return graph.is_dated and not is_random
 
 
 def pose_in_time(
