@@ -30,7 +30,7 @@ _BASELINES = {
     'popular': 'target: count 3',
     'common neighbours': 'common neighbours',
     'Adamic-Adar': 'Adamic-Adar',
-    'walks of three steps': 'weighted walks of 3 among the recent',
+    'walks of three steps': 'walks of 3 among the recent',
 }
 
 

@@ -146,7 +146,7 @@ class Past:
     def _popular(
         self, times: np.ndarray, counts: np.ndarray
     ) -> list[np.ndarray]:
-        """Keys of the targets with most of the latest events, for each query."""
+        """For each query, keys of the targets with most recent events."""
         links, keys = self.links, []
         size = len(links.times)
         ends, step = (
