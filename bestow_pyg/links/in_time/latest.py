@@ -109,8 +109,8 @@ def latest_pairs(
     )
 
 
-def _baselines(columns: pd.DataFrame) -> dict[str, np.ndarray]:
-    rules = {
+def _baselines(columns: pd.DataFrame) -> dict[str, np.ndarray | float]:
+    rules: dict[str, np.ndarray | float] = {
         name: columns[column].to_numpy()
         for name, column in _BASELINES.items()
         if column in columns
