@@ -19,6 +19,7 @@ from bestow_pyg.links.model import LinkModel
 from bestow_pyg.serialization import load_folder, save_folder
 from bestow_pyg.serialization.plain import from_plain, to_plain
 from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
+from bestow_pyg.serving.held.event_labels import Relabeller
 from bestow_pyg.serving.held.forgetting import without_unheld_levels
 from bestow_pyg.serving.held.matching import hold
 from bestow_pyg.serving.held.readers import reader_for
@@ -284,6 +285,9 @@ class Predictor:
         self._reader = reader_for(
             intake.model, intake.options, intake.predicted, intake.is_hetero
         )
+        self._relabel = None
+        if not intake.is_of_links and intake.options and intake.options.labels:
+            self._relabel = Relabeller(intake)
         self._typical = WeakKeyDictionary[ServedGraph, Typical]()
         # Changes take turns, and shut predictions out only while they write.
         self._changing, self._lock = threading.Lock(), ReadWriteLock()
@@ -312,6 +316,8 @@ class Predictor:
     def _commit(self, edits: Edits) -> None:
         if not edits:
             return
+        if self._relabel:
+            edits = self._relabel(self._served.held, edits)
         try:
             with self._lock.writing():
                 self._served.commit(edits)
