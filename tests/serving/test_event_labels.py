@@ -71,7 +71,7 @@ def test_changed_events_give_the_answers_on_the_final_tables(
 
     orders = pd.concat([orders.drop(moved.index), moved]).drop(gone.index)
     final = read(orders=orders, items=items, buyers=buyers.drop(7))
-    expected = model.predict_table(final)
+    expected = model.predict_table(final).reset_index(drop=True)
     key = [x for x in ('buyer', 'as_of', 'step') if x in expected]
     for each in predictor, Predictor.load(tmp_path):
         pd.testing.assert_frame_equal(
