@@ -337,7 +337,7 @@ class Answers(BaseEstimator):
     def _row_of(self, dataset: Dataset | None) -> Tensor | None:
         """Each labelled edge's row, if the labels are on edges."""
         edges = self._fitted.edges
-        return dataset.row_of if dataset else edges and edges.row_of
+        return (dataset or edges).row_of if edges else None
 
     def _asked(self, dataset: Dataset | None, mask: Any) -> Tensor | None:
         """The nodes or edges that ``mask`` names, in its order."""

@@ -89,6 +89,7 @@ class Past:
         others: The other dated relations between the two types, by name.
         ends: The sources' and the targets' own columns.
         starts: From when each of their rows is known.
+        has_sides: Whether no source is a target, even if both are of one type.
     """
 
     links: DatedLinks
@@ -97,6 +98,7 @@ class Past:
     starts: list[np.ndarray]
     half_lives: HalfLives
     is_bipartite: bool
+    has_sides: bool
     has_loops: bool
 
     def columns(self, pairs: np.ndarray, times: np.ndarray) -> pd.DataFrame:
@@ -124,7 +126,7 @@ class Past:
         contacts, width = self._contacts, self.links.shape[1]
         found = [contacts.recent(sources, times, _OWN)]
         reached = found[0][:, :_FIRST_STEP]
-        for _ in range(1 + self.is_bipartite):
+        for _ in range(1 + self.has_sides):
             asked = times.repeat(reached.shape[1])
             reached = contacts.newest(reached.ravel(), asked, _LATER_STEP)
             reached = reached.reshape(len(sources), -1)
@@ -138,6 +140,7 @@ class Past:
         queries, targets = np.divmod(np.unique(np.concatenate(keys)), width)
         pairs, times = np.stack([sources[queries], targets]), times[queries]
         kept = self.has_loops | np.not_equal(*pairs)
+        kept &= self.may_be_target[targets]
         if not repeats:
             keys_of = self.links.keys_of
             kept &= self.links.by_pair.before(keys_of(pairs), times)[1] == 0
@@ -157,7 +160,7 @@ class Past:
         for end in np.unique(ends):
             latest = links.ends[1, max(end - _POPULAR_EVENTS, 0) : end]
             shares = np.bincount(latest, minlength=links.shape[1])
-            order = np.argsort(-shares, kind='stable')
+            order = np.lexsort([-shares, ~self.may_be_target])
             queries = np.flatnonzero(ends == end)
             which, ranks = spans(np.zeros_like(queries), counts[queries])
             keys.append(queries[which] * links.shape[1] + order[ranks])
@@ -243,6 +246,13 @@ class Past:
         return pairs + np.array(
             [[0], [self.links.shape[0] * self.is_bipartite]]
         )
+
+    @cached_property
+    def may_be_target(self) -> np.ndarray:
+        allowed = np.ones(self.links.shape[1], bool)
+        if self.has_sides and not self.is_bipartite:
+            allowed[self.links.by_end[0].keys] = False
+        return allowed
 
     @cached_property
     def _contacts(self) -> Contacts:

@@ -35,6 +35,8 @@ class LinksInTime:
     Attributes:
         messages: Reduces a wide ``edge_attr`` to its leading components.
         schemas: Of the sources' and of the targets' columns.
+        has_sides: Whether no source is a target. A ``TemporalData`` numbers
+            its users and its items as one type.
         repeats: Whether many pairs had several events.
     """
 
@@ -43,6 +45,7 @@ class LinksInTime:
     schemas: list[EndSchema]
     half_lives: HalfLives
     is_symmetric: bool
+    has_sides: bool
     repeats: bool
 
     def on(self, graph: LinkGraph, resources: Resources) -> 'InTimeReader':
@@ -64,6 +67,7 @@ class LinksInTime:
             starts,
             self.half_lives,
             events.is_bipartite,
+            self.has_sides,
             events.has_loops,
         )
 
@@ -141,13 +145,12 @@ def pose_in_time(
         [EndSchema.fit(x.features) for x in (events.sources, events.targets)],
         fit_pair_half_lives(links.ends[0], links.times),
         is_symmetric,
+        graph.is_bipartite or not np.isin(*links.ends).any(),
         len(links.by_pair.keys) < (1 - _REPEATED_SHARE) * len(links.times),
     )
     exists = np.where(inputs.targets.is_dated, events.targets.starts, -np.inf)
-    if not graph.is_bipartite and not np.isin(*links.ends).any():
-        # A TemporalData numbers its users and its items as one type.
-        exists[links.ends[0]] = np.inf
     past = question.past(events, links)
+    exists[~past.may_be_target] = np.inf
     return question, latest_pairs(past, exists, question.repeats, request)
 
 
