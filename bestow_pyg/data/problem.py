@@ -1,5 +1,6 @@
 """The checked and encoded input, as learners and signals read it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -76,7 +77,7 @@ class Problem:
         known: The nodes whose labels may become inputs. Each is in a fold.
         embedding: The nodes' spectral embedding, if the model uses one.
         outer: The whole graph, if this is a neighbourhood cut from it.
-        outer_nodes: Each node's number there, or -1 if it came later.
+        outer_nodes: Each node's number there, or a higher one if it came later.
     """
 
     features: list[Block]
@@ -154,6 +155,17 @@ class Problem:
             known=known,
             outer=self.outer and self.overall(_of_target, column),
         )
+
+
+class Revisable(ABC):
+    """A result of :meth:`Problem.overall` that must follow each label."""
+
+    @abstractmethod
+    def revised(self, part: Problem, nodes: Tensor) -> 'Revisable | None':
+        """With the labels and cells that ``nodes`` of a neighbourhood now have.
+
+        ``None`` says that it must be computed again on the whole graph.
+        """
 
 
 def _known_share(

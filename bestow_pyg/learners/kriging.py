@@ -1,6 +1,5 @@
 """A Gaussian process whose covariance is learned from features and walks."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,16 +7,14 @@ import torch
 from torch import Tensor
 
 from bestow_pyg.data.columns.blocks import LABELS
-from bestow_pyg.data.graphs.graph import Graph, lazy_walk
 from bestow_pyg.data.masks import nodes_of
-from bestow_pyg.data.problem import Problem, Rows, Shape
+from bestow_pyg.data.problem import Problem, Revisable, Rows, Shape
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.learners.base import Learner, TrainingSet, mean_label
 from bestow_pyg.learners.common.encoder import Encoder, level_budget
-from bestow_pyg.sparse import Operator
+from bestow_pyg.learners.common.kernels import Kernels, Points
 from bestow_pyg.utils.storable import storable
 
-_STEPS = (1, 2, 4, 8)
 _NUM_KERNELS = 12
 _MAX_PATTERNS = 3
 _LEAST_NOISE = 1e-3
@@ -82,7 +79,7 @@ class Kriging(Learner):
             Rows(problem.features, training_set.rows.index),
             max_levels=level_budget(len(training_set.rows)),
         )
-        chunks = _Kernels(problem, encoder).between(nodes, nodes)
+        chunks = Kernels(problem, encoder).between(nodes, nodes)
         kernels = torch.cat([values for _, values in chunks], dim=2)
         labels = problem.labels[nodes].view(len(nodes), -1)
         groups = [
@@ -142,15 +139,16 @@ class KrigingModel:
         if (solved := problem.overall(self._solve)) is None:
             shape = len(rows), problem.folds.num_copies, problem.link.width
             return self.weights.new_zeros(shape, device=rows.index.device)
-        kernels, known, priors, coefficients = solved
-        weights = self.weights.to(known.device)
+        kernels, known = solved.kernels, solved.known
+        priors, coefficients = solved.priors, solved.coefficients
+        weights = self.weights.to(priors.device)
         total = priors.flatten().repeat(len(rows), 1)
         if problem.outer is not None:
-            near = _Kernels(problem, self.encoder, kernels)
+            near = Kernels(problem, self.encoder, kernels)
             covariances = near.to_outer(rows.index, known, weights)
             total += covariances @ coefficients.flatten(1)
         else:
-            for chunk, values in kernels.between(rows.index, known):
+            for chunk, values in kernels.between(rows.index, known.nodes):
                 part = torch.tensordot(weights, values, 1)
                 total += part @ coefficients[chunk].flatten(1)
         total = total.view(len(rows), *priors.shape)
@@ -159,35 +157,103 @@ class KrigingModel:
         in_fold = problem.folds.held_out[rows.index].any(1)[:, None, None]
         return torch.where(in_fold, total[:, :-1], total[:, -1:])
 
-    def _solve(
-        self, problem: Problem
-    ) -> tuple['_Kernels', Tensor, Tensor, Tensor] | None:
-        """The kernels, the labelled nodes, the priors and the coefficients."""
+    def _solve(self, problem: Problem) -> '_Solution | None':
         if not len(known := _sample(nodes_of(problem.known))):
             return None
-        kernels = _Kernels(problem, self.encoder)
+        kernels = Kernels(problem, self.encoder)
         weights = self.weights.to(known.device)
         chunks = kernels.between(known, known)
         among = torch.cat(
             [torch.tensordot(weights, values, 1) for _, values in chunks], 1
         )
-        link, labels = problem.link, problem.labels[known]
-        held_out = problem.folds.held_out[known]
-        if self.reads_all_labels:
+        labels, held_out = problem.labels[known], problem.folds.held_out[known]
+        points = kernels.points(known)
+        return _Solution.of(self, kernels, points, among, labels, held_out)
+
+
+@dataclass(frozen=True, eq=False)
+class _Solution(Revisable):
+    """The coefficients of a graph's ``known`` nodes.
+
+    Attributes:
+        among: Their covariances.
+        least_variance: The smallest that any has, given those before it.
+    """
+
+    model: KrigingModel
+    kernels: Kernels
+    known: Points
+    among: Tensor
+    labels: Tensor
+    held_out: Tensor
+    priors: Tensor
+    coefficients: Tensor
+    least_variance: float
+
+    @classmethod
+    def of(
+        cls,
+        model: KrigingModel,
+        kernels: Kernels,
+        known: Points,
+        among: Tensor,
+        labels: Tensor,
+        held_out: Tensor,
+    ) -> '_Solution':
+        link, copies, least = kernels.problem.link, held_out, torch.inf
+        if model.reads_all_labels:
             # One more copy, which holds out nothing.
-            held_out = torch.nn.functional.pad(held_out, (0, 1))
-        priors = mean_label(link, labels, held_out)
+            copies = torch.nn.functional.pad(held_out, (0, 1))
+        priors = mean_label(link, labels, copies)
         errors = link.targets(labels)[:, None] - priors
         coefficients = torch.zeros_like(errors)
         for present, columns in link.groups(labels):
             covariance = among if present.all() else among[present][:, present]
-            inverse = torch.cholesky_inverse(_factor(covariance, self.noise))
+            factor = _factor(covariance, model.noise)
+            least = min([least, *factor.diagonal().square().tolist()])
+            inverse = torch.cholesky_inverse(factor)
             cells = present[:, None] & columns
-            for copy, hidden in enumerate(held_out[present].T):
+            for copy, hidden in enumerate(copies[present].T):
                 wanted = errors[present, copy][:, columns].double()
                 solved = _solve_without(inverse, wanted, hidden)
                 coefficients[:, copy][cells] = solved.float().flatten()
-        return kernels, known, priors, coefficients
+        given = model, kernels, known, among, labels, held_out
+        return cls(*given, priors, coefficients, least)
+
+    def revised(self, part: Problem, nodes: Tensor) -> '_Solution | None':
+        """The new covariances come from ``part``, and so may not fit."""
+        assert part.outer_nodes is not None
+        kept = ~torch.isin(self.known.nodes, part.outer_nodes[nodes])
+        new, size = nodes[part.known[nodes]], int(kept.sum())
+        if not len(new):
+            return self if kept.all() else None
+        near = Kernels(part, self.model.encoder, self.kernels)
+        *points, labels, held_out = (
+            torch.cat([before[kept], added])
+            for before, added in zip(
+                (*self.known, self.labels, self.held_out),
+                (
+                    *near.points(new),
+                    part.labels[new],
+                    part.folds.held_out[new],
+                ),
+                strict=True,
+            )
+        )
+        known = Points(*points)
+        rows = near.to_outer(new, known, self.model.weights.to(new.device))
+        rows[:, size:] = (rows[:, size:] + rows[:, size:].T) / 2
+        among = torch.cat([self.among[kept][:, kept], rows[:, :size].T], 1)
+        among = torch.cat([among, rows])
+        try:
+            found = self.of(
+                self.model, self.kernels, known, among, labels, held_out
+            )
+        except torch.linalg.LinAlgError:
+            return None
+        # With true covariances, no variance is below the noise.
+        least = min(self.least_variance, self.model.noise / 2)
+        return found if found.least_variance >= least else None
 
 
 def _solve_without(inverse: Tensor, y: Tensor, hidden: Tensor) -> Tensor:
@@ -240,123 +306,6 @@ def _update(seen: Tensor, expected: Tensor) -> Tensor:
 
 def _standard_scores(y: Tensor) -> Tensor:
     return (y - y.mean(0)) / y.std(0, correction=0).clamp(min=1e-30)
-
-
-class _Kernels:
-    """The kernels of a graph, or of a subgraph of an ``outer`` graph."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        encoder: Encoder,
-        outer: '_Kernels | None' = None,
-    ) -> None:
-        self.problem, self.outer, graph = problem, outer or self, problem.graph
-        x = problem.labels.new_zeros(graph.num_nodes, 1)
-        if encoder.parts:
-            x = encoder(Rows(problem.features, problem.nodes))
-        self.scales: dict[str, tuple[Tensor, Tensor]] = {}
-        self.x = self._standardised('x', x)
-        around = lazy_walk(graph.adjacency).run(self.x, 1)
-        self.around = self._standardised('around', around)
-
-    @property
-    def lengths(self) -> Tensor:
-        graph = self.problem.graph
-        return graph.memo('walk lengths', lambda: _walk_lengths(graph))
-
-    def between(
-        self, nodes: Tensor, others: Tensor
-    ) -> Iterator[tuple[slice, Tensor]]:
-        """``[kernels, nodes, c]``, for each chunk of ``others``."""
-        lengths = self.lengths
-        for chunk in _chunks(len(others), len(self.x)):
-            ends = others[chunk]
-            # The inner product of two t-step walks is one 2t-step walk.
-            arrivals = self._walks(ends, [2 * t for t in _STEPS])
-            walks = [
-                met[nodes] / length[nodes, None] / length[ends]
-                for met, length in zip(arrivals, lengths, strict=True)
-            ]
-            yield chunk, self._joined(walks, nodes, ends)
-
-    def to_outer(
-        self, nodes: Tensor, known: Tensor, weights: Tensor
-    ) -> Tensor:
-        """``[n, k]`` covariances with the outer graph's ``known`` nodes.
-
-        Features are compared with all of them, and walks end at the border.
-        """
-        outer_nodes, parts = self.problem.outer_nodes, []
-        assert outer_nodes is not None
-        inside = torch.isin(outer_nodes, known) & self.problem.known
-        places = torch.searchsorted(known, outer_nodes[inside])
-        steps = sorted({*_STEPS, *(2 * t for t in _STEPS)})
-        for chunk in _chunks(len(nodes), len(self.x) + len(known)):
-            ends, walks = nodes[chunk], []
-            after = dict(zip(steps, self._walks(ends, steps), strict=True))
-            for t, length in zip(_STEPS, self.outer.lengths, strict=True):
-                met = self.x.new_zeros(len(known), len(ends))
-                met.index_add_(0, places, after[2 * t][inside])
-                own = after[t].norm(dim=0).clamp(min=1e-6)
-                walks.append(met / length[known, None] / own)
-            values = self._joined(walks, known, ends)
-            parts.append(torch.tensordot(weights, values, 1).T)
-        return torch.cat(parts)
-
-    def _walks(self, starts: Tensor, steps: list[int]) -> Iterator[Tensor]:
-        start = (self.problem.nodes[:, None] == starts).float()
-        return _symmetric_walk(self.problem.graph).iterate(start, steps)
-
-    def _joined(
-        self, walks: list[Tensor], nodes: Tensor, ends: Tensor
-    ) -> Tensor:
-        """All the kernels, between the outer ``nodes`` and these ``ends``."""
-        x, around = self.outer.x[nodes], self.outer.around[nodes]
-        linear = x @ self.x[ends].T
-        apart = torch.cdist(x, self.x[ends]).square()
-        broad, middle, narrow = ((-g * apart).exp() for g in (0.25, 1, 3))
-        setting = torch.cdist(around, self.around[ends]).square()
-        features = linear, broad, middle, narrow, (-setting / 2).exp()
-        both = walks[1] * middle, walks[3] * broad, walks[3] * linear
-        return torch.stack([*walks, *features, *both])
-
-    def _standardised(self, name: str, x: Tensor) -> Tensor:
-        if self.outer is self:
-            mean = x.mean(0)
-            spread = (x - mean).square().sum(1).mean().sqrt().clamp(min=1e-3)
-            self.scales[name] = mean, spread
-        mean, spread = self.outer.scales[name]
-        return (x - mean) / spread
-
-
-def _symmetric_walk(graph: Graph) -> Operator:
-    walk = lazy_walk(graph.adjacency)
-    return Operator(graph.adjacency, walk.p**0.5, walk.p**0.5, walk.r, 0.0)
-
-
-def _walk_lengths(graph: Graph) -> Tensor:
-    """``[steps, N]``: the length of each row of the walk's powers.
-
-    It is exact while each node has a probe to itself. Beyond, nodes share
-    one under random signs, which keeps the cost linear.
-    """
-    size, device, step = graph.num_nodes, graph.device, _symmetric_walk(graph)
-    generator = torch.Generator().manual_seed(0)
-    coins = torch.rand(size, 1, generator=generator, device='cpu').to(device)
-    probe_of = torch.arange(size, device=device) % SIZES.probes
-    probes = probe_of[: SIZES.probes]
-    squares = torch.zeros(len(_STEPS), size, device=device)
-    for chunk in _chunks(len(probes), size):
-        start = (probe_of[:, None] == probes[chunk]) * (coins.round() * 2 - 1)
-        for row, walked in enumerate(step.iterate(start, _STEPS)):
-            squares[row] += walked.square().sum(1)
-    return squares.sqrt().clamp(min=1e-6)
-
-
-def _chunks(count: int, num_nodes: int) -> list[slice]:
-    size = SIZES.kernel_cells // num_nodes + 1
-    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def _sample(nodes: Tensor) -> Tensor:

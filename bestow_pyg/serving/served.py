@@ -1,10 +1,13 @@
 """The held rows, with the growing graph that is made of them."""
 
+from collections.abc import Hashable
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 
 from bestow_pyg.data.growing import Forkable, GrowingArray
+from bestow_pyg.data.problem import Revisable
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
@@ -106,15 +109,15 @@ class ServedGraph(Forkable):
         growth = _DATED_GROWTH if growing.is_dated else _GROWTH
         if (changed > growth * self._sizes).any():
             raise NeedsRebuildError
-        if changed[1] > self._changed[1] and self._solves_labels():
-            raise NeedsRebuildError
         with ExitStack() as undo:
             changes = self._write(edits, undo, commit=True)
             if subgraph := self._outdated(changes):
                 LocalPass(growing, subgraph, undo, commit=True).update_caches()
+            revised = self._revised(changes)
             for name in edits:
                 self.held.tables[name].merge_chunks()
             self._changed = changed
+            growing.whole.graph.keep(revised)
             undo.pop_all()
 
     def local_pass(self, rows: np.ndarray, changes: Changes) -> LocalPass:
@@ -162,12 +165,24 @@ class ServedGraph(Forkable):
         own = edits.get(self.growing.predicted, Edit())
         return [len(own), count_labels(own), sum(map(len, edits.values()))]
 
-    def _solves_labels(self) -> bool:
-        return any(
-            getattr(member.learner, 'name', '') == 'kriging'
-            and member.number in self.growing.model.stack.bags
-            for member in self.growing.plan.members
+    def _revised(self, changes: Changes) -> dict[Hashable, Any]:
+        """What was solved for all labels, such as by kriging, with the new."""
+        growing = self.growing
+        kept: dict[Hashable, Any] = growing.whole.graph.kept(Revisable)
+        rows = union([changes.revised[growing.predicted]])
+        if not (kept and len(rows)):
+            return {}
+        subgraph = sample_subgraph(
+            growing, rows, SIZES.local_edges * len(rows)
         )
+        local = LocalPass(growing, subgraph, ExitStack())
+        nodes = local.problem.nodes[local.numbers.searchsorted(rows)]
+        kept = {
+            key: x.revised(local.problem, nodes) for key, x in kept.items()
+        }
+        if None in kept.values():
+            raise NeedsRebuildError
+        return kept
 
 
 def count_labels(edit: Edit) -> int:

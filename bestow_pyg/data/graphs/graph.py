@@ -1,6 +1,6 @@
 """The graph over which the trainer propagates."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -122,6 +122,13 @@ class Graph:
         """Drops what :meth:`memo` keeps under keys of this type."""
         for key in [key for key in self._memo if isinstance(key, kind)]:
             del self._memo[key]
+
+    def kept(self, kind: type[T]) -> dict[Hashable, T]:
+        """What :meth:`memo` keeps of this type, by key."""
+        return {k: v for k, v in self._memo.items() if isinstance(v, kind)}
+
+    def keep(self, values: Mapping[Hashable, Any]) -> None:
+        self._memo.update(values)
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
         """``compute()``, once for this graph and its features."""

@@ -98,7 +98,7 @@ class LocalPass:
         problem = Problem.of(
             features, graph, whole.target, labels, known, held_out, embedding
         )
-        outer_nodes = self._tensor(np.where(is_old, numbers, -1))
+        outer_nodes = self._tensor(numbers)
         return replace(problem, outer=whole, outer_nodes=outer_nodes)
 
     def _run(self, member: Member, rows: Rows) -> Tensor | None:
