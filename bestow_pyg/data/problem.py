@@ -77,7 +77,7 @@ class Problem:
         known: The nodes whose labels may become inputs. Each is in a fold.
         embedding: The nodes' spectral embedding, if the model uses one.
         outer: The whole graph, if this is a neighbourhood cut from it.
-        outer_nodes: Each node's number there, or a higher one if it came later.
+        outer_nodes: Each node's number there, or beyond if it came later.
     """
 
     features: list[Block]
@@ -162,7 +162,7 @@ class Revisable(ABC):
 
     @abstractmethod
     def revised(self, part: Problem, nodes: Tensor) -> 'Revisable | None':
-        """With the labels and cells that ``nodes`` of a neighbourhood now have.
+        """With the labels and cells that ``nodes`` of a subgraph now have.
 
         ``None`` says that it must be computed again on the whole graph.
         """
