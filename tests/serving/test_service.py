@@ -268,39 +268,34 @@ def test_a_graph_that_grows_is_built_afresh_at_an_amortised_cost(builds):
     assert np.sqrt(np.mean((found - expected) ** 2)) < 0.05 * data.y.std()
 
 
-def test_a_new_label_reaches_kriging(builds):
+@pytest.mark.parametrize(
+    ('node', 'share'), [('unlabelled', 0.01), ('labelled', 0.01), ('new', 0.4)]
+)
+def test_a_label_reaches_kriging_and_not_its_own_row(
+    node, share, builds, tmp_path
+):
     data = graph(size=600)
-    model = trainer([['linear'], [Kriging(2)]], preset=TOP_LAYER).fit(data)
-    predictor = Predictor(model, data)
-    rows = data.test_mask.nonzero().flatten()
-    asked, known = Data(n_id=rows[20:]), data.train_mask | data.val_mask
-    before = predictor.predict(asked)['prediction']
-    # A row that is new, a label that is new, and one that is corrected.
-    later = data.clone()
-    later.x = torch.cat([data.x, data.x[:1]])
-    later.y, edges = torch.cat([data.y, data.y[:1]]), [[600] * 3, rows[20:23]]
-    later.edge_index = torch.cat([data.edge_index, torch.tensor(edges)], 1)
-    changed = torch.cat([rows[:6], known.nonzero()[0], torch.tensor([600])])
-    later.y[changed] += 8
-    predictor.update(
-        Data(later.x[changed], n_id=changed, y=later.y[changed]),
-        torch.tensor(edges),
-    )
-    known = torch.cat([model.fitted_.nodes.known, known[:1]])
-    known[changed] = True
-    del later.train_mask, later.val_mask, later.test_mask
-    with warnings.catch_warnings(action='ignore'):
-        expected = model.predict(later, known_mask=known)[rows[20:]].numpy()
-    after = predictor.predict(asked)['prediction']
-    assert abs(after - expected).mean() < 0.25 * abs(before - expected).mean()
+    predictor = Predictor(plain([Kriging(2)]).fit(data), data)
+    rows, edges = data.test_mask.nonzero().flatten(), None
+    own = rows[:1] if node == 'unlabelled' else data.train_mask.nonzero()[0]
+    sent = Data(data.x[own], n_id=own, y=data.y[own] + 8)
+    if node == 'new':
+        sent.n_id, edges = torch.tensor([600]), [[600] * 3, rows[1:4].tolist()]
+
+    def ask(nodes=rows[1:]):
+        return predictor.predict(Data(n_id=nodes))['prediction']
+
+    before = ask()
+    predictor.update(sent, edges)
+    after, of_itself = ask(), ask(sent.n_id)
+    predictor.update(Data(n_id=sent.n_id, y=sent.y - 50))
+    np.testing.assert_allclose(ask(sent.n_id), of_itself, atol=1e-3)
+    predictor.update(sent)
     assert len(builds) == 1
-    own = predictor.predict(Data(n_id=changed[:1]))
-    predictor.update(Data(n_id=changed[:1], y=torch.tensor([-50.0])))
-    np.testing.assert_allclose(
-        numbers(predictor.predict(Data(n_id=changed[:1]))),
-        numbers(own),
-        atol=1e-3,
-    )
+    # Saving solves afresh, on the whole graph.
+    predictor.save(tmp_path)
+    exact = ask()
+    assert abs(after - exact).mean() < share * abs(before - exact).mean()
 
 
 def test_rows_in_another_unit_raise_a_shift_warning(tmp_path):
