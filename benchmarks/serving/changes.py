@@ -53,6 +53,7 @@ def dated(
     tables, task = databases.tables(name), databases.describe_task(name)
     table = tables[task['predicted']]
     rows = table.source.sort_values(table.time, kind='stable')
+    rows = rows.drop(columns='split')
     age = (rows[table.time].max() - rows[table.time]) / pd.Timedelta('1D')
 
     def read(part: pd.DataFrame, **options):
@@ -61,7 +62,7 @@ def dated(
 
     early, late = rows[age.between(7, days, 'right')], rows[age <= 7]
     model.fit(
-        data := read(early, table=task['predicted'], target=task['target'])
+        data := read(early, table=task['predicted'], target=task['targets'])
     )
     predictor, seconds = timed(Predictor, model, data)
     yield 'building, s', seconds
