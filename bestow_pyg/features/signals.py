@@ -104,23 +104,25 @@ def error_statistics(
         mass = visible.float()
         errors = errors.flatten(1) * mass
 
-        def mean(values: Tensor, weights: Tensor) -> Tensor:
-            total = neighbour_sum(adjacency, values * weights)
-            return total / neighbour_sum(adjacency, weights).clamp(min=1e-30)
-
-        def greatest(values: Tensor) -> Tensor:
-            values = values.masked_fill(~visible, -torch.inf)
-            return neighbour_extremes(adjacency, values)[1].nan_to_num(0, 0, 0)
-
-        variance = (
-            mean(errors.double() ** 2, mass) - mean(errors.double(), mass) ** 2
+        # Columns go side by side, as each pass over the edges has its cost.
+        wide, weights = errors.double(), mass * discount
+        moments = torch.cat([wide**2, wide], dim=1)
+        moments = neighbour_sum(adjacency, moments)
+        del wide
+        total, count, weighted, weight = neighbour_sum(
+            adjacency, torch.cat([errors, mass, errors * weights, weights], 1)
+        ).chunk(4, dim=1)
+        square, mean = (
+            x / count.clamp(min=1e-30) for x in moments.chunk(2, 1)
+        )
+        extremes = neighbour_extremes(
+            adjacency, errors.masked_fill(~visible, torch.nan)
         )
         columns = [
-            -greatest(-errors),
-            greatest(errors),
-            variance.clamp(min=0).sqrt().float(),
-            neighbour_sum(adjacency, errors),
-            mean(errors, mass * discount),
+            *(each.nan_to_num(0, 0, 0) for each in extremes),
+            (square - mean**2).clamp(min=0).sqrt().float(),
+            total,
+            weighted / weight.clamp(min=1e-30),
         ]
         yield torch.stack(columns, dim=2).view(*size, -1)
 

@@ -57,9 +57,10 @@ class Bag:
                 if timer and timer.cancelled.is_set():
                     raise TimeoutError
                 parts.append(model.predict(chunk))
-                if not parts[-1].sum().isfinite():
-                    raise ValueError('it predicted NaN or infinity')
-            return (torch.cat(parts, 1) if parts[1:] else parts[0]).to(dtype)
+            found = torch.cat(parts, 1) if parts[1:] else parts[0]
+            if not found.sum().isfinite():
+                raise ValueError('it predicted NaN or infinity')
+            return found.to(dtype)
 
         units = [
             starts[first : first + _CHUNKS_A_UNIT]

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -301,6 +302,12 @@ def _read_text(given: Iterable[object]) -> pd.Series:
 
 
 def _no_columns(size: int) -> pd.DataFrame:
+    return _empty_frame(size).copy(deep=False)
+
+
+@lru_cache(64)
+def _empty_frame(size: int) -> pd.DataFrame:
+    """Building one takes several times as long as copying it."""
     return pd.DataFrame(np.empty((size, 0)))
 
 
@@ -318,10 +325,14 @@ def _read_table(table: Any, num_nodes: int) -> pd.DataFrame:
             f'data.table has {table.shape[1]} columns, and the limit is '
             f'{MAX_COLUMNS}. Put wide numeric features in data.x.'
         )
-    table = table.set_axis([str(name) for name in table.columns], axis=1)
-    if (repeated := table.columns.duplicated()).any():
+    given = table.columns.tolist()
+    names = [str(name) for name in given]
+    if len({*names}) < len(names):
+        repeated = pd.Index(names)[pd.Index(names).duplicated()][0]
         raise ValueError(
-            f'data.table has two columns named '
-            f'{table.columns[repeated][0]!r}. Rename or drop one.'
+            f'data.table has two columns named {repeated!r}. Rename or drop '
+            f'one.'
         )
-    return table
+    if names == given:
+        return table.copy(deep=False)
+    return table.set_axis(names, axis=1)

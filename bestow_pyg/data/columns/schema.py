@@ -277,7 +277,8 @@ def _numbers(column: pd.Series) -> np.ndarray:
         parsed = pd.to_numeric(column, errors='coerce')
     values = parsed.to_numpy(np.float64, na_value=np.nan)
     too_large = np.abs(values) > np.finfo(np.float32).max
-    _refuse(column, np.isnan(values) | too_large, 'finite numbers')
+    if (unread := np.isnan(values) | too_large).any():
+        _refuse(column, unread, 'finite numbers')
     return values
 
 

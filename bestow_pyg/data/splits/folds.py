@@ -53,8 +53,9 @@ def add_weighted(total: Tensor, values: Tensor, shares: Tensor) -> None:
     size = SIZES.summed_cells // values.shape[2] + 1
     for start in range(0, len(total), size):
         rows = slice(start, start + size)
-        for copy in range(shares.shape[1]):
-            total[rows].addcmul_(values[rows, copy], shares[rows, copy, None])
+        part, weights = total[rows], shares[rows, :, None].unbind(1)
+        for each, weight in zip(values[rows].unbind(1), weights, strict=True):
+            part.addcmul_(each, weight)
 
 
 def make_folds(

@@ -117,7 +117,9 @@ def read_contents(table: OpenTable) -> Contents:
     return Contents(
         parsed if names == list(columns) else parsed[names],
         {name: types[name] for name in names},
-        parsed[list(table.link_types)],
+        parsed[list(table.link_types)]
+        if table.link_types
+        else parsed.iloc[:, :0],
         [*filter(table.roles.is_known_later, names)],
         read_matrix(table),
         time,

@@ -34,7 +34,9 @@ def check_rounding(
     Args:
         known: The ids that the column refers to.
     """
-    column = sheet.cells[name].dropna()
+    if (column := sheet.cells[name]).dtype == np.int64 and known is None:
+        return
+    column = column.dropna()
     sample = sample_evenly(column, _SAMPLE_SIZE)
     if column.dtype.kind == 'f':
         bits = 24 if column.dtype.itemsize < 8 else 53
@@ -56,9 +58,9 @@ def check_rounding(
 
 def _in_short_notation(cells: pd.Series) -> pd.Series:
     """The cells such as 1.00001e+06, which has six digits of seven."""
-    short = cells[matches(cells, _SCIENTIFIC)]
-    if short.empty:
-        return short
+    if not (is_short := matches(cells, _SCIENTIFIC)).any():
+        return cells.iloc[:0]
+    short = cells[is_short]
     parts = short.str.lower().str.split('e', expand=True)
     written = parts[0].str.count(r'\d').max()
     lengths = parts[1].astype(int) + 1

@@ -149,6 +149,32 @@ class NodeRowReader:
         known = keys.tolist() if column or by_index else [None] * len(keys)
         return known, shown.tolist()
 
+    def _plain_pairs(
+        self, source: Any, own: list[str | None], held: HeldKeys
+    ) -> np.ndarray | None:
+        """The ends' keys, if the edges are only exact ids of known rows.
+
+        There is then nothing to parse, mend or refuse.
+        """
+        saved = saved_edges(self._schema)
+        if (
+            saved is None
+            or not isinstance(source, pd.DataFrame)
+            or source.columns.tolist() != saved.roles.link_columns
+            or source.index.dtype.kind != 'i'
+            or self._schema.required_columns(EDGE_TABLE)
+            or self._spec.weight_column
+            or self._spec.edge_format not in (None, 'pairs')
+        ):
+            return None
+        cells = source.to_numpy(object).T.ravel().tolist()
+        if not {*map(type, cells)} <= {int, str}:
+            return None
+        keys = hash_keys([*map(str, cells)])
+        unknown = keys[held.numbers(NODES, keys, self._id_key) < 0]
+        is_known = {*unknown.tolist()} <= {*hash_keys(own).tolist()}
+        return keys.reshape(2, -1) if is_known else None
+
     def _read_edges(
         self,
         source: Any,
@@ -160,6 +186,9 @@ class NodeRowReader:
         """Looks up only the ids that the edges and the call's rows mention."""
         schema = self._schema
         saved = saved_edges(schema)
+        if (keys := self._plain_pairs(source, own, held)) is not None:
+            ends = dict(zip((SOURCE, TARGET), keys, strict=True))
+            return {_EDGES: KeyedRows(keys.shape[1], {}, ends)}
         earlier = (saved or schema.tables[NODE_TABLE]).file_format
         opened = open_source(source, 'edge', notes, FileFormat(), earlier)
         columns = [to_text(x) for _, x in as_sheet(opened).cells.items()]

@@ -14,13 +14,18 @@ from bestow_pyg.tables.schema.stored import SourceSchema, TargetSpec
 def with_known_names(sheet: Sheet, schema: SourceSchema, name: str) -> Sheet:
     """The table ``name``, with its columns called as the schema calls them."""
     sheet = _with_vectors(sheet, schema.tables[name].columns)
-    known, present = schema.known_columns(name), set(sheet.cells)
+    known, present = (
+        schema.known_columns(name),
+        {*sheet.cells.columns.tolist()},
+    )
     spare = present.difference(known)
     names = {
         found: column
         for column in known
         if column not in present and (found := match_column(spare, column))
     }
+    if not names:
+        return sheet
     return replace(sheet, cells=sheet.cells.rename(columns=names))
 
 
@@ -117,7 +122,8 @@ def _with_empty(sheet: Sheet, names: list[str]) -> Sheet:
 
 def _with_vectors(sheet: Sheet, columns: Collection[str]) -> Sheet:
     """Expands the vectors that an earlier file's ``columns`` came from."""
-    absent = (name for name in columns if name not in sheet.cells)
+    present = {*sheet.cells.columns.tolist()}
+    absent = (name for name in columns if name not in present)
     for name, width in vectors.widths_of(absent).items():
         if found := match_column(sheet.cells, name):
             cells = sheet.cells.rename(columns={found: name})

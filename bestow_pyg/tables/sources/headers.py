@@ -159,7 +159,7 @@ def apply_header(
     """
     cells = sheet.cells
     if sheet.has_names:
-        names = list(cells.columns)
+        names = cells.columns.tolist()
     elif header is None:
         names = [''] * cells.shape[1]
     else:
@@ -170,7 +170,17 @@ def apply_header(
                 f'skipped {count(above, "row")} above it.'
             )
         cells = cells.loc[header + 1 :]
-    names = [value_to_text(name) for name in names]
+    given, names = names, [value_to_text(name) for name in names]
+    is_named = all(names) and given == names and len({*names}) == len(names)
+    # With a full first column, no row is empty.
+    if (
+        sheet.has_names
+        and is_named
+        and names
+        and header is None
+        and _holds_something(cells[names[0]]).all()
+    ):
+        return sheet
     filled = np.zeros(cells.shape, dtype=bool, order='F')
     for position, (_, column) in enumerate(cells.items()):
         filled[:, position] = _holds_something(column)
