@@ -35,6 +35,8 @@ from bestow_pyg.tables.links.new_rows import Linker
 # edges is new. An update is stricter, because its results are kept.
 _NEW_SHARE_TO_PREDICT = 1 / 8
 _NEW_SHARE_TO_UPDATE = 1 / 64
+# A large update reads so many times a row's edges, and once more for so many.
+_UPDATE_SHARES, _ROWS_A_SHARE = 8, 40
 # So are those of this many neighbours of a row whose cells have changed.
 _MAX_READERS = 64
 # The graph is built afresh when its rows, labels or all its tables have had
@@ -157,7 +159,9 @@ class ServedGraph(Forkable):
         ]
         rewritten = changes.rewritten[growing.predicted]
         rows = union([rows, rewritten, moved, *readers])
-        budget = SIZES.local_edges * len(rows) // 4
+        # The first layer reads about two hops, so many rows get fewer each.
+        shares = min(len(rows) / 4, _UPDATE_SHARES + len(rows) / _ROWS_A_SHARE)
+        budget = int(SIZES.local_edges * shares)
         return sample_subgraph(growing, rows, budget) if len(rows) else None
 
     def _count(self, edits: Edits) -> list[int]:
