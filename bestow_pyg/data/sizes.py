@@ -28,6 +28,7 @@ class Sizes:
         explained_edges: Around a row that is explained, in each of its copies.
         events_a_checkpoint: Of one node's history, between two saved states.
         sent_events: From here on, a history is worth sending to a cluster.
+        events_to_average: From so many, a series' parent keeps their means.
 
     Each ``max_`` or ``min_`` bounds where a preset uses what it names.
     """
@@ -47,6 +48,7 @@ class Sizes:
     explained_edges: int = 1200
     events_a_checkpoint: int = 32
     sent_events: int = 2**20
+    events_to_average: int = 1000
     max_tree_targets: int = 16
     max_attended_targets: int = 8
     max_dated_forest_cells: int = 10_000

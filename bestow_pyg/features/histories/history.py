@@ -92,7 +92,8 @@ def list_events(
 ) -> tuple[Events, Queries]:
     """Every event of the queries' owners, along a path that fans out once.
 
-    The caller reads only those up to each query's ``until``.
+    The caller reads only those up to each query's ``until``. The stream's
+    first column is a period, whose earlier events may come as their mean.
     """
     events, queries = find_events(graph, path, stream, queries, np.inf)
     return history_source(graph).all_events(graph, path, events, queries)

@@ -42,6 +42,7 @@ class Events(NamedTuple):
         sources: The edge or predicted row that each event comes from. It is
             ``None`` if the events were made for single queries.
         pairs: ``[2, owners]``, if each owner is a pair of parents.
+        counts: If some events are means, how many each of their values is of.
     """
 
     owners: np.ndarray
@@ -50,6 +51,7 @@ class Events(NamedTuple):
     values: np.ndarray
     sources: np.ndarray | None = None
     pairs: np.ndarray | None = None
+    counts: np.ndarray | None = None
 
 
 class History(NamedTuple):

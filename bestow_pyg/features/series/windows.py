@@ -59,11 +59,14 @@ def window_means(
     until = np.array(queries.until, np.float64)
     order = by_owner_and_time(nodes, until)
     means = np.full((len(nodes), len(windows) + 3), np.nan, np.float32)
+    values = np.ascontiguousarray(events.values[events.rows[kept]], np.float32)
+    counts = values[:0] if events.counts is None else events.counts[kept]
     _scan(
         events.owners[kept].astype(np.int64),
         events.times[kept],
         (found[kept] - first).astype(np.int64),
-        np.ascontiguousarray(events.values[events.rows[kept]], np.float32),
+        values,
+        counts,
         order[nodes[order] >= 0],
         nodes,
         until,
@@ -81,6 +84,7 @@ def _scan(
     times: np.ndarray,
     places: np.ndarray,
     values: np.ndarray,
+    counts: np.ndarray,
     order: np.ndarray,
     nodes: np.ndarray,
     until: np.ndarray,
@@ -113,8 +117,9 @@ def _scan(
             place = places[event]
             for column in range(width):
                 if values[event, column] == values[event, column]:
-                    state[place, column, 0] += values[event, column]
-                    state[place, column, 1] += 1
+                    size = float(counts[event, column]) if len(counts) else 1.0
+                    state[place, column, 0] += size * values[event, column]
+                    state[place, column, 1] += size
             low, high = min(low, place), max(high, place)
             changed, event = min(changed, place), event + 1
         for place in range(changed, high + 1):

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bestow_pyg.data.growing import Forkable, GrowingArray, RowNumbers
+from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.serving.growing.containers import GrowingIndex
+from bestow_pyg.serving.growing.period_means import Means, PeriodMeans
 from bestow_pyg.sparse.jit import kernel
 
 
@@ -48,7 +50,7 @@ class EventLog(Forkable):
             GrowingArray(np.empty(0, np.int64), -1) for _ in range(3)
         )
         self.arrivals, self.pairs = GrowingIndex(np.empty(0)), RowNumbers([])
-        self._free = np.empty(0, np.int64)
+        self._free, self.means = np.empty(0, np.int64), PeriodMeans()
 
     def reserve(self, events: int, owners: int, undo: ExitStack) -> None:
         for each in self.times, self.values, self.checkpoints, self._previous:
@@ -69,6 +71,29 @@ class EventLog(Forkable):
         events = np.empty(counts.sum(), np.int64)
         _follow(previous, latest, counts, events)
         return Tails(anchors, counts, events)
+
+    def tails_after_means(
+        self, owners: np.ndarray, since: np.ndarray, until: float
+    ) -> tuple[Tails, dict[int, Means]]:
+        """All events up to ``until``. Those before ``since`` may be means."""
+        means = self.means.before(owners, since)
+        start = np.full(len(owners), -np.inf)
+        start[[*means]] = [each.until for each in means.values()]
+        tails = self.tails(owners, start, until)
+        stops = tails.counts.cumsum()
+        for at in np.flatnonzero(tails.counts >= SIZES.events_to_average):
+            events = tails.events[stops[at] - tails.counts[at] : stops[at]]
+            times = self.times.shared[events]
+            is_next = (times < since[at]) & (
+                (times > start[at]) | (at not in means)
+            )
+            self.means.extend(
+                int(owners[at]),
+                means.get(at),
+                times[is_next],
+                self.values.shared[events[is_next]],
+            )
+        return tails, means
 
     def relink(
         self,

@@ -24,6 +24,7 @@ from bestow_pyg.features.histories.scan import (
 from bestow_pyg.features.histories.source import HistorySource, arrivals
 from bestow_pyg.features.paths.plan import HalfLives
 from bestow_pyg.serving.growing.event_log import EventLog, Tails
+from bestow_pyg.serving.growing.period_means import with_means
 from bestow_pyg.serving.subgraphs.subgraph import Subgraph
 from bestow_pyg.utils.ranges import spans
 
@@ -111,8 +112,18 @@ class LoggedHistories(HistorySource):
         read = np.unique(nodes[asked])
         read = read[owners[read] >= 0]
         distinct, places = np.unique(owners[read], return_inverse=True)
-        tails = log.tails(distinct, np.full(len(distinct), -np.inf), last)
+        since = np.full(len(owners), np.inf)
+        np.minimum.at(since, nodes[asked], queries.until[asked])
+        changed_at = np.minimum(new.times, log.times.values[new.rows])
+        np.minimum.at(since, new.owners, changed_at)
+        earliest = np.full(len(distinct), np.inf)
+        np.minimum.at(earliest, places, since[read])
+        tails, means = log.tails_after_means(distinct, earliest, last)
         events, _ = _merged(log, tails, read, places, new)
+        pairs = zip(read.tolist(), places.tolist(), strict=True)
+        events = with_means(
+            events, {x: means[at] for x, at in pairs if at in means}
+        )
         return events, queries._replace(nodes=nodes)
 
     def _next_log(self, width: int, half_lives: HalfLives) -> EventLog:
@@ -219,6 +230,8 @@ class LoggedHistories(HistorySource):
         history = scan(events, asked, half_lives, checkpoints)
         if commit:
             counts = np.bincount(events.owners, minlength=len(owners))[read]
+            log.means.forget(owners[new.owners], changed_at)
+            self._undo.callback(log.means.clear)
             log.times.put(new.rows, new.times, self._undo)
             log.values.put(new.rows, new.values, self._undo)
             new_tails = Tails(anchors, counts, numbers)

@@ -133,16 +133,20 @@ def test_no_row_sees_its_own_label_or_the_future(fitted, month):
     assert after[early : len(other), 0].mean() > 1.2 * before[early:, 0].mean()
 
 
-def test_a_predictor_agrees_as_labels_come_and_change(fitted):
+@pytest.mark.parametrize('averaged', [10, 10**6])
+def test_a_predictor_agrees_as_labels_come_and_change(fitted, sizes, averaged):
+    sizes(events_to_average=averaged)
     model, read = fitted
     early = ROWS['month'] < 38
     predictor = Predictor(model, read(GIVEN[early]))
 
     def check(rows):
         asked = rows['y'].isna().to_numpy()
-        found = predictor.predict(rows[asked].drop(columns='y'))
         expected = answers(model.predict_table(read(rows)))[asked]
-        np.testing.assert_allclose(answers(found), expected, rtol=2e-3)
+        # The second call reads the means that the first one kept.
+        for _ in range(2):
+            found = predictor.predict(rows[asked].drop(columns='y'))
+            np.testing.assert_allclose(answers(found), expected, rtol=2e-3)
 
     # One series is new, and has no label yet.
     check(GIVEN.assign(y=GIVEN['y'].where(early)))
