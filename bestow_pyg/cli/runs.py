@@ -19,6 +19,7 @@ from bestow_pyg.cli.scores import Scores
 from bestow_pyg.cli.sources import read_like
 from bestow_pyg.ensemble import StackedEnsemble
 from bestow_pyg.learners import Transformer
+from bestow_pyg.links import LinkEnsemble
 from bestow_pyg.serving.http.server import serve
 from bestow_pyg.serving.http.state import log
 from bestow_pyg.stacking.inference.shift.profile import ShiftWarning, describe
@@ -235,7 +236,12 @@ def run_serve(
     port: int,
     verbose: bool,
 ) -> None:
-    model, schema = _load(run, verbose=False)
+    refuse_credentials(run, 'The run')
+    model: Any = (
+        LinkEnsemble if outputs.holds_links(run) else StackedEnsemble
+    ).load(run)
+    if not (schema := model.table_options_):
+        raise _not_of_tables(run)
     logging.basicConfig(format='%(asctime)s %(message)s')
     log.setLevel(logging.INFO if verbose else logging.WARNING)
     serve(
@@ -251,17 +257,21 @@ def _load(run: Path, verbose: bool) -> tuple[StackedEnsemble, SourceSchema]:
     refuse_credentials(run, 'The run')
     if outputs.holds_links(run):
         raise ValueError(
-            f'{run} holds recommendations, and the only command for those is '
-            f'bestow predict.'
+            f'{run} holds recommendations, and the only commands for those '
+            f'are bestow predict and bestow serve.'
         )
     model = StackedEnsemble.load(run)
     if not model.table_options_:
-        raise ValueError(
-            f'The model in {run} was not fitted on tables, so it cannot read '
-            f'them. Use StackedEnsemble.load and predict in Python.'
-        )
+        raise _not_of_tables(run)
     model.verbose = verbose
     return model, model.table_options_
+
+
+def _not_of_tables(run: Path) -> ValueError:
+    return ValueError(
+        f'The model in {run} was not fitted on tables, so it cannot read '
+        f'them. Load it and predict in Python.'
+    )
 
 
 def _known(read: Input) -> Any:

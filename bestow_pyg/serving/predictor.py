@@ -36,6 +36,7 @@ from bestow_pyg.stacking.inference.outputs import tabulate
 from bestow_pyg.stacking.inference.shift.profile import warn_of
 from bestow_pyg.stacking.plan.arguments import pick_resources
 from bestow_pyg.stacking.presets import check_count
+from bestow_pyg.tables import SourceSchema
 from bestow_pyg.utils.locks import ReadWriteLock
 from bestow_pyg.utils.warn import warn
 
@@ -78,6 +79,11 @@ class Predictor:
             raise ValueError(
                 'A model of links has no labels to mask. Leave known_mask out.'
             )
+
+    @property
+    def table_options(self) -> SourceSchema | None:
+        """How its rows are read, if they came from tables."""
+        return self._intake.options
 
     def predict(self, rows: Any, edges: Any = None) -> pd.DataFrame:
         """Predicts ``rows`` as if they had been added, without adding them.

@@ -90,7 +90,7 @@ def test_one_file_is_enough_and_another_run_replaces_it(folder, tmp_path):
         ('fit shop --recommend product_id', 'needs --events, --by'),
         ('fit shop --target kind --top 3', '--top needs --recommend'),
         ('predict run shop --threshold 0.5 --out x.csv', '--threshold is not'),
-        ('explain run shop', 'only command for those is bestow predict'),
+        ('explain run shop', 'for those are bestow predict and'),
     ],
 )
 def test_what_does_not_apply_is_refused(

@@ -81,7 +81,8 @@ class EventLog(Forkable):
         start[[*means]] = [each.until for each in means.values()]
         tails = self.tails(owners, start, until)
         stops = tails.counts.cumsum()
-        for at in np.flatnonzero(tails.counts >= SIZES.events_to_average):
+        is_long = tails.counts >= SIZES.events_to_average
+        for at in np.flatnonzero(is_long).tolist():
             events = tails.events[stops[at] - tails.counts[at] : stops[at]]
             times = self.times.shared[events]
             is_next = (times < since[at]) & (

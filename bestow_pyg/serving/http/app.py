@@ -60,7 +60,7 @@ def make_app(state: State, model: Any, token: str | None) -> FastAPI:
 
             extra: Answer = {'parameters': [_KEY]} if is_change else {}
             if has_body:
-                body = openapi.request_schema(state.schema, name)
+                body = openapi.request_schema(state.interface, name)
                 extra['requestBody'] = openapi.as_json(body)
                 extra['requestBody']['required'] = True
             if token and name != 'health':
@@ -82,19 +82,20 @@ def make_app(state: State, model: Any, token: str | None) -> FastAPI:
         fields = {name: openapi.list_of(columns)} | openapi.WARNINGS
         return openapi.object_of(fields, required=[name])
 
-    columns = openapi.answer_columns(model.predict_table())
+    of_links, columns = state.interface.ends is not None, openapi.LINK
+    if not of_links:
+        columns = openapi.answer_columns(model.predict_table())
 
     @route('predict', listed('predictions', columns))
     def predict(content: bytes, key: str | None) -> Answer:
         """Predict rows, without adding them"""
-        body = read_body(content, 'predict', state.schema)
+        body = read_body(content, 'predict', state.interface)
         table = state.predictor.predict(body.rows, body.edges)
         return {'predictions': as_records(table)}
 
-    @route('explain', listed('reasons', openapi.REASON))
     def explain(content: bytes, key: str | None) -> Answer:
         """Give the reasons for some rows' predictions"""
-        body = read_body(content, 'explain', state.schema)
+        body = read_body(content, 'explain', state.interface)
         table = state.predictor.explain(
             body.rows, body.edges, top=body.top, describe=True
         )
@@ -110,7 +111,6 @@ def make_app(state: State, model: Any, token: str | None) -> FastAPI:
         """Remove rows or edges"""
         return {'repeated': state.remove(content, key)}
 
-    @route('check', listed('shifts', openapi.SHIFT))
     def check(content: bytes, key: str | None) -> Answer:
         """Compare the latest rows with those that gave the score"""
         return {'shifts': as_records(state.predictor.check())}
@@ -120,6 +120,9 @@ def make_app(state: State, model: Any, token: str | None) -> FastAPI:
         """Say whether requests can be answered"""
         return {'status': state.predictor and 'ok'}
 
+    if not of_links:
+        route('explain', listed('reasons', openapi.REASON))(explain)
+        route('check', listed('shifts', openapi.SHIFT))(check)
     described = app.openapi()
     if token:
         bearer = {'type': 'http', 'scheme': 'bearer'}

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bestow_pyg.data.limits import MAX_CELL_LENGTH, MAX_COLUMNS
+from bestow_pyg.serving.http.interface import Interface
 from bestow_pyg.tables.cells.names import find_table, match_column
 from bestow_pyg.tables.cells.parser import Parser
 from bestow_pyg.tables.cells.sheets import named_sheet
@@ -55,9 +56,10 @@ class Body:
     top: int = 5
 
 
-def read_body(content: bytes, route: str, schema: SourceSchema) -> Body:
+def read_body(content: bytes, route: str, interface: Interface) -> Body:
     """Checks all that can be checked without the model."""
-    fields = ['rows', *['edges'] * bool(schema.node_table)]
+    schema, of_links = interface.schema, interface.asks_for_links(route)
+    fields = ['rows', *['edges'] * bool(schema.node_table and not of_links)]
     fields += ['top'] * (route == 'explain')
     body = _parse(content)
     if not isinstance(body, dict):
@@ -75,7 +77,7 @@ def read_body(content: bytes, route: str, schema: SourceSchema) -> Body:
         raise Refusal(422, f'top must be a whole number from 1 to {MAX_TOP}.')
 
     rows, edges = body.get('rows'), body.get('edges')
-    by_table = isinstance(rows, dict) and schema.node_table is None
+    by_table = isinstance(rows, dict) and not (schema.node_table or of_links)
     lists: dict[str, Any] = {'rows': rows, 'edges': edges}
     if by_table:
         lists = {f'rows.{name}': each for name, each in body['rows'].items()}
@@ -86,6 +88,12 @@ def read_body(content: bytes, route: str, schema: SourceSchema) -> Body:
         name: _frame(name, each, columns[name], route, schema)
         for name, each in lists.items()
     }
+    if of_links:
+        for said, cells in frames['rows'].items():
+            _refuse_first(
+                'rows', said, cells, _are_nested(cells), 'an id or a time'
+            )
+        return Body(frames['rows'], None)
     tables: dict[str, pd.DataFrame] = {}
     for name, frame in frames.items():
         table = EDGE_TABLE if name == 'edges' else str(schema.predicted)
@@ -252,7 +260,7 @@ def _check_kinds(
         if column is None and not match_column(spec.other_columns, said):
             unused.append(said)
         elif types & {list, dict} and (column in ids or kind in _PARSED):
-            is_bad = np.array([isinstance(x, list | dict) for x in cells])
+            is_bad = _are_nested(cells)
         elif str in types and kind in _PARSED and len(cells) > 1:
             text = to_text(frame[said])
             text = text.mask(text.isin(schema.target.unlabelled or ()), '')
@@ -261,16 +269,27 @@ def _check_kinds(
             is_bad = parser.parse(said, kind, strict=False).isna().to_numpy()
             is_bad = is_bad & ~is_gap(text)
         # A type that the user declared says that such cells are gaps.
-        if is_bad.any() and column not in roles.column_types:
-            place = int(is_bad.argmax())
-            raise Refusal(
-                422,
-                f'{name}[{place}]: {quote(said)} is {quote(cells[place])}, '
-                f'which is not {"an id" if column in ids else f"a {kind}"}. '
-                f'Mend it, or write null.',
-            )
+        if column not in roles.column_types:
+            expected = 'an id' if column in ids else f'a {kind}'
+            _refuse_first(name, said, cells, is_bad, expected)
     if unused and table != EDGE_TABLE:
         warn(f'{name}: {listing(unused)} not used, as the model did not.')
+
+
+def _are_nested(cells: Any) -> np.ndarray:
+    return np.array([isinstance(x, list | dict) for x in cells])
+
+
+def _refuse_first(
+    name: str, column: str, cells: Any, is_bad: np.ndarray, expected: str
+) -> None:
+    if is_bad.any():
+        place = int(is_bad.argmax())
+        raise Refusal(
+            422,
+            f'{name}[{place}]: {quote(column)} is {quote(cells[place])}, '
+            f'which is not {expected}. Mend it, or write null.',
+        )
 
 
 def _problem_of(cell: Any, depth: int) -> str | None:

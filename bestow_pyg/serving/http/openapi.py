@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from bestow_pyg.serving.http import bodies
+from bestow_pyg.serving.http.interface import Interface
 from bestow_pyg.tables.cells.vectors import widths_of
 from bestow_pyg.tables.schema.stored import EDGE_TABLE, SourceSchema
 
@@ -49,16 +50,22 @@ REASON = {
     'description': _KINDS['text'],
     'contribution': _NUMBER,
 }
+LINK = {'source': {}, 'target': {}, 'rank': _NUMBER, 'score': _NUMBER}
 SHIFT = {'subject': _TEXT, 'finding': _TEXT, 'size': _NUMBER}
 
 
-def request_schema(schema: SourceSchema, route: str) -> Schema:
+def request_schema(interface: Interface, route: str) -> Schema:
+    schema = interface.schema
     most = bodies.MAX_EXPLAINED_ROWS if route == 'explain' else bodies.MAX_ROWS
+    if interface.asks_for_links(route):
+        columns = dict.fromkeys(interface.ends or (), _ID) | {'time': _SCALAR}
+        rows = list_of(columns, maxItems=most)
+        return object_of({'rows': rows}, additionalProperties=False)
     tables = {
         name: list_of(_columns(schema, name), maxItems=most)
         for name in schema.tables
     }
-    fields = {'rows': tables[str(schema.predicted)]}
+    fields = {'rows': tables[schema.predicted or next(iter(tables))]}
     if schema.node_table is None:
         by_table = object_of(tables, additionalProperties=False)
         fields['rows'] = {'anyOf': [fields['rows'], by_table]}

@@ -37,7 +37,7 @@ def serve(
     docs/serving.md has the routes.
 
     Args:
-        model: A model that was fitted on tables.
+        model: A ``StackedEnsemble`` or a ``LinkEnsemble``, fitted on tables.
         data: The graph so far, or a function that reads it. It is used only
             if ``state`` is new.
         state: The folder that keeps the graph and every acknowledged change.
@@ -66,11 +66,6 @@ def listening(
     from bestow_pyg.serving.http.app import make_app
 
     check_is_fitted(model)
-    if not model.table_options_:
-        raise ValueError(
-            'The model was not fitted on tables, so it cannot read rows of '
-            'JSON. Fit it on what read_tables or read_database returns.'
-        )
     # A Data is callable too.
     is_function = callable(data) and not hasattr(data, 'node_stores')
     read_data: Callable[[], Any] = data if is_function else lambda: data

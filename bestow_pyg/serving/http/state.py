@@ -13,15 +13,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from bestow_pyg.serving.http.bodies import Body, Refusal, read_body
+from bestow_pyg.serving.http.interface import Interface, fingerprint
 from bestow_pyg.serving.http.journal import Journal, Receipt, Snapshot
 from bestow_pyg.serving.predictor import Predictor
-from bestow_pyg.tables.schema.stored import SourceSchema
 from bestow_pyg.utils.files import flush_folder
 
 log = logging.getLogger('bestow_pyg.serve')
@@ -43,9 +44,9 @@ class State:
         folder: Path,
         trust: bool = False,
     ) -> None:
-        self.schema: SourceSchema = model.table_options_
         self._folder, self._trust = folder, trust
-        self._model, self._writing = _fingerprint(model), threading.Lock()
+        self._describe = partial(Interface.of, model)
+        self._model, self._writing = fingerprint(model), threading.Lock()
         self._replay_seconds = self._save_seconds = 0.0
         self._predictor: Predictor | None = None
         with ExitStack() as stack:
@@ -54,6 +55,7 @@ class State:
             stack.callback(self._journal.close)
             if (snapshot := self._journal.snapshot()) is None:
                 self._predictor = Predictor(model, read_data())
+                self.interface = self._describe(self._predictor.table_options)
                 self._compact()
             elif snapshot.model == self._model:
                 log.info('Resuming from %s. The source is not read.', folder)
@@ -75,7 +77,7 @@ class State:
 
     def update(self, content: bytes, key: str | None = None) -> bool:
         """Returns whether ``key`` has come before, and so nothing was done."""
-        body = read_body(content, 'update', self.schema)
+        body = read_body(content, 'update', self.interface)
         receipt = _receipt(key, 'update', content)
         with self._writing:
             if self._has(receipt):
@@ -90,7 +92,7 @@ class State:
 
     def remove(self, content: bytes, key: str | None = None) -> bool:
         """Saves a snapshot, as the last one and the journal hold the rows."""
-        body = read_body(content, 'remove', self.schema)
+        body = read_body(content, 'remove', self.interface)
         receipt = _receipt(key, 'remove', content)
         with self._writing:
             if self._has(receipt):
@@ -142,10 +144,11 @@ class State:
     def _restore(self) -> None:
         self._tidy()
         predictor = Predictor.load(self._path(), trust=self._trust)
+        self.interface = self._describe(predictor.table_options)
         self._replay_seconds = 0.0
         for number, content in enumerate(self._journal.updates()):
             try:
-                body = read_body(content, 'update', self.schema)
+                body = read_body(content, 'update', self.interface)
                 self._apply(predictor, body)
             except (ValueError, TypeError):
                 # The reader's message would put cells in the log.
@@ -225,14 +228,6 @@ def _receipt(key: str | None, route: str, content: bytes) -> Receipt | None:
 
 def _hash(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()[:16]
-
-
-def _fingerprint(model: Any) -> str:
-    """Of a fit's score and answers, which every saved format keeps."""
-    values = model.fitted_.prediction.values.float().contiguous().numpy()
-    return _hash(
-        f'{float(model.score_)} {hashlib.sha256(values).hexdigest()}'
-    ).hex()
 
 
 def _cause(error: BaseException) -> str:

@@ -186,9 +186,9 @@ class NodeRowReader:
         """Looks up only the ids that the edges and the call's rows mention."""
         schema = self._schema
         saved = saved_edges(schema)
-        if (keys := self._plain_pairs(source, own, held)) is not None:
-            ends = dict(zip((SOURCE, TARGET), keys, strict=True))
-            return {_EDGES: KeyedRows(keys.shape[1], {}, ends)}
+        if (pairs := self._plain_pairs(source, own, held)) is not None:
+            keys = {SOURCE: pairs[0], TARGET: pairs[1]}
+            return {_EDGES: KeyedRows(pairs.shape[1], {}, keys)}
         earlier = (saved or schema.tables[NODE_TABLE]).file_format
         opened = open_source(source, 'edge', notes, FileFormat(), earlier)
         columns = [to_text(x) for _, x in as_sheet(opened).cells.items()]
