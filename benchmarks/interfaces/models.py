@@ -59,7 +59,7 @@ def model(size: float, folder: Path) -> Iterator[Case]:
     )
     yield case(
         'explain, one row',
-        partial(ours.explain, data, 0),
+        partial(ours.explain, data, torch.arange(len(x)) == 0),
         partial(booster.predict, own, pred_contrib=True),
     )
 
