@@ -26,6 +26,8 @@ class Sizes:
         embedding_cells: Of a spectral embedding widened for many targets.
         local_edges: Around each row that a ``Predictor`` answers.
         explained_edges: Around a row that is explained, in each of its copies.
+        long_rows: From so many rows on, a table's arrays are shared and not
+            copied, and its events are read in parts.
         events_a_checkpoint: Of one node's history, between two saved states.
         sent_events: From here on, a history is worth sending to a cluster.
         events_to_average: From so many, a series' parent keeps their means.
@@ -46,6 +48,7 @@ class Sizes:
     embedding_cells: int = 2**23
     local_edges: int = 4000
     explained_edges: int = 1200
+    long_rows: int = 2**19
     events_a_checkpoint: int = 32
     sent_events: int = 2**20
     events_to_average: int = 1000
@@ -78,6 +81,10 @@ class Sizes:
 
 
 SIZES = Sizes()
+
+
+def is_long(num_rows: int) -> bool:
+    return num_rows >= SIZES.long_rows
 
 
 def cells_at_once(on_gpu: bool) -> int:

@@ -10,6 +10,16 @@ def sample_evenly(rows: Any, most: int) -> Any:
     return getattr(rows, 'iloc', rows)[:: 1 + len(rows) // most]
 
 
+def as_run(rows: np.ndarray) -> np.ndarray | slice:
+    """Consecutive positions as a slice, which selects without copying."""
+    is_run = (
+        len(rows) > 0
+        and rows[-1] - rows[0] == len(rows) - 1
+        and (rows[1:] > rows[:-1]).all()
+    )
+    return slice(int(rows[0]), int(rows[-1]) + 1) if is_run else rows
+
+
 def spans(
     starts: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -21,6 +21,7 @@ from bestow_pyg.data.columns.kinds import (
 from bestow_pyg.data.columns.tensor_frame import read_tensor_frame
 from bestow_pyg.data.columns.tfidf import MAX_COMPONENTS
 from bestow_pyg.data.limits import MAX_COLUMNS
+from bestow_pyg.data.long_rows import take_table
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.utils.workspace import row_chunks
 
@@ -98,7 +99,7 @@ class Features:
         if x is not None:
             x = x[torch.from_numpy(rows) if isinstance(x, Tensor) else rows]
         text = None if self.text is None else self.text.iloc[rows]
-        table = self.table.iloc[rows].reset_index(drop=True)
+        table = take_table(self.table, rows)
         return replace(self, num_nodes=len(rows), x=x, table=table, text=text)
 
     def without(self, keys: list) -> 'Features':

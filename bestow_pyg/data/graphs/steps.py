@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -12,6 +12,8 @@ from bestow_pyg.data.columns.blocks import Block
 from bestow_pyg.data.columns.features import Features
 from bestow_pyg.data.columns.table_schema import Column, TableSchema
 from bestow_pyg.data.graphs.typed import Relation, TypedGraph, relation_name
+from bestow_pyg.data.sizes import is_long
+from bestow_pyg.utils.ranges import as_run
 from bestow_pyg.utils.storable import storable
 
 # A node type's name or a relation's key, and whether its later columns.
@@ -87,45 +89,75 @@ def name_steps(path: Path) -> tuple[str, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Links:
-    """The edges of a step.
+    """The edges of a step. Of a long table, little is kept but the ends.
 
     Attributes:
         edge: Each one's row in its relation.
-        time: From when each is visible: its own time, or its far node's.
+        edge_times: By that row, if the relation has times.
+        far_times: By node, if the far type has them.
     """
 
     near: np.ndarray
     far: np.ndarray
     edge: np.ndarray
-    time: np.ndarray
     weight: np.ndarray | None
+    edge_times: np.ndarray | None
+    far_times: np.ndarray | None
     num_near: int
     num_far: int
 
     def __len__(self) -> int:
         return len(self.near)
 
+    @property
+    def time(self) -> np.ndarray:
+        """From when each is visible: its own time, or its far node's."""
+        return self.time_at(slice(None)) if is_long(len(self)) else self._time
+
     @cached_property
+    def _time(self) -> np.ndarray:
+        return self.time_at(slice(None))
+
+    def time_at(self, links: np.ndarray | slice) -> np.ndarray:
+        """:attr:`time` of some links. It may be a view, and is only read."""
+        sources = (self.edge_times, self.edge), (self.far_times, self.far)
+        found = [
+            x[as_run(rows[links])] for x, rows in sources if x is not None
+        ]
+        if not found:
+            return np.broadcast_to(-np.inf, len(self.near[links]))
+        return reduce(np.maximum, found)
+
+    @property
     def degree(self) -> np.ndarray:
+        return self._count() if is_long(self.num_near) else self._degree
+
+    @cached_property
+    def _degree(self) -> np.ndarray:
+        return self._count()
+
+    def _count(self) -> np.ndarray:
         return np.bincount(self.near, minlength=self.num_near)
+
+    @cached_property
+    def num_with_several(self) -> int:
+        """The near nodes that have more than one link."""
+        return int(np.count_nonzero(self.degree > 1))
 
     @cached_property
     def first(self) -> np.ndarray:
         """Each near node's earliest link or -1, and a last -1 for none."""
         order = np.arange(len(self))
-        if self.degree.max(initial=0) > 1:
+        if self.num_with_several:
             order = np.lexsort([self.far, self.time])[::-1]
-        first = np.full(self.num_near + 1, -1)
+        first = np.full(self.num_near + 1, -1, np.int32)
         first[self.near[order]] = order
         return first
 
-    def take(self, kept: np.ndarray) -> 'Links':
+    def take(self, kept: np.ndarray | slice) -> 'Links':
         weight = None if self.weight is None else self.weight[kept]
-        parts = (x[kept] for x in (self.near, self.far, self.edge, self.time))
-        near, far, edge, time = parts
-        return Links(
-            near, far, edge, time, weight, self.num_near, self.num_far
-        )
+        near, far, edge = (x[kept] for x in (self.near, self.far, self.edge))
+        return replace(self, near=near, far=far, edge=edge, weight=weight)
 
 
 @dataclass(eq=False)
@@ -143,6 +175,7 @@ class EncodedGraph:
     _blocks: dict[TableKey, list[Block]] = field(default_factory=dict)
     _columns: dict[TableKey, list[Column]] = field(default_factory=dict)
     _links: dict[Step, Links] = field(default_factory=dict)
+    _counts: dict[int, np.ndarray] = field(default_factory=dict)
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     def blocks(self, table: TableKey) -> list[Block]:
@@ -226,17 +259,16 @@ class EncodedGraph:
             inside = ((values > part.low) & (values <= part.high)).numpy()
             return links.take(np.flatnonzero(inside[links.edge]))
         near, far = relation.ends[:: -1 if step.direction == 'against' else 1]
-        edge, weight = np.arange(len(near), dtype=np.int32), relation.weight
+        count = len(near)
+        if count not in self._counts:
+            self._counts[count] = np.arange(count, dtype=np.int32)
+        edge, weight = self._counts[count], relation.weight
         if step.direction == 'both':
             near, far, edge = _both_ways(relation)
             weight = None if weight is None else weight[edge]
-        time = np.broadcast_to(-np.inf, len(near))
-        if relation.store.time is not None or nodes[step.far].time is not None:
-            time = np.maximum(
-                relation.store.times[edge], nodes[step.far].times[far]
-            )
+        times = relation.store.time, nodes[step.far].time
         sizes = len(nodes[step.near]), len(nodes[step.far])
-        return Links(near, far, edge, time, weight, *sizes)
+        return Links(near, far, edge, weight, *times, *sizes)
 
 
 def _both_ways(relation: Relation) -> tuple[np.ndarray, ...]:

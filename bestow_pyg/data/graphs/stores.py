@@ -17,9 +17,10 @@ from bestow_pyg.data.columns.tensor_frame import is_tensor_frame
 from bestow_pyg.data.graphs.typed import Relation, Store, TypedGraph
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.data.reader_schema import schema_of
+from bestow_pyg.data.sizes import is_long
 from bestow_pyg.data.time.implied_times import with_mirrors_dated
 from bestow_pyg.data.time.times import TimeReader
-from bestow_pyg.sparse.edges import check_values, read_edges
+from bestow_pyg.sparse.edges import check_values, is_edge_list, read_edges
 from bestow_pyg.utils.warn import warn
 
 NODES, EDGES = 'nodes', 'edges'
@@ -304,7 +305,10 @@ def read_ends(
         adj, weight = to_edge_index(adj)
         adj = adj.flip(0)
     edges = read_edges(adj, weight, sizes[0])
-    ends = torch.stack([edges.source, edges.target]).cpu().long().numpy()
+    if type(adj) is Tensor and is_edge_list(adj) and is_long(adj.size(1)):
+        ends = adj.cpu().long().contiguous().numpy()
+    else:
+        ends = torch.stack([edges.source, edges.target]).cpu().long().numpy()
     for end, size in zip(ends, sizes, strict=True):
         if len(end) and not 0 <= end.min() <= end.max() < size:
             raise ValueError(

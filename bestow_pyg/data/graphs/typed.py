@@ -6,9 +6,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import torch
 
 from bestow_pyg.data.columns.features import Features
+from bestow_pyg.data.long_rows import take_along
 from bestow_pyg.data.time.parsing import TimeKind
+from bestow_pyg.utils.ranges import as_run
+from bestow_pyg.utils.workspace import allocate
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +57,10 @@ class Store:
         return np.where(np.isnan(given), np.inf, np.maximum(given, after))
 
     def take(self, rows: np.ndarray) -> 'Store':
-        ids, time, known_at = (
-            None if part is None else part[rows]
-            for part in (self.ids, self.time, self.given_known_at)
+        ids = None if self.ids is None else self.ids[as_run(rows)]
+        time, known_at = (
+            None if part is None else take_along(part, rows)
+            for part in (self.time, self.given_known_at)
         )
         later = self.later and self.later.take(rows)
         features = self.features.take(rows)
@@ -101,7 +106,7 @@ class Relation:
 
     def take(self, edges: np.ndarray) -> 'Relation':
         weight = None if self.weight is None else self.weight[edges]
-        ends, store = self.ends[:, edges], self.store.take(edges)
+        ends, store = take_along(self.ends, edges), self.store.take(edges)
         return replace(self, ends=ends, store=store, weight=weight)
 
 
@@ -178,7 +183,7 @@ class TypedGraph:
         Rows are sorted by time and hash wherever a fit would otherwise depend
         on the order that they came in.
         """
-        kept, nodes, places = {}, {}, {}
+        nodes, places = {}, {}
         for name, store in self.nodes.items():
             rows = np.flatnonzero(store.times <= cutoff)
             features = store.features
@@ -186,26 +191,26 @@ class TypedGraph:
             if name == self.predicted or sampled:
                 keys = self.row_keys(name)[rows]
                 rows = rows[np.lexsort([keys, store.times[rows]])]
-            kept[name], places[name] = rows, np.full(len(store), -1)
-            places[name][rows] = np.arange(len(rows))
+            if name == self.predicted:
+                kept = rows
+            # A log's first rows keep their numbers.
+            if len(rows) and not (
+                isinstance(as_run(rows), slice) and rows[0] == 0
+            ):
+                places[name] = np.full(len(store), -1)
+                places[name][rows] = np.arange(len(rows))
             nodes[name] = store.take(rows).without_later_than(cutoff)
         relations = {}
         for key, relation in self.relations.items():
             types = relation.source, relation.target
-            ends = np.stack(
-                [
-                    places[x][end]
-                    for x, end in zip(types, relation.ends, strict=True)
-                ]
-            )
-            present = (ends >= 0).all(0) & (relation.store.times <= cutoff)
-            relation = replace(relation, ends=ends).take(
-                np.flatnonzero(present)
-            )
+            present = relation.store.times <= cutoff
+            for name, end in zip(types, relation.ends, strict=True):
+                present &= (self.nodes[name].times <= cutoff)[end]
+            relation = relation.take(np.flatnonzero(present))
+            ends = _renumbered(relation.ends, [*map(places.get, types)])
             store = relation.store.without_later_than(cutoff)
-            relations[key] = replace(relation, store=store)
-        past = replace(self, nodes=nodes, relations=relations)
-        return past, kept[self.predicted]
+            relations[key] = replace(relation, ends=ends, store=store)
+        return replace(self, nodes=nodes, relations=relations), kept
 
     def row_keys(self, name: str) -> np.ndarray:
         """A hash of each row that depends on no later row, and on no order.
@@ -227,6 +232,18 @@ class TypedGraph:
                 )
                 keys *= np.uint64(1_000_003)
         return keys
+
+
+def _renumbered(
+    ends: np.ndarray, places: list[np.ndarray | None]
+) -> np.ndarray:
+    """``places`` has the new numbers at each end, unless they are the old."""
+    if all(each is None for each in places):
+        return ends
+    new = allocate(ends.shape, torch.int64, 'cpu').numpy()
+    for side, own in enumerate(places):
+        new[side] = ends[side] if own is None else own[ends[side]]
+    return new
 
 
 def relation_name(key: str) -> str:

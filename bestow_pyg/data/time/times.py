@@ -8,6 +8,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from torch import Tensor
 
+from bestow_pyg.data.sizes import is_long
 from bestow_pyg.data.time.parsing import (
     TimeKind,
     Times,
@@ -55,7 +56,8 @@ class TimeReader:
                 f"row's time, such as row {early.argmax()}'s. Expected "
                 f'known_at to be at or after {name}: correct one of them.'
             )
-        return np.where(np.isnan(time), -np.inf, time), known_at
+        gaps = np.isnan(time)
+        return np.where(gaps, -np.inf, time) if gaps.any() else time, known_at
 
     @property
     def kind(self) -> TimeKind | None:
@@ -80,11 +82,14 @@ class TimeReader:
                 f'{subject} has shape {list(np.shape(given))}, but must hold '
                 f'one time for each of {size} rows. {_ADVICE}'
             )
-        column = pd.Series(given[:, 0] if np.ndim(given) == 2 else given)
+        cells = given[:, 0] if np.ndim(given) == 2 else given
+        column = pd.Series(cells, copy=False)
         if infer_dtype(column) in _DATES:
             times, self.dates = _read_dates(column, subject), True
         else:
             times = Times.of_numbers(column, subject)
+            if is_long(size) and getattr(cells, 'dtype', None) == np.float64:
+                times = replace(times, seconds=np.ascontiguousarray(cells))
             if self.dates and all(x.kind == 'date' for x in self._read):
                 # A reader has turned these dates into seconds already.
                 times = replace(times, kind='date')

@@ -7,20 +7,30 @@ their order does not matter.
 """
 
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from bestow_pyg.data.graphs.steps import EncodedGraph, Links, Path, Step
+from bestow_pyg.data.sizes import SIZES, is_long
 from bestow_pyg.features.histories.scan import (
     Events,
     History,
     Queries,
+    capped_queries,
+    joined,
     scan,
 )
-from bestow_pyg.features.histories.source import history_source
+from bestow_pyg.features.histories.source import (
+    HistorySource,
+    history_source,
+    last_arrival,
+)
 from bestow_pyg.features.paths.plan import HalfLives
 from bestow_pyg.utils.ranges import spans
+
+_PARTS = 8
 
 
 class Stream(NamedTuple):
@@ -78,6 +88,8 @@ def read_history(
     hop's mean as of the event's time, and the log of its count in one more
     column.
     """
+    if _has_long_log(graph, path):
+        return _read_in_parts(graph, path, stream, queries, half_lives)
     events, queries = find_events(
         graph, path, stream, queries, half_lives.carried
     )
@@ -113,11 +125,8 @@ def find_events(
     """
     if not path or path[0].pair:
         return _among_rows(graph, path, stream, queries)
-    hop = next(place for place, step in enumerate(path) if not step.joins)
-    owners, since = _follow(graph, path[:hop], queries.nodes)
-    queries = queries._replace(
-        nodes=np.where(since <= queries.times, owners, -1)
-    )
+    hop = _first_fan_out(path)
+    queries = _ask_owners(graph, path[:hop], queries)
     links, rest = graph.links(path[hop]), path[hop + 1 :]
     if is_read_per_query(path[hop:]):
         owners, times, inner = _expand(links, queries)
@@ -125,19 +134,134 @@ def find_events(
         events = Events(owners, times, np.arange(len(values)), values)
         return events, Queries(np.arange(len(queries.nodes)), queries.times)
     links = history_source(graph).event_links(path[hop], links)
+    return _events_of(graph, links, rest, stream, carried), queries
+
+
+def events_by_owners(
+    graph: EncodedGraph, path: Path, stream: Stream
+) -> Iterator[Events]:
+    """All events of a path that fans out once, each owner's in one part."""
+    if not _has_long_log(graph, path):
+        nobody = Queries(np.empty(0, np.int64), np.empty(0))
+        yield find_events(graph, path, stream, nobody, np.inf)[0]
+        return
+    hop = _first_fan_out(path)
+    links = graph.links(path[hop])
+    for part, _ in _by_owners(links, np.arange(links.num_near)):
+        yield _events_of(graph, part, path[hop + 1 :], stream, np.inf)
+
+
+def _has_long_log(graph: EncodedGraph, path: Path) -> bool:
+    """Whether the path has many events, and all are in the graph."""
+    if not path or path[0].pair:
+        return False
+    hop = _first_fan_out(path)
+    return (
+        is_long(len(graph.links(path[hop])))
+        and not is_read_per_query(path[hop:])
+        and type(history_source(graph)) is HistorySource
+    )
+
+
+def _read_in_parts(
+    graph: EncodedGraph,
+    path: Path,
+    stream: Stream,
+    queries: Queries,
+    half_lives: HalfLives,
+) -> History:
+    """Holds the events of some owners at a time, and only of those asked."""
+    hop = _first_fan_out(path)
+    queries = _ask_owners(graph, path[:hop], queries)
+    links, rest = graph.links(path[hop]), path[hop + 1 :]
+    staleness = np.zeros(len(queries.nodes), np.float32)
+    if (pause := half_lives.longest_pause) < np.inf:
+        latest = _latest_event(graph, path, stream, queries.until)
+        queries, staleness = capped_queries(queries, latest, pause)
+    histories = (
+        (
+            asked,
+            scan(
+                _events_of(graph, part, rest, stream, half_lives.carried),
+                queries.take(asked),
+                half_lives,
+            ),
+        )
+        for part, asked in _by_owners(links, queries.nodes)
+    )
+    return joined(histories, len(queries.nodes))._replace(staleness=staleness)
+
+
+def _by_owners(
+    links: Links, owners: np.ndarray
+) -> Iterator[tuple[Links, np.ndarray]]:
+    """The links of ``owners`` in parts, each with its places in ``owners``."""
+    counts = np.zeros(links.num_near + 1, np.int64)
+    counts[owners] = np.append(links.degree, 0)[owners]
+    parts = (counts.cumsum() // _part_size(links)).astype(np.int8)
+    asked = parts[owners]
+    parts[counts == 0] = -1
+    of_links = parts[links.near]
+    for part in np.unique(np.append(asked, 0)):
+        own = np.flatnonzero(of_links == part)
+        yield links.take(own), np.flatnonzero(asked == part)
+
+
+def _part_size(links: Links) -> int:
+    return max(len(links) // _PARTS + 1, SIZES.long_rows)
+
+
+def _latest_event(
+    graph: EncodedGraph, path: Path, stream: Stream, times: np.ndarray
+) -> np.ndarray:
+    """When the last event of any owner arrived, as of each of ``times``."""
+    hop = _first_fan_out(path)
+    links, rest = graph.links(path[hop]), path[hop + 1 :]
+    if not all(step.joins for step in rest):
+        # Such an event has its link's time, whatever lies beyond.
+        rest, stream = (
+            (),
+            Stream(stream.values, np.broadcast_to(-np.inf, links.num_far)),
+        )
+    times, places = np.unique(times, return_inverse=True)
+    latest, size = np.full(len(times), -np.inf), _part_size(links) // 4 + 1
+    for start in range(0, len(links), size):
+        part = links.take(slice(start, start + size))
+        events = _events_of(graph, part, rest, stream, np.inf)
+        latest = np.maximum(latest, last_arrival(graph, path, events, times))
+    return latest[places]
+
+
+def _first_fan_out(path: Path) -> int:
+    return next(place for place, step in enumerate(path) if not step.joins)
+
+
+def _ask_owners(graph: EncodedGraph, joins: Path, queries: Queries) -> Queries:
+    owners, since = _follow(graph, joins, queries.nodes)
+    return queries._replace(nodes=np.where(since <= queries.times, owners, -1))
+
+
+def _events_of(
+    graph: EncodedGraph,
+    links: Links,
+    rest: Path,
+    stream: Stream,
+    carried: float,
+) -> Events:
+    """An event for each of ``links``, with what ``rest`` leads to from it."""
     if all(step.joins for step in rest):
         ends, since = _follow(graph, rest, links.far, stream.on_edges)
         if stream.on_edges and not rest:
             ends = links.edge
-        kept = np.flatnonzero(ends >= 0)
+        kept = slice(None) if (ends >= 0).all() else ends >= 0
         ends, since = ends[kept], np.maximum(since, links.time)[kept]
         times = np.maximum(since, stream.visible[ends])
         owners, sources = links.near[kept], links.edge[kept]
-        return Events(owners, times, ends, stream.values, sources), queries
+        return Events(owners, times, ends, stream.values, sources)
     inner = Queries(links.far, links.time)
     values = _second_hop_summaries(graph, rest, stream, inner, carried)
     rows = np.arange(len(values))
-    return Events(links.near, links.time, rows, values, links.edge), queries
+    return Events(links.near, links.time, rows, values, links.edge)
 
 
 def is_read_per_query(path: Path) -> bool:
@@ -167,7 +291,7 @@ def _follow(
     since = np.full(len(nodes), -np.inf)
     for place, step in enumerate(joins, 1):
         links = graph.links(step)
-        if (several := np.count_nonzero(links.degree > 1)) > 0:
+        if several := links.num_with_several:
             warnings.warn(
                 f'At the fit a row of {step.near} had at most one link by '
                 f'{step.name}, and now {several:,} have several. Only the '
@@ -176,8 +300,10 @@ def _follow(
             )
         taken = links.first[nodes]
         ends = links.edge if to_edge and place == len(joins) else links.far
-        nodes = np.append(ends, -1)[taken]
-        since = np.maximum(since, np.append(links.time, -np.inf)[taken])
+        nodes, found = np.full(len(nodes), -1), taken >= 0
+        taken = taken[found]
+        nodes[found] = ends[taken]
+        since[found] = np.maximum(since[found], links.time_at(taken))
     return nodes, since
 
 

@@ -55,8 +55,7 @@ class HistorySource:
         """Each query's decayed sums of its owner's events so far."""
         if (pause := half_lives.longest_pause) == np.inf:
             return scan(events, queries, half_lives)
-        times = np.append(-np.inf, np.sort(arrivals(graph, path, events)))
-        latest = times[times.searchsorted(queries.until, 'right') - 1]
+        latest = last_arrival(graph, path, events, queries.until)
         queries, staleness = capped_queries(queries, latest, pause)
         return scan(events, queries, half_lives)._replace(staleness=staleness)
 
@@ -65,6 +64,14 @@ class HistorySource:
 def history_source(graph: EncodedGraph) -> HistorySource:
     """The source of a graph's histories."""
     return HistorySource()
+
+
+def last_arrival(
+    graph: EncodedGraph, path: Path, events: Events, until: np.ndarray
+) -> np.ndarray:
+    """The events' latest arrival up to each time, or minus infinity."""
+    times = np.append(-np.inf, np.sort(arrivals(graph, path, events)))
+    return times[times.searchsorted(until, 'right') - 1]
 
 
 def arrivals(graph: EncodedGraph, path: Path, events: Events) -> np.ndarray:

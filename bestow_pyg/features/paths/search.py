@@ -140,7 +140,7 @@ def _may_follow(path: Path, step: Step) -> bool:
 def _with_properties(graph: EncodedGraph, step: Step) -> Step:
     """The step, with ``joins`` and ``dated`` found from its links."""
     links = graph.links(step)
-    joins = bool(links.degree.max(initial=0) <= 1)
+    joins = not links.num_with_several
     # A link to a child has the child's time. A link to a shared node may have
     # been made after that node, so it is dated only by a time of its own.
     dated = np.isfinite(links.time).any() and (

@@ -98,7 +98,7 @@ class Delays:
         time, known_at = store.times, store.given_known_at
         if key in self.periods:
             time = self.periods[key].ends(time)
-        if key in self.needs_time:
+        if key in self.needs_time and (time == -np.inf).any():
             time = np.where(time == -np.inf, np.inf, time)
         if known_at is None:
             known_at = time + label if label else None
