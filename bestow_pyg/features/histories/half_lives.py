@@ -4,8 +4,11 @@ import numpy as np
 
 from bestow_pyg.data.graphs.steps import EncodedGraph, Path
 from bestow_pyg.data.graphs.typed import Store
-from bestow_pyg.features.histories.history import Stream, find_events
-from bestow_pyg.features.histories.scan import Queries, by_owner_and_time
+from bestow_pyg.features.histories.history import Stream, events_by_owners
+from bestow_pyg.features.histories.scan import (
+    Events,
+    by_owner_and_time,
+)
 from bestow_pyg.features.paths.plan import HalfLives
 from bestow_pyg.features.paths.search import count_fan_outs
 
@@ -31,30 +34,36 @@ def fit_half_lives(
         dated = next(step.dated for step in path if not step.joins)
         pause = outer.longest_pause if dated else np.inf
         return HalfLives(outer.rows[::2], carried=carried, longest_pause=pause)
-    nobody = Queries(np.empty(0, np.int64), np.empty(0))
-    events = find_events(graph, path, stream, nobody, _NO_DECAY)[0]
-    dated = np.isfinite(events.times)
-    owners, times = events.owners[dated], events.times[dated]
-    order = by_owner_and_time(owners, times)
-    gaps = np.diff(times[order])[np.diff(owners[order]) == 0]
-    if not (gaps > 0).any():
+    parts = map(_spacing, events_by_owners(graph, path, stream))
+    times, gaps, counts = map(np.concatenate, zip(*parts, strict=True))
+    if not len(gaps):
         return HalfLives((_NO_DECAY,))
-    size = np.median(np.bincount(owners)[owners])
+    size = np.median(counts.repeat(counts), overwrite_input=True)
     rows = np.geomspace(max(0.5, size / 20_000), np.clip(size / 6, 8, 1024), 3)
     # The floor keeps bursts of rows from making the shortest half-life tiny.
     span = np.ptp(times)
-    shortest = max(np.quantile(gaps[gaps > 0], 0.1), span / 10_000)
+    shortest = max(np.quantile(gaps, 0.1, overwrite_input=True), span / 10_000)
     horizon = min(_horizon(graph.typed.rows), span / 12)
     shortest = max(shortest, horizon / 8)
     longest = max(span / 12, 4 * shortest, 8 * horizon)
     spans = np.geomspace(shortest, longest, 4)
-    pause = float(np.diff(np.sort(times)).max())
+    times.sort()
+    pause = float(np.diff(times).max())
     return HalfLives(
         tuple(rows.tolist()),
         tuple(spans.tolist()),
         longest_pause=pause,
         start=float(times.min()),
     )
+
+
+def _spacing(events: Events) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The dated events' times, the waits between an owner's, and its count."""
+    dated = np.isfinite(events.times)
+    owners, times = events.owners[dated], events.times[dated]
+    order = by_owner_and_time(owners, times)
+    gaps = np.diff(times[order])[np.diff(owners[order]) == 0]
+    return times, gaps[gaps > 0], np.bincount(owners).astype(np.int32)
 
 
 def has_long_window(rows: Store) -> bool:

@@ -3,6 +3,7 @@
 An event is a row that enters the history of a node, its owner, at some time.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,11 @@ class Queries(NamedTuple):
         if self.cutoffs is None:
             return self.times
         return np.minimum(self.times, self.cutoffs)
+
+    def take(self, places: np.ndarray) -> 'Queries':
+        return Queries(
+            self.nodes[places], self.times[places], self.until[places]
+        )
 
 
 class Events(NamedTuple):
@@ -179,6 +185,18 @@ def _scan_here(
         *(checkpoints or none + none),
     )
     return history
+
+
+def joined(parts: Iterable[tuple[np.ndarray, History]], size: int) -> History:
+    """The histories of ``size`` queries, from those at some places each."""
+    whole: list[np.ndarray] = []
+    for asked, history in parts:
+        whole = whole or [
+            np.empty((size, *x.shape[1:]), x.dtype) for x in history
+        ]
+        for total, values in zip(whole, history, strict=True):
+            total[asked] = values
+    return History(*whole)
 
 
 def capped_queries(

@@ -66,8 +66,10 @@ def read_ids(parser: Parser, name: str, is_typed: bool) -> Ids:
         array = column.to_numpy()
         # Most keys count upwards, and need no hash table.
         if (array[1:] > array[:-1]).all():
-            return Ids(np.arange(len(array)), pd.Index(array), is_typed)
+            codes = np.arange(len(array), dtype=_code_type(column))
+            return Ids(codes, pd.Index(array, copy=False), is_typed)
     codes, values = pd.factorize(column)
+    codes = codes.astype(_code_type(column), copy=False)
     if isinstance(values, pd.CategoricalIndex):
         values = values.astype(values.categories.dtype)
     if values.dtype.kind in 'iuf':
@@ -84,7 +86,13 @@ def read_ids(parser: Parser, name: str, is_typed: bool) -> Ids:
         values = pd.Index(pa.array(values.array).cast(pa.int64()).to_numpy())
     else:
         merged, values = pd.factorize(cells.where(is_filled(cells)))
-    return Ids(np.append(merged, -1)[codes], values, is_typed)
+    return Ids(
+        np.append(merged, -1).astype(codes.dtype)[codes], values, is_typed
+    )
+
+
+def _code_type(column: pd.Series) -> type:
+    return np.int32 if len(column) < 2**31 else np.int64
 
 
 def check_key(
@@ -134,9 +142,9 @@ def is_empty(key: list[Ids]) -> np.ndarray:
 
 def combine(columns: list[np.ndarray]) -> np.ndarray:
     """One code for each distinct row of codes, or -1 if it holds a -1."""
-    combined = columns[0]
+    combined = columns[0].astype(np.int64, copy=False)
     for codes in columns[1:]:
-        pairs = combined * (codes.max(initial=0) + 1) + codes
+        pairs = combined * (int(codes.max(initial=0)) + 1) + codes
         empty = (combined < 0) | (codes < 0)
         combined = np.where(empty, -1, pd.factorize(pairs)[0])
     return combined
@@ -145,6 +153,10 @@ def combine(columns: list[np.ndarray]) -> np.ndarray:
 def find_rows(key: list[Ids], foreign: list[Ids]) -> np.ndarray:
     """For each row of ``foreign``, the row of ``key`` that it names, or -1."""
     size = len(key[0].codes)
+    if len(key) == 1:
+        rows = np.full(len(key[0].values) + 1, -1)
+        rows[key[0].codes], rows[-1] = np.arange(size), -1
+        return rows[np.append(match(key[0], foreign[0]), -1)][foreign[0].codes]
     codes = combine(
         [
             np.append(own.codes, np.append(match(own, to), -1)[to.codes])

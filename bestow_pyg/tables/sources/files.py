@@ -94,12 +94,13 @@ def open_source(
             f'{path.name} is a database, and not one table. Pass it as the '
             f'first argument of read_database.'
         )
+    is_parquet = path.suffix.lower() in ('.parquet', '.pq')
+    if is_parquet and path.is_file():
+        return _from_frame(parquet.read_file(path, path.name), path.name)
     content, name = _read_bytes(path), path.name
     if workbook:
         return read_sheet(content, name, workbook[2], role, notes)
-    if path.suffix.lower() in ('.parquet', '.pq') or (
-        content[:4] == content[-4:] == b'PAR1'
-    ):
+    if is_parquet or content[:4] == content[-4:] == b'PAR1':
         return _from_frame(parquet.read_file(content, name), name)
     if role == 'edge' and path.suffix.lower() in ('.npy', '.npz'):
         return _from_numpy_file(content, path)

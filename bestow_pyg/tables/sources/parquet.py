@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet
 
+from bestow_pyg.data.sizes import is_long
 from bestow_pyg.tables.cells.sheets import check_memory, damaged
 from bestow_pyg.tables.sources.frames import with_plain_types
 from bestow_pyg.utils.extras import import_extra
@@ -18,11 +19,19 @@ _INT96 = {'coerce_int96_timestamp_unit': 'us'}
 _IN_ORDER = {'datafusion.execution.target_partitions': 1}
 
 
-def read_file(content: bytes, name: str) -> pd.DataFrame:
+def read_file(source: bytes | Path, name: str) -> pd.DataFrame:
+    opened = (
+        pa.BufferReader(source)
+        if isinstance(source, bytes)
+        else source.open('rb')
+    )
     try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(content), **_INT96)
-        check_memory(name, file.metadata.num_rows * file.metadata.num_columns)
-        return _to_pandas(file.read())
+        with opened:
+            file = pyarrow.parquet.ParquetFile(opened, **_INT96)
+            check_memory(
+                name, file.metadata.num_rows * file.metadata.num_columns
+            )
+            return _to_pandas(file.read())
     except (pa.ArrowException, OSError) as error:
         raise damaged(name, 'Parquet file', error) from error
 
@@ -116,4 +125,13 @@ def _read_delta(folder: Path) -> pd.DataFrame:
 
 
 def _to_pandas(table: pa.Table) -> pd.DataFrame:
-    return with_plain_types(table).to_pandas(integer_object_nulls=True)
+    """It may empty ``table``."""
+    # A long table's columns stay apart, so that each is freed on its own.
+    apart = is_long(len(table))
+    table = with_plain_types(table)
+    frame = table.to_pandas(
+        integer_object_nulls=True, split_blocks=apart, self_destruct=apart
+    )
+    if apart:
+        pa.default_memory_pool().release_unused()
+    return frame

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bestow_pyg.data.sizes import is_long
+from bestow_pyg.utils.ranges import as_run
 from bestow_pyg.data.columns.kinds import ColumnType
 from bestow_pyg.data.time.parsing import Times
 from bestow_pyg.tables.cells.keys import Ids, check_key, read_ids
@@ -115,6 +117,10 @@ class OpenTable:
             return None
         check_key(self.sheet, key, [*map(self.ids, key)])
         parts = [*map(self.own_ids, key)]
+        if is_long(len(self)) and parts[0].dtype == np.int64:
+            run = as_run(parts[0].to_numpy())
+            if isinstance(run, slice):
+                parts[0] = pd.RangeIndex(run.start, run.stop, name=key[0])
         return pd.MultiIndex.from_arrays(parts) if parts[1:] else parts[0]
 
     def read_time(self) -> Times:
