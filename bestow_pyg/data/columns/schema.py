@@ -231,7 +231,9 @@ class Schema:
                 levels.append(len(own) + bool(pooled))
         blocks = []
         if numbers:
-            values = to_tensor(np.column_stack([*numbers.values()]), device)
+            values = torch.stack(
+                [to_tensor(x, device) for x in numbers.values()], 1
+            )
             blocks.append(
                 Block('numbers', 'number', values, origins=tuple(numbers))
             )

@@ -82,7 +82,8 @@ def edge_stores(
         return [((source, name, target), store)]
     stores = []
     for link, found in zip(links, parents, strict=True):
-        ends = np.stack([rows[found >= 0], found[found >= 0]])
+        kept = slice(None) if found.min(initial=0) >= 0 else found >= 0
+        ends = np.stack([rows[kept], found[kept]], dtype=np.int64)
         edge_type = node_type(name), link.name, node_type(link.parent)
         stores.append((edge_type, {'edge_index': torch.from_numpy(ends)}))
     return stores

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from benchmarks import company, database_scale
+from benchmarks.scale import company, databases
 from tests import miniatures
 
 
@@ -15,21 +15,21 @@ def test_the_company_has_its_stated_size_and_hubs():
 
 
 def test_the_shops_last_period_is_the_test():
-    labels = database_scale.labelled_shop(0.001)['labels']
-    assert labels['label'].count() == 200
+    labels = databases.labelled_shop(0.001)['labels']
+    assert labels['label'].count() == 100
     times = labels.groupby('split')['ordered_at']
-    assert times.size()['test'] == 20
+    assert times.size()['test'] == 10
     assert times.min()['test'] - times.max()['train'] == pd.Timedelta('30D')
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize('task', database_scale.TASKS)
+@pytest.mark.parametrize('task', databases.TASKS)
 def test_a_small_fit_learns_and_its_phases_add_up(task, tmp_path, monkeypatch):
     miniatures.shrink_presets(monkeypatch, learners=('linear',))
-    database_scale.write(task, 0.001, tmp_path / task)
-    found = database_scale.measure(task, tmp_path / task)
+    databases.write(task, 0.002, tmp_path / task)
+    found = databases.measure(task, tmp_path / task)
     assert found['test AUC'] > 0.7
-    phases = [found[f'{x} s'] for x in ('reading', *database_scale.PHASES)]
+    phases = [found[f'{x} s'] for x in ('reading', *databases.PHASES)]
     assert min(phases) >= 0
     assert sum(phases) <= found['CPU s'] + 1e-6
 
@@ -41,8 +41,8 @@ def test_a_finished_scale_is_not_run_again(tmp_path, monkeypatch):
         ran.append(scale)
         return {'task': task, 'scale': scale}
 
-    monkeypatch.setattr(database_scale, 'run', run)
+    monkeypatch.setattr(databases, 'run', run)
     for scales in ('0.1', '1 0.1'):
         options = f'--tasks shop --scale {scales} --out {tmp_path}'
-        table = database_scale.main(options.split())
+        table = databases.main(options.split())
     assert ran == table['scale'].tolist() == [0.1, 1]

@@ -1,11 +1,11 @@
 """CPU seconds, peak memory and score of the 'fast' preset on large databases.
 
 company  20 tables and 5 million rows, a tenth of them to predict; no time.
-shop     10 million dated orders, and 200,000 labels from make_labels: will a
+shop     10 million dated orders, and 100,000 labels from make_labels: will a
          customer order in the next 30 days? The last period is the test.
 
 Each is written as Parquet files, then read and fitted in a fresh process.
-The peak is that process's resident memory, with the interpreter. A tiny fit
+The peak is that process's private memory, with the interpreter. A tiny fit
 comes first, so that no phase is charged for compiling. Each run is appended
 to ``database_scale.csv`` under ``--out``, and is not run again.
 """
@@ -20,14 +20,14 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-import psutil
 import torch
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 from torch_geometric.data import HeteroData
 
-from benchmarks import company, output
-from benchmarks.stopwatch import Stopwatch, peak_memory
+from benchmarks import output
+from benchmarks.scale import company
+from benchmarks.stopwatch import Stopwatch, peak_memory, private_bytes
 from bestow_pyg import StackedEnsemble, make_labels, read_database
 from bestow_pyg.datasets import generate_shop
 from bestow_pyg.stacking.runtime.deadline import Deadline
@@ -36,10 +36,10 @@ TASKS = ('company', 'shop')
 PHASES = ('preparing', 'layers', 'selection', 'refitting', 'prediction')
 KEY = ['task', 'scale']
 SHOP_CUSTOMERS = 490_000
-SHOP_LABELS = 200_000
+SHOP_LABELS = 100_000
 PERIODS = 10
 HORIZON = pd.Timedelta(days=30)
-WARM_UP_SCALE = 0.001
+WARM_UP_SCALE = 0.002
 
 
 def labelled_shop(scale: float) -> dict[str, pd.DataFrame]:
@@ -92,7 +92,7 @@ def measure(task: str, folder: Path, threads: int = 1) -> dict:
     model = StackedEnsemble(
         preset='fast', device='cpu', n_jobs=threads, verbose=False
     )
-    resident, watch = psutil.Process().memory_info().rss, Stopwatch()
+    resident, watch = private_bytes(), Stopwatch()
     with (
         peak_memory(memory, torch.device('cpu')),
         mock.patch.object(Deadline, 'lap', lap_in_cpu_seconds),
