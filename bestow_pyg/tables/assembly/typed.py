@@ -83,7 +83,7 @@ def edge_stores(
     stores = []
     for link, found in zip(links, parents, strict=True):
         kept = slice(None) if found.min(initial=0) >= 0 else found >= 0
-        ends = np.stack([rows[kept], found[kept]], dtype=np.int64)
+        ends = np.stack([rows[kept], found[kept]])
         edge_type = node_type(name), link.name, node_type(link.parent)
         stores.append((edge_type, {'edge_index': torch.from_numpy(ends)}))
     return stores

@@ -154,7 +154,7 @@ def find_rows(key: list[Ids], foreign: list[Ids]) -> np.ndarray:
     """For each row of ``foreign``, the row of ``key`` that it names, or -1."""
     size = len(key[0].codes)
     if len(key) == 1:
-        rows = np.full(len(key[0].values) + 1, -1, key[0].codes.dtype)
+        rows = np.full(len(key[0].values) + 1, -1)
         rows[key[0].codes], rows[-1] = np.arange(size), -1
         return rows[np.append(match(key[0], foreign[0]), -1)][foreign[0].codes]
     codes = combine(
