@@ -128,25 +128,12 @@ def scan(
                 events.rows[own],
                 events.values,
             ),
-            Queries(
-                queries.nodes[asked],
-                queries.times[asked],
-                queries.until[asked],
-            ),
+            queries.take(asked),
             half_lives,
         )
 
-    whole: list[np.ndarray] = []
-    for asked, history in map_units(
-        scan_part, range(count), 'reading histories'
-    ):
-        size = len(queries.nodes)
-        whole = whole or [
-            np.empty((size, *x.shape[1:]), x.dtype) for x in history
-        ]
-        for total, values in zip(whole, history, strict=True):
-            total[asked] = values
-    return History(*whole)
+    parts = map_units(scan_part, range(count), 'reading histories')
+    return joined(parts, len(queries.nodes))
 
 
 def _scan_here(
