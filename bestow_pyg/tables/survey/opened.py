@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bestow_pyg.data.sizes import is_long
-from bestow_pyg.utils.ranges import as_run
 from bestow_pyg.data.columns.kinds import ColumnType
+from bestow_pyg.data.sizes import is_long
 from bestow_pyg.data.time.parsing import Times
 from bestow_pyg.tables.cells.keys import Ids, check_key, read_ids
 from bestow_pyg.tables.cells.names import as_names
@@ -31,6 +30,7 @@ from bestow_pyg.tables.sources.files import as_sheet, open_source
 from bestow_pyg.tables.sources.frames import object_kind
 from bestow_pyg.tables.sources.headers import with_header
 from bestow_pyg.tables.sources.totals import without_totals
+from bestow_pyg.utils.ranges import as_run
 
 PROPOSED, CATALOGUE = 'proposed', 'from the catalogue'
 
