@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 from torch_geometric.data import Batch, Data, HeteroData
 
 # A batch would make a list of each of these, with an item for each graph.
-_TABLES = 'table', 'edge_table'
+_TABLES = 'table', 'edge_table', 'edge_label_table'
 _LISTS = 'text', 'node_id'
 _SETTINGS = (
     'class_names',

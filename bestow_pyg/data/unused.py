@@ -29,6 +29,9 @@ _BOOKKEEPING = (
     *('batch', 'ptr', 'n_id', 'e_id', 'input_id'),
     *('notes', 'link_table', 'id_table', 'unlinked_table'),
 )
+_OF_LABELLED = re.compile(
+    r'edge_label|_(mask|idx)$|^sample_weight|^unlabelled'
+)
 _EDGES = re.compile(r'adj(acency)?(_matrix)?|edges|edge_?(list|idx)', re.I)
 
 
@@ -46,6 +49,7 @@ def describe_unread(data: object, dataset: Dataset) -> list[str]:
             key: length
             for key, value in store.items()
             if key not in (*read, *_BOOKKEEPING)
+            and not (dataset.are_edges and _OF_LABELLED.search(key))
             and (length := _length(value, store)) is not None
         }
         if 'edge_index' in read:
@@ -68,7 +72,9 @@ def _stores(
     """Each store, with what the user calls it and the keys that are read."""
     masks = [name.partition('[')[0] for name in dataset.mask_sources.values()]
     if isinstance(data, Data):
-        read = *_OF_NODES, *_OF_EDGES, *_OF_ROWS, *masks, *label_sources(data)
+        read = *_OF_NODES, *_OF_EDGES, *_OF_ROWS, *masks
+        if not dataset.are_edges or 'edge_label' not in data:
+            read += (*label_sources(data),)
         return [('data', data.stores[0], read)]
     stores = [('data', data.stores[0], tuple(masks))]
     for name, store in data.node_items():

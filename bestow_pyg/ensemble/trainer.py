@@ -307,6 +307,7 @@ class StackedEnsemble(Answers):
         if fitted.edges:
             edges = fitted.edges.edge_of[held_out.nodes]
             self.held_out_ = replace(held_out, nodes=edges)
+            self.score_source_ = self.score_source_.replace('nodes', 'edges')
         self.failures_ = fitted.summary.failures
         self.notes_ = fitted.summary.notes
         self.table_options_ = fitted.table_options

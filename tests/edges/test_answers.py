@@ -129,10 +129,29 @@ def test_weights_and_masks_cover_the_labelled_edges():
     weights = torch.rand(data.num_edges // 2).lt(0.5).float().repeat(2)
     data.edge_label[weights == 0] ^= 1
     model = trainer().fit(data, level='edge', sample_weight=weights)
+    assert any('Not read: data.y.' in note for note in model.notes_)
     assert model.evaluate(data, weights > 0)['roc_auc'] > 0.95
     assert model.evaluate(data, weights == 0)['roc_auc'] < 0.05
     with pytest.raises(ValueError, match=f'{data.num_edges} labelled edges'):
         model.evaluate(data, data.train_mask)
+
+
+def test_whole_graphs_validate_a_list_of_graphs():
+    def chain():
+        x, nodes = torch.randint(3, [12, 1]).float(), torch.arange(12)
+        edge_index = torch.stack([nodes[:-1], nodes[1:]])
+        # The first target follows the ends, and the second is the graph's own.
+        y = torch.cat([x[:-1] + x[1:], torch.randn(1).expand(11, 1)], 1)
+        return Data(x, edge_index, edge_label=y + 0.1 * torch.randn(11, 2))
+
+    torch.manual_seed(0)
+    model = trainer().fit([chain() for _ in range(40)])
+    assert any('graphs' in note for note in model.notes_)
+    assert model.score_source_ == 'training edges set aside'
+    assert model.score_ < 0.6
+    others = [chain() for _ in range(40)]
+    errors = model.predict(others) - Batch.from_data_list(others).edge_label
+    assert errors[:, 0].std() < 0.2
 
 
 def test_later_events_read_the_fitted_ones():

@@ -160,7 +160,10 @@ def read_given_edges(
         times.dates,
         time_kind=times.kind,
     )
-    dataset = _as_dataset(store, asked, graph, subject(key))
+    graphs = nodes[key[0]].get('batch')
+    if graphs is not None:
+        graphs = as_tensor(graphs)[asked.ends[0]]
+    dataset = _as_dataset(store, asked, graph, graphs, subject(key))
     looks_split = _looks_split(store, asked, graph.relations[asked.key])
     return GivenEdges(graph, asked.key, asked, dataset, edge_type, looks_split)
 
@@ -227,8 +230,13 @@ def _is_by_edge(values: Any, data: Data) -> bool:
 
 
 def _as_dataset(
-    store: dict[str, Any], asked: Relation, graph: TypedGraph, subject: str
+    store: dict[str, Any],
+    asked: Relation,
+    graph: TypedGraph,
+    graphs: Tensor | None,
+    subject: str,
 ) -> Dataset:
+    """``graphs`` has each edge's graph, if there is a batch of them."""
     size, y = len(asked.store), store.get('edge_label')
     if y is not None and np.shape(y)[:1] != (size,):
         raise ValueError(
@@ -272,7 +280,9 @@ def _as_dataset(
         plain_graph(Features.empty(size), EdgeList.empty()),
         EdgeList.empty(),
         labels,
-        dict.fromkeys(MASKS) | masks | {'fold_mask': get('fold_mask')},
+        dict.fromkeys(MASKS)
+        | masks
+        | {'fold_mask': get('fold_mask'), 'batch': graphs},
         KeyIds.of(pd.MultiIndex.from_arrays(ids, names=['source', 'target'])),
         None,
         size,

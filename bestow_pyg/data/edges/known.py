@@ -16,6 +16,7 @@ from bestow_pyg.utils.ranges import sample_evenly
 from bestow_pyg.utils.storable import storable
 
 _SAMPLE = 1000
+_SAME_SHARE = 0.9
 
 
 @storable('known_edges')
@@ -45,37 +46,55 @@ class NodeMarks:
     Attributes:
         sizes: Of the node types at the two ends, by name.
         edges: Hashes of a sample of the edges.
-        rows: Hashes of the sources' first rows, if those tell nodes apart.
+        rows: Hashes of the first rows of those types that have columns.
+        with_ids: Those of the types that had ids.
         end: The time of the last labelled edge.
     """
 
     sizes: dict[str, int]
     edges: np.ndarray
-    rows: np.ndarray | None
+    rows: dict[str, np.ndarray]
+    with_ids: tuple[str, ...]
     end: float
 
     @classmethod
     def of(cls, given: GivenEdges, times: np.ndarray) -> 'NodeMarks':
-        asked, nodes = given.asked, given.graph.nodes
+        asked = given.asked
+        nodes = {x: given.graph.nodes[x] for x in (asked.source, asked.target)}
         ends = (given.edges if len(given.edges.store) else asked).ends
-        rows = _first_rows(nodes[asked.source])
         return cls(
-            {name: len(nodes[name]) for name in (asked.source, asked.target)},
+            {name: len(store) for name, store in nodes.items()},
             hash_rows(*sample_evenly(ends.T, _SAMPLE).T),
-            rows if 2 * len(np.unique(rows)) > len(rows) else None,
+            {
+                k: _first_rows(x)
+                for k, x in nodes.items()
+                if x.features.names()
+            },
+            tuple(name for name, x in nodes.items() if x.ids is not None),
             float(times.max()),
         )
 
     def are_in(self, given: GivenEdges, times: np.ndarray) -> bool:
-        ends = np.hstack([given.edges.ends, given.asked.ends])
-        if np.isin(self.edges, hash_rows(*ends)).mean() >= 0.5:
+        nodes, is_shown = given.graph.nodes, False
+        for name in self.sizes:
+            if (nodes[name].ids is None) == (name in self.with_ids):
+                raise ValueError(
+                    f'Only one of this graph and the fitted one has node_id '
+                    f'on its {name}, so their nodes cannot be matched. Give '
+                    f'it to both, or to neither.'
+                )
+        for name, then in self.rows.items():
+            if name not in self.with_ids:
+                now = _first_rows(nodes[name])[: len(then)]
+                if (now == then[: len(now)]).mean() < _SAME_SHARE:
+                    return False
+                is_shown |= 2 * len(np.unique(now)) > len(now)
+        if is_shown or not len(given.edges.store):
             return True
-        if self.rows is not None:
-            rows = _first_rows(given.graph.nodes[given.asked.source])
-            size = min(len(rows), len(self.rows))
-            return bool((rows[:size] == self.rows[:size]).mean() >= 0.5)
-        is_later = times.min() >= self.end > -np.inf
-        return bool(is_later or not len(given.edges.store))
+        if times.min() >= self.end > -np.inf:
+            return True
+        ends = np.hstack([given.edges.ends, given.asked.ends])
+        return bool(np.isin(self.edges, hash_rows(*ends)).mean() >= 0.5)
 
 
 def with_node_ids(

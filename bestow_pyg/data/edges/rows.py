@@ -183,6 +183,9 @@ class EdgeRows:
             'test_mask': torch.from_numpy(roles.test),
             'fold_mask': roles.fold_mask,
         }
+        if (graphs := given.dataset.masks['batch']) is not None:
+            masks['batch'] = graphs.new_full([len(rows)], -1)
+            masks['batch'][self.row_of] = graphs
         return Dataset(
             typed,
             edges,

@@ -41,7 +41,7 @@ class CheckedInput:
 
 def check(call: FitCall, arguments: TrainerArguments) -> CheckedInput:
     """Also infers the task, and the metric that suits it."""
-    edges = None
+    edges, notes = None, list[str]()
     if is_edge_level(call.data, call.level, call.node_type, call.edge_type):
         edges, dataset, notes = FittedEdges.fit(call, arguments)
         _check_split_column(call, dataset.given or dataset)
@@ -75,8 +75,7 @@ def check(call: FitCall, arguments: TrainerArguments) -> CheckedInput:
         arguments.greater_is_better,
     ).at_threshold(arguments.threshold)
     fold_mask = _fold_mask(call, dataset, arguments.num_repeats)
-    if edges is None:
-        notes = describe_unread(call.data, dataset)
+    notes += describe_unread(call.data, dataset)
     rows = LabelledRows(target, labels, train, val, weights, fold_mask)
     return CheckedInput(dataset, rows, metric, tuple(notes), edges)
 
