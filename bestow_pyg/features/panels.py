@@ -9,6 +9,7 @@ from torch import Tensor
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.sparse import Operator
 from bestow_pyg.utils.workspace import allocate, current, map_units
+from bestow_pyg.utils.workspace.scratch import reusing_scratch
 
 # A panel's input, its two latest steps and its result, in float32.
 PANEL_CELL_BYTES = 16
@@ -43,6 +44,7 @@ def list_panels(
     ]
 
 
+@reusing_scratch()
 def spread_columns(
     step: Operator,
     x: Tensor,

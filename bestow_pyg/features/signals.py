@@ -19,12 +19,14 @@ from torch import Tensor
 
 from bestow_pyg.data.columns.blocks import storage_dtype
 from bestow_pyg.data.graphs.graph import neighbour_sum
+from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.splits.folds import add_weighted
 from bestow_pyg.features.panels import is_long, list_panels
 from bestow_pyg.learners.base import mean_label
 from bestow_pyg.sparse import Adjacency, Operator, neighbour_extremes
-from bestow_pyg.utils.workspace import allocate, converted, map_units, zeros
+from bestow_pyg.utils.workspace import allocate, converted, map_units
+from bestow_pyg.utils.workspace.scratch import reusing_scratch, scratch
 
 
 class Walk(Protocol):
@@ -148,7 +150,7 @@ def correct_and_smooth(
         )
         corrected = _floats(guess[:, copies, columns], copy=True).add_(errors)
         del errors
-        known = problem.known
+        known = nodes_of(problem.known)
         corrected[known] = torch.where(
             _at(problem.visible_cells(copies), columns)[known],
             _known_targets(problem)[:, None, columns],
@@ -209,10 +211,11 @@ def _errors(
     copies: slice,
     columns: slice,
 ) -> Iterator[Tensor]:
-    known, guess = problem.known, guess[:, copies, columns]
+    known, guess = nodes_of(problem.known), guess[:, copies, columns]
     mass, width = _at(problem.visible_cells(copies), columns), guess.shape[2]
     # The mass of the labels travels beside their errors, as further columns.
-    start = zeros((*guess.shape[:2], width + mass.shape[2]), guess.device)
+    size = *guess.shape[:2], width + mass.shape[2]
+    start = scratch(size, guess.device).zero_()
     start[known] = torch.cat(
         [
             mass[known]
@@ -241,7 +244,7 @@ def _known_targets(problem: Problem) -> Tensor:
 def _floats(values: Tensor, copy: bool = False) -> Tensor:
     if values.dtype == torch.float32 and values.is_contiguous() and not copy:
         return values
-    return zeros(values.shape, values.device).copy_(values)
+    return scratch(values.shape, values.device).copy_(values)
 
 
 def _iterate(
@@ -257,6 +260,7 @@ def _iterate(
     return results if rows is None else map(itemgetter(rows), results)
 
 
+@reusing_scratch()
 def _by_fold(
     problem: Problem,
     results_of: Callable[[slice, slice], Iterator[Tensor]],

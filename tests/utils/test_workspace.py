@@ -10,6 +10,11 @@ import pytest
 import torch
 
 from bestow_pyg.utils.workspace import Workspace, allocate, by_rows, folder
+from bestow_pyg.utils.workspace.scratch import (
+    reusing_scratch,
+    scratch,
+    scratch_bytes,
+)
 
 MIB = 2**20
 HOLD = """
@@ -105,3 +110,14 @@ def test_the_default_folder_is_not_in_memory(tmp_path, monkeypatch):
 def test_chunks_of_rows_join_up(size):
     x = torch.rand(size, 3)
     assert torch.equal(by_rows(lambda rows: 2 * x[rows], size, 1000), 2 * x)
+
+
+def test_scratch_is_reused_only_once_nothing_views_it():
+    with reusing_scratch():
+        first = scratch([2**20, 2], torch.device('cpu'))[5:].numpy()
+        address = first.ctypes.data - 40
+        second = scratch_bytes(8 * MIB)
+        assert second.ctypes.data != address
+        del first
+        assert scratch_bytes(6 * MIB).ctypes.data == address
+        assert len(scratch_bytes(9 * MIB)) == 9 * MIB

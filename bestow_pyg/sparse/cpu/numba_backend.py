@@ -26,6 +26,7 @@ from bestow_pyg.sparse.cpu.threads import is_small, run_ranges, split_rows
 from bestow_pyg.sparse.energy import Scale
 from bestow_pyg.sparse.step import AffineStep
 from bestow_pyg.sparse.stepper import Panel, Stepper, sum_dtype
+from bestow_pyg.utils.workspace.scratch import scratch_bytes
 
 WIDTHS = (1, 4, 8, 16, 32, 40, 48, 64)
 # On all but small graphs, an input that is wider than the first of these goes
@@ -197,7 +198,7 @@ class NumbaStepper(Stepper):
         if self.spare and size <= self.spare[-1].nbytes <= 1.25 * size:
             raw = self.spare.pop().reshape(-1).view(np.uint8)[:size]
         else:
-            raw = _allocate(size)
+            raw = scratch_bytes(size)
         return torch.frombuffer(raw, dtype=like.dtype).view(shape).detach()
 
     def release(self, panel: Panel) -> None:
@@ -221,7 +222,7 @@ class NumbaStepper(Stepper):
         if self.spare:
             return self.spare.pop()
         _, scale = self.plan.packing
-        raw = _allocate(scale.nbytes * width)
+        raw = scratch_bytes(scale.nbytes * width)
         return raw.view(scale.dtype).reshape(-1, width)
 
 
@@ -233,7 +234,7 @@ def _iterate_small(
     scratch = plan.scratch.pop(count, None)
     if scratch is None:
         width = _padded(count)
-        raw = _allocate(3 * size * width * x.itemsize)
+        raw = scratch_bytes(3 * size * width * x.itemsize)
         packed, odd, even = raw.view(dtype).reshape(3, size, width)
         moves = (packed, odd), (odd, even), (even, odd)
         calls = [plan.step_call(packed, *move) for move in moves]
@@ -259,10 +260,3 @@ def _padded(count: int) -> int:
 def _in_chunks(width: int) -> tuple[int, tuple]:
     """The ``count`` and ``lanes`` with which ``copy_rows`` copies a panel."""
     return width, (0,) * min(width, 8)
-
-
-def _allocate(size: int) -> np.ndarray:
-    """Aligned bytes from NumPy, which asks for huge pages, unlike torch."""
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    offset = -raw.ctypes.data % CACHE_LINE
-    return raw[offset : offset + size]

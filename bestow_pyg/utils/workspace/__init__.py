@@ -6,7 +6,6 @@ from bestow_pyg.utils.workspace.arrays import (
     converted,
     row_chunks,
     take_rows,
-    zeros,
 )
 from bestow_pyg.utils.workspace.folder import WorkFolderError
 from bestow_pyg.utils.workspace.workspace import Workspace, current, map_units
@@ -21,5 +20,4 @@ __all__ = [
     'map_units',
     'row_chunks',
     'take_rows',
-    'zeros',
 ]

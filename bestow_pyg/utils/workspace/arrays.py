@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,14 +22,6 @@ def allocate(
         return torch.zeros(shape, dtype=dtype, device=device)
     raw = current().zero_bytes(size)
     return torch.from_numpy(raw).view(dtype).view(*shape)
-
-
-def zeros(shape: Sequence[int], device: torch.device) -> Tensor:
-    """Float32 working memory, which is short-lived and never in a file."""
-    if device.type != 'cpu' or 4 * math.prod(shape) < _LARGE_BYTES:
-        return torch.zeros(shape, dtype=torch.float32, device=device)
-    # NumPy asks for huge pages, unlike torch.
-    return torch.from_numpy(np.zeros(shape, np.float32))
 
 
 def converted(
