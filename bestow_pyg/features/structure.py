@@ -207,8 +207,12 @@ def commonest_levels(
         for column, levels in enumerate(block.levels)
         for code in range(min(levels, most) if levels > 2 else 1)
     ]
-    columns = [block.values[:, column] == code for column, code in pairs]
+    columns, codes = torch.tensor(pairs, device=block.values.device).T
+    shape = len(block.values), len(pairs)
+    values = by_rows(
+        lambda i: (block.values[i][:, columns] == codes).float(), *shape
+    )
     origins = [
         block.origin(j).through((), f'level {code}') for j, code in pairs
     ]
-    return torch.stack(columns, dim=1).float(), tuple(origins)
+    return values, tuple(origins)

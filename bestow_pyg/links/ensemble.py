@@ -61,6 +61,8 @@ class LinkEnsemble(BaseEstimator):
         device: Where propagation and the networks run.
         n_jobs: Threads for fold fits; by default as many as torch uses.
         checkpoint_dir: Keeps finished bags, so that a killed fit resumes.
+        memory_limit: For the fit on the pairs, whose table is in memory.
+        work_dir: Where what passes that limit goes.
         verbose: Show notes and progress bars on standard error.
 
     Attributes:
@@ -93,6 +95,8 @@ class LinkEnsemble(BaseEstimator):
         device: str | torch.device = 'auto',
         n_jobs: int | None = None,
         checkpoint_dir: str | os.PathLike | None = None,
+        memory_limit: str | int | None = None,
+        work_dir: str | os.PathLike | None = None,
         random_state: int | None = 0,
         verbose: bool = True,
     ) -> None:
@@ -108,6 +112,8 @@ class LinkEnsemble(BaseEstimator):
         self.device = device
         self.n_jobs = n_jobs
         self.checkpoint_dir = checkpoint_dir
+        self.memory_limit = memory_limit
+        self.work_dir = work_dir
         self.random_state = random_state
         self.verbose = verbose
 
@@ -255,7 +261,9 @@ class LinkEnsemble(BaseEstimator):
                 f'{path} holds no model of links. Open it with {kind}.load.'
             )
         # These describe the machine that fitted it.
-        local = {'device': 'auto', 'checkpoint_dir': None}
+        local = {'device': 'auto'} | dict.fromkeys(
+            ('checkpoint_dir', 'memory_limit', 'work_dir')
+        )
         model = cls(**content['params'] | local)
         model._set_fitted(content['links'], content['graph'].graph())
         return model

@@ -85,6 +85,6 @@ class TrainerArguments:
             pick_resources(params['device'], params['checkpoint_dir']),
             pick_seed(params['random_state']),
             count_threads(params['n_jobs']),
-            params.get('memory_limit'),
-            params.get('work_dir'),
+            params['memory_limit'],
+            params['work_dir'],
         )

@@ -57,10 +57,12 @@ class Prediction:
         return bool(torch.isin(nodes, self.nodes).all())
 
     def at(self, nodes: Tensor | slice) -> 'Prediction':
-        """The answers of some nodes that it :meth:`covers`, in their order."""
+        """The answers of some nodes that it :meth:`covers`, in their order.
+
+        A slice is of the rows of ``values``.
+        """
         rows: Any = nodes
-        if self.nodes is not None:
-            assert isinstance(nodes, Tensor)
+        if self.nodes is not None and isinstance(nodes, Tensor):
             rows = torch.searchsorted(self.nodes, nodes)
         rows = rows.numpy() if isinstance(rows, Tensor) else rows
         features = self.error_features

@@ -125,11 +125,13 @@ def clear_abandoned(parent: Path) -> None:
 
 def default_parent() -> Path:
     """The temporary folder, unless its files would be kept in memory."""
-    usual, cache = tempfile.gettempdir(), os.path.expanduser('~/.cache')
-    for name in usual, '/var/tmp':
+    names = ['/var/tmp']
+    with suppress(OSError):  # A read-only system has none, and may need none.
+        names.insert(0, tempfile.gettempdir())
+    for name in names:
         if os.access(name, os.W_OK) and not is_in_memory(Path(name)):
             return Path(name)
-    return Path(cache)
+    return Path(os.path.expanduser('~/.cache'))
 
 
 def is_in_memory(path: Path) -> bool:

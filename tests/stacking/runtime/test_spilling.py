@@ -8,8 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from torch_geometric.data import Data
 
-from bestow_pyg import Preset, StackedEnsemble
+from bestow_pyg import Predictor, Preset, StackedEnsemble
 from bestow_pyg.learners import MLP
 from bestow_pyg.stacking import bagging
 from bestow_pyg.stacking.layers import stored_rows
@@ -181,6 +182,7 @@ def test_few_labels_store_few_rows(large, files, monkeypatch, tmp_path):
     assert torch.equal(loaded.predict_proba(mask=test), few)
     with pytest.raises(ValueError, match=r'only the rows of its.*Pass data'):
         loaded.predict()
+    assert len(Predictor(loaded, data).predict(Data(data.x[:2]))) == 2
 
     monkeypatch.setattr(stored_rows, 'are_few', lambda *_: False)
     whole = trainer(preset=NETS).fit(data).predict_proba(mask=test)
