@@ -21,7 +21,8 @@ def run_backtest(
     """The scores by period, if any, and notes that say why there are none.
 
     Args:
-        periods: By default a few, if there is time for them.
+        periods: Each gets a fit of its own. By default a few share one quick
+            fit, if there is time for it.
     """
     if periods == 0 or (periods is None and not model.fitted_.is_dated):
         return None, []
@@ -36,23 +37,32 @@ def run_backtest(
         periods = min(DEFAULT_PERIODS, num_times - 2)
         if periods < 2:
             return None, ['There are too few times for a backtest.']
-        if periods * seconds > min(spare, MAX_DEFAULT_SECONDS):
+        if seconds > min(spare, MAX_DEFAULT_SECONDS):
             return None, [
-                f'No backtest was run, as it would fit {periods} times more, '
-                f'for about {periods * seconds:,.0f} s. To run one, pass '
-                f'--backtest {periods}.'
+                f'No backtest was run, as it would fit again, for up to '
+                f'{seconds:,.0f} s. To run one, pass --backtest {periods}.'
             ]
         if model.time_limit:
-            refit.time_limit = spare / periods
-    if model.verbose:
+            refit.time_limit = spare
+        if model.learners is None and model.preset in ('default', 'best'):
+            refit.preset = 'fast'
+    notes = []
+    if not is_asked:
+        own = '' if refit.preset == model.preset else " with the preset 'fast'"
+        notes.append(
+            f'The backtest is of one fit{own}, on the labels known before '
+            f'its first period. --backtest {periods} fits this model again '
+            f'for each period, and --backtest 0 skips it.'
+        )
+    elif model.verbose:
         terminal.note(
-            f'Backtest: fitting again for {count(periods, "period")}. '
-            f'--backtest 0 skips it.'
+            f'Backtest: fitting again for {count(periods, "period")}.'
         )
     try:
         with warnings.catch_warnings():
             # Each fit would repeat the first one's.
             warnings.simplefilter('ignore')
-            return refit.backtest(read.data, periods), []
+            table = refit.backtest(read.data, periods, refit=is_asked)
     except (ValueError, MemoryError, TimeoutError) as error:
         return None, [f'{WARNING * is_asked}No backtest was run: {error}']
+    return table, notes

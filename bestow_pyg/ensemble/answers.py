@@ -227,18 +227,27 @@ class Answers(BaseEstimator):
         columns: Sequence[str] | None = None,
         num_repeats: int = 3,
         describe: bool = False,
+        rerun_others: bool = True,
     ) -> pd.DataFrame:
         """What shuffling each column, count or link costs on ``mask``.
 
         Args:
             describe: Whether to add a column ``description``, which puts a
                 count in words, such as "orders in the last 90 days".
+            rerun_others: Whether the rows outside ``mask`` are predicted again
+                too. Without that it is several times quicker.
         """
         check_count('num_repeats', num_repeats, 1)
         seed = pick_seed(self.random_state)
         with self._scored(data, mask) as scored:
             return permutation_importance(
-                scored, self._metric(), columns, num_repeats, seed, describe
+                scored,
+                self._metric(),
+                columns,
+                num_repeats,
+                seed,
+                describe,
+                rerun_others,
             )
 
     def explain(

@@ -212,6 +212,7 @@ class StackedEnsemble(Answers):
         data: AnyData,
         periods: int = 5,
         *,
+        refit: bool = True,
         node_type: str | None = None,
         level: Level | None = None,
         edge_type: Any = None,
@@ -219,6 +220,9 @@ class StackedEnsemble(Answers):
         """Fits on the past and scores the next period, ``periods`` times.
 
         It uses every label in ``data``, and leaves this model as it is.
+
+        Args:
+            refit: If false, the first period's fit also scores the others.
 
         Returns:
             Each period's start, its labelled rows, the score and its
@@ -246,7 +250,7 @@ class StackedEnsemble(Answers):
             level=level,
             edge_type=edge_type,
         )
-        return backtest(call, periods, arguments, fitted, fit_on)
+        return backtest(call, periods, arguments, fitted, fit_on, refit)
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes a folder, which holds the training labels too."""

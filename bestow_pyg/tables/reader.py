@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
 from torch_geometric.data import Data, HeteroData
 
 from bestow_pyg.tables.assembly.contents import (
@@ -57,6 +58,12 @@ class Reader:
 
     def read(self, source: Any) -> Data | HeteroData:
         """The graph, whose ``table_options`` is the schema of this source."""
+        data = self._read(source)
+        # Arrow would keep the memory of the cells, which a fit cannot use.
+        pa.default_memory_pool().release_unused()
+        return data
+
+    def _read(self, source: Any) -> Data | HeteroData:
         like, notes = self.schema, Notes()
         found = self._survey(source, notes)
         contents = {x: read_contents(found.tables[x]) for x in found.tables}

@@ -194,6 +194,8 @@ def test_a_dated_table_is_backtested(payments):
 
 
 def test_the_default_backtest_needs_time_to_spare(payments, monkeypatch):
+    succeed(f'{DATED} {QUICK} --no-importance --out once')
+    assert 'is of one fit, on' in Path('once/report.html').read_text('utf-8')
     monkeypatch.setattr('bestow_pyg.cli.backtesting.MAX_DEFAULT_SECONDS', 0)
     _, err = succeed(f'{DATED} {QUICK} --no-importance')
     assert 'pass --backtest 3' in err

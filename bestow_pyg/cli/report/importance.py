@@ -21,6 +21,8 @@ from bestow_pyg.utils.ranges import sample_evenly
 MAX_MEASURED_COLUMNS = 20
 MAX_MEASURED_RELATIONS = 8
 _SAMPLE_ROWS = 5_000
+# One shuffle of fewer rows leaves too much to chance.
+_FEW_ROWS = 100
 _LESSER_COUNTS = '(count)', '(time since the first)'
 
 
@@ -57,13 +59,14 @@ def measure(model: StackedEnsemble, read: Input) -> tuple[pd.DataFrame, int]:
     # The plan lists the relations of its most useful paths first.
     chosen = [*columns, *others[:MAX_MEASURED_RELATIONS]]
     del matched
-    is_small = len(chosen) <= 10 and read.data.num_nodes <= 5_000
+    is_small = len(chosen) <= 10 and mask.sum() < _FEW_ROWS
     table = model.feature_importance(
         read.data,
         mask,
         num_repeats=3 if is_small else 1,
         columns=chosen,
         describe=True,
+        rerun_others=False,
     )
     table['is_link'] = table['column'].isin([GRAPH_ROW, *relations])
     names_shown = table['column'].replace(titles)

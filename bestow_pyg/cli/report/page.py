@@ -74,7 +74,7 @@ def render_report(
             (each.title, plots.forecast(each.lines))
             for each in series.choose_series(model, read, shows_rows)
         ],
-        **_backtest(periods, scores),
+        **_backtest(periods, scores, later_notes),
         # A dated or typed graph has no one count of a row's neighbours.
         **_errors(
             model,
@@ -137,7 +137,9 @@ def _schema(read: Input, centre: str | None) -> dict[str, Any]:
     }
 
 
-def _backtest(periods: pd.DataFrame | None, scores: Scores) -> dict[str, Any]:
+def _backtest(
+    periods: pd.DataFrame | None, scores: Scores, notes: list[str]
+) -> dict[str, Any]:
     if periods is None:
         return {'periods': None}
     lines = f'with {scores.graph}', f'without {scores.graph}'
@@ -151,7 +153,12 @@ def _backtest(periods: pd.DataFrame | None, scores: Scores) -> dict[str, Any]:
     names = name_periods(periods['period'])
     plot = plots.backtest(periods, names, scores.label, lines)
     table = periods.assign(period=names).dropna(axis=1, how='all')
-    return {'periods': table.to_dict('records'), 'backtest_plot': plot}
+    fits = 'A new fit for each period, on the labels known by its start.'
+    return {
+        'periods': table.to_dict('records'),
+        'backtest_plot': plot,
+        'backtest_fits': ' '.join(notes) or fits,
+    }
 
 
 def _errors(

@@ -228,8 +228,9 @@ def _visible(
     """``[k, E]``: the links that exist by each of their near end's times."""
     if not graph.is_dated:
         return (times > -np.inf)[:, ends[0]]
-    since = np.maximum(relation.store.times, graph.nodes[far].times[ends[1]])
-    since = since.clip(_EARLIEST)
+    since = graph.nodes[far].times[ends[1]]
+    np.maximum(since, relation.store.times, out=since)
+    since.clip(_EARLIEST, out=since)
     return np.stack([since <= each[ends[0]] for each in times])
 
 

@@ -30,12 +30,14 @@ def backtest(
     arguments: TrainerArguments,
     fitted: FittedModel | None,
     fit_on: Callable[[Tensor], tuple[FittedModel, Metric]],
+    refit: bool = True,
 ) -> pd.DataFrame:
     """One row of scores for each period.
 
     Args:
         fitted: The trainer's own model, if it has one.
         fit_on: Fits a new model on the labels under a mask.
+        refit: Whether each period gets a fit of its own.
     """
     data = call.data
     if is_edge_level(data, call.level, call.node_type, call.edge_type):
@@ -57,20 +59,22 @@ def backtest(
     for start, known, inside in rolling_periods(
         dataset.typed, labelled, periods
     ):
-        model, metric = fit_quietly(known)
-        later = read_later_graph(model, data)
-        # The fit may have found that labels are known later than is said.
-        known_at = later.typed.rows.known_at[: len(known)]
-        first = dataset.typed.rows.times[inside.numpy()].min()
-        if (is_late := known & torch.from_numpy(known_at > first)).any():
-            model, metric = fit_quietly(known & ~is_late)
+        if refit or not rows:
+            model, metric = fit_quietly(known)
             later = read_later_graph(model, data)
+            # The fit may have found that labels are known later than is said.
+            known_at = later.typed.rows.known_at[: len(known)]
+            first = dataset.typed.rows.times[inside.numpy()].min()
+            if (is_late := known & torch.from_numpy(known_at > first)).any():
+                model, metric = fit_quietly(known & ~is_late)
+                later = read_later_graph(model, data)
+        seen = later
         if model.leads:
             # The period's rows stand as far ahead as the rows to predict.
-            later = with_cutoffs(
+            seen = with_cutoffs(
                 later, model.leads, labelled, ~inside, arguments.seed
             )
-        scored = ScoredNodes.of(model, later, arguments.resources, inside)
+        scored = ScoredNodes.of(model, seen, arguments.resources, inside)
         rows.append({'period': start, **score_period(scored, metric)})
     return pd.DataFrame(rows)
 

@@ -8,6 +8,7 @@ import os
 import re
 import zipfile
 import zlib
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -73,6 +74,7 @@ def open_source(
     notes: Notes,
     given: FileFormat,
     earlier: FileFormat,
+    unread: Collection[str] = (),
 ) -> Opened:
     """Opens ``source``, with no assumption about its shape.
 
@@ -80,6 +82,7 @@ def open_source(
         role: What messages call the table, such as ``'node'``.
         given: What the user says of its format.
         earlier: The format of an earlier file, which is tried first.
+        unread: Columns whose cells are not needed. Parquet leaves them empty.
     """
     if not isinstance(source, str | os.PathLike):
         return _from_object(source, role, notes)
@@ -88,7 +91,7 @@ def open_source(
     if not path.exists():
         refuse_credentials(source, f'The source of the {role} table')
     if path.is_dir():
-        return _from_frame(parquet.read_folder(path), path.name)
+        return _from_frame(parquet.read_folder(path, unread), path.name)
     if database_kind(path):
         raise ValueError(
             f'{path.name} is a database, and not one table. Pass it as the '
@@ -96,7 +99,9 @@ def open_source(
         )
     is_parquet = path.suffix.lower() in ('.parquet', '.pq')
     if is_parquet and path.is_file():
-        return _from_frame(parquet.read_file(path, path.name), path.name)
+        return _from_frame(
+            parquet.read_file(path, path.name, unread), path.name
+        )
     content, name = _read_bytes(path), path.name
     if workbook:
         return read_sheet(content, name, workbook[2], role, notes)

@@ -1,8 +1,10 @@
 """A Parquet file, a folder of its parts, or a Delta table."""
 
 import re
+from collections.abc import Callable, Collection
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
@@ -19,7 +21,10 @@ _INT96 = {'coerce_int96_timestamp_unit': 'us'}
 _IN_ORDER = {'datafusion.execution.target_partitions': 1}
 
 
-def read_file(source: bytes | Path, name: str) -> pd.DataFrame:
+def read_file(
+    source: bytes | Path, name: str, unread: Collection[str] = ()
+) -> pd.DataFrame:
+    """The ``unread`` columns are there, but empty."""
     opened = (
         pa.BufferReader(source)
         if isinstance(source, bytes)
@@ -31,12 +36,12 @@ def read_file(source: bytes | Path, name: str) -> pd.DataFrame:
             check_memory(
                 name, file.metadata.num_rows * file.metadata.num_columns
             )
-            return _to_pandas(file.read())
+            return _read_columns(file.read, file.schema_arrow, unread)
     except (pa.ArrowException, OSError) as error:
         raise damaged(name, 'Parquet file', error) from error
 
 
-def read_folder(folder: Path) -> pd.DataFrame:
+def read_folder(folder: Path, unread: Collection[str] = ()) -> pd.DataFrame:
     if is_delta(folder):
         return _read_delta(folder)
     if not (parts := parquet_parts(folder)):
@@ -46,7 +51,7 @@ def read_folder(folder: Path) -> pd.DataFrame:
         )
     for part in {Path(part).parent for part in parts}:
         refuse_superseded(part)
-    return _read_parts(parts, folder)
+    return _read_parts(parts, folder, unread)
 
 
 def is_delta(folder: Path) -> bool:
@@ -87,7 +92,9 @@ def parquet_parts(folder: Path) -> list[str]:
     )
 
 
-def _read_parts(parts: list[str], folder: Path) -> pd.DataFrame:
+def _read_parts(
+    parts: list[str], folder: Path, unread: Collection[str]
+) -> pd.DataFrame:
     options = {
         'format': pyarrow.dataset.ParquetFileFormat(**_INT96),
         'partitioning': 'hive',
@@ -106,7 +113,7 @@ def _read_parts(parts: list[str], folder: Path) -> pd.DataFrame:
         )
         dataset = pyarrow.dataset.dataset(parts, schema, **options)
         check_memory(folder.name, dataset.count_rows() * len(schema))
-        return _to_pandas(dataset.to_table())
+        return _read_columns(dataset.to_table, schema, unread)
     except (pa.ArrowException, OSError) as error:
         raise damaged(folder.name, 'Parquet data set', error) from error
 
@@ -122,6 +129,21 @@ def _read_delta(folder: Path) -> pd.DataFrame:
     # The library meets a damaged table with errors of every type.
     except Exception as error:
         raise damaged(folder.name, 'Delta table', error) from error
+
+
+def _read_columns(
+    read: Callable[..., pa.Table], schema: pa.Schema, unread: Collection[str]
+) -> pd.DataFrame:
+    index = (schema.pandas_metadata or {}).get('index_columns', [])
+    kept = [x for x in schema.names if x not in unread or x in index]
+    if len(kept) in (0, len(schema)):
+        return _to_pandas(read())
+    frame = _to_pandas(read(columns=kept))
+    gaps = pd.Categorical.from_codes(np.full(len(frame), -1, np.int8), [])
+    for place, name in enumerate(x for x in schema.names if x not in index):
+        if name not in kept:
+            frame.insert(place, name, gaps)
+    return frame
 
 
 def _to_pandas(table: pa.Table) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Opens a database's tables, and settles each one's key, links and time."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from bestow_pyg.tables.cells.names import (
     find_table,
     match_column,
     match_table,
+    normalize_name,
 )
 from bestow_pyg.tables.cells.parser import Parser
 from bestow_pyg.tables.cells.sheets import FileFormat
@@ -23,6 +25,7 @@ from bestow_pyg.tables.notes import (
 )
 from bestow_pyg.tables.schema.later import align, later_target
 from bestow_pyg.tables.schema.options import Options
+from bestow_pyg.tables.schema.roles import Roles
 from bestow_pyg.tables.schema.stored import SourceSchema
 from bestow_pyg.tables.schema.table import Table
 from bestow_pyg.tables.sources.databases import Entry, list_tables
@@ -68,10 +71,40 @@ def open_tables(
         for name, table in options.overrides.items()
         if table is not None
     }
-    return {
-        name: _open(name, entry, said.get(name, Table()), options, like, notes)
+    roles = {
+        name: (like.tables[name].roles if like else entry.catalogue)
+        .updated(entry.table)
+        .updated(said.get(name, Table()))
         for name, entry in entries.items()
     }
+    # A later source gets further roles from its saved question.
+    needed = None if like else _named_columns(roles.values(), options)
+    return {
+        name: _open(
+            name,
+            entry,
+            said.get(name, Table()),
+            roles[name],
+            needed,
+            options,
+            like,
+            notes,
+        )
+        for name, entry in entries.items()
+    }
+
+
+def _named_columns(roles: Iterable[Roles], options: Options) -> set[str]:
+    """The columns, of any table, that are read even if they are dropped."""
+    names = [*options.target.columns, options.split, *(options.ends or ())]
+    if question := options.labels:
+        names += [*question.by, question.value]
+        names += [x[0] for group in question.where for x in group]
+    for each in roles:
+        names += [*(each.key or ()), each.time, each.known_at]
+        for link in each.links or ():
+            names += [*link.columns, *link.parent_columns]
+    return {normalize_name(name) for name in names if name}
 
 
 def decide_roles(found: Survey) -> None:
@@ -153,16 +186,22 @@ def _open(
     name: str,
     entry: Entry,
     said: Table,
+    roles: Roles,
+    needed: set[str] | None,
     options: Options,
     like: SourceSchema | None,
     notes: Notes,
 ) -> OpenTable:
     saved, given = like.tables[name] if like else None, entry.table
-    roles = saved.roles if saved else entry.catalogue
-    roles, notes = roles.updated(given).updated(said), TableNotes(name, notes)
+    notes = TableNotes(name, notes)
+    unread = [
+        x
+        for x in roles.drop
+        if needed is not None and normalize_name(x) not in needed
+    ]
     formats = options.file_format, saved.file_format if saved else FileFormat()
     header = header_names(roles, like, name, options.target)
-    sheet = open_named(name, given.source, header, notes, *formats)
+    sheet = open_named(name, given.source, header, notes, *formats, unread)
     if like is not None:
         sheet = align(sheet, like, name, roles, options.target, notes)
     origins = {

@@ -1,6 +1,7 @@
 """A source's tables, opened, and what has been decided about them so far."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -195,13 +196,14 @@ def open_named(
     notes: Notes,
     given: FileFormat,
     earlier: FileFormat,
+    unread: Collection[str] = (),
 ) -> Sheet:
     """One table of several, which messages call ``name``. It may be empty."""
     is_path = isinstance(source, str | os.PathLike)
     # The note on which sheet was opened would only repeat the path.
     is_sheet = is_path and '#' in str(source) and not os.path.exists(source)
     told = Notes() if is_sheet else notes
-    sheet = as_sheet(open_source(source, name, told, given, earlier))
+    sheet = as_sheet(open_source(source, name, told, given, earlier, unread))
     if is_sheet or not is_path:
         name = os.path.basename(source) if is_sheet else name
         sheet = replace(sheet, name=name)

@@ -462,6 +462,30 @@ def test_a_backtest_scores_each_period_from_its_past():
         model.backtest(chain(time=torch.arange(400) // 100))
 
 
+def test_one_fit_can_score_every_period():
+    data, model = chain(), trainer()
+    table = model.backtest(data, periods=2, refit=False)
+    early = torch.arange(400) < 200
+    model.fit(data, train_mask=early, val_mask=torch.zeros_like(early))
+    last = model.evaluate(data, torch.arange(400) >= 300)['rmse']
+    assert table['score'].iloc[-1] == pytest.approx(last)
+
+
+def test_importance_can_keep_the_other_rows_answers():
+    data = chain()
+    model, late = trainer().fit(data), ~data.train_mask
+    whole, quick = (
+        model.feature_importance(data, late, rerun_others=x).set_index(
+            'column'
+        )
+        for x in (True, False)
+    )
+    assert quick.index[0] == whole.index[0]
+    assert quick['importance'].iloc[0] == pytest.approx(
+        whole['importance'].iloc[0], rel=0.3
+    )
+
+
 def test_a_backtest_takes_minus_one_for_no_class():
     data = chain()
     data.y = (data.y > 0).long().masked_fill(~data.train_mask, -1)

@@ -4,8 +4,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 
-from bestow_pyg import read_database, read_tables
+from bestow_pyg import EventLabels, Table, read_database, read_tables
+from bestow_pyg.datasets import generate_shop
 from bestow_pyg.tables.sources.databases import holds_tables
 
 DATES = [datetime.datetime(year, 12, 31) for year in (9999, 1500, 2020)]
@@ -100,3 +102,35 @@ def test_lazy_frames_and_wide_integers(first):
     assert [*map(int, data.node_id)] == ids.to_list()
     assert data.table['size'].fillna(0).tolist() == [3, 0, 2**70]
     assert data.edge_index.tolist() == [[0], [2]]
+
+
+@pytest.mark.parametrize('path', ['orders.parquet', 'orders/0.parquet'])
+def test_a_dropped_column_is_read_only_if_it_is_named(tmp_path, path):
+    orders = generate_shop(30)['orders'].assign(note='long text')
+    (tmp_path / path).parent.mkdir(exist_ok=True)
+    orders.set_index('order_id').to_parquet(tmp_path / path)
+    asked = {
+        'labels': EventLabels(
+            'orders',
+            by='customer_id',
+            horizon='90D',
+            how='sum',
+            value='Amount',
+        ),
+        'schema': {'orders': Table(drop=['note', 'amount'])},
+    }
+    expected = read_database({'orders': orders}, **asked)
+    # Reading these bytes would fail.
+    group = pq.read_metadata(tmp_path / path).row_group(0)
+    note = group.column(len(orders.columns) - 2)
+    assert note.path_in_schema == 'note'
+    with (tmp_path / path).open('r+b') as file:
+        file.seek(note.dictionary_page_offset)
+        file.write(b'\xff' * note.total_compressed_size)
+    data = read_database(tmp_path, **asked)
+    torch.testing.assert_close(
+        data.collect('y'), expected.collect('y'), equal_nan=True
+    )
+    pd.testing.assert_frame_equal(
+        data['orders'].table, expected['orders'].table
+    )

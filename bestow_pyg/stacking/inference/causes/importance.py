@@ -12,10 +12,13 @@ from torch import Tensor
 from bestow_pyg.data.graphs.graph import EdgeList, Graph
 from bestow_pyg.data.graphs.steps import TableKey
 from bestow_pyg.data.masks import nodes_of
+from bestow_pyg.data.problem import Rows
 from bestow_pyg.stacking.inference.causes.linked_columns import LinkedColumns
 from bestow_pyg.stacking.inference.causes.names import EARLIER_OUTCOMES
 from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 from bestow_pyg.stacking.inference.scoring import ScoredNodes
+from bestow_pyg.stacking.inference.stack import Prediction
+from bestow_pyg.stacking.plan import Member
 from bestow_pyg.stacking.selection.metrics import Metric
 
 GRAPH_ROW = '(graph)'
@@ -30,6 +33,7 @@ def permutation_importance(
     num_repeats: int,
     seed: int,
     describe: bool = False,
+    rerun_others: bool = True,
 ) -> pd.DataFrame:
     """Reruns the whole stack, so a column counts through neighbours too."""
     shuffles = list_shuffles(scored.matched)
@@ -41,8 +45,10 @@ def permutation_importance(
         names = list(dict.fromkeys([*columns, *graph_row]))
     generator = torch.Generator('cpu').manual_seed(seed)
 
+    predict = scored.predict if rerun_others else _keeping_others(scored)
+
     def merit(graph: MatchedGraph) -> float:
-        return metric.sign * scored.score(metric, scored.predict(graph))
+        return metric.sign * scored.score(metric, predict(graph))
 
     whole, rows = merit(scored.matched), []
     for name in names:
@@ -56,6 +62,30 @@ def permutation_importance(
         titles = _linked(scored.matched).title
         table['description'] = table['column'].map(titles)
     return table.sort_values('importance', ascending=False, ignore_index=True)
+
+
+def _keeping_others(
+    scored: ScoredNodes,
+) -> Callable[[MatchedGraph], Prediction]:
+    """Predicts the scored rows. The others keep the first call's answers."""
+    stack = scored.matched.model.stack
+    nodes = scored.nodes.to(scored.matched.graph.device)
+    first: dict[int, Tensor | None] = {}
+
+    def run(member: Member, rows: Rows) -> Tensor | None:
+        if len(rows) < rows.whole.graph.num_nodes:
+            return stack.run(member, rows)
+        if member.number not in first:
+            first[member.number] = stack.run(member, rows)
+        if (copies := first[member.number]) is None:
+            return None
+        own = stack.run(member, rows.at(nodes))
+        assert own is not None
+        return copies.index_copy(0, nodes, own.to(copies.dtype))
+
+    return lambda graph: stack.predict(
+        graph.problem(), nodes=nodes, run_member=run
+    )
 
 
 def list_shuffles(matched: MatchedGraph) -> dict[str, Shuffle]:
