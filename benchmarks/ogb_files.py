@@ -3,6 +3,8 @@
 import shutil
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from zipfile import ZipFile
@@ -19,7 +21,7 @@ from torch_geometric.utils import index_to_mask
 from bestow_pyg.utils.extras import import_extra
 from bestow_pyg.utils.files import replacing
 
-_DOWNLOADS = 'http://snap.stanford.edu/ogb/data/nodeproppred'
+_DOWNLOADS = 'http://snap.stanford.edu/ogb/data'
 # Without one of these, ogb offers a download that deletes the folder.
 _REQUIRED = ('RELEASE_v1.txt', 'raw/edge.csv.gz', 'raw/node-feat.csv.gz')
 _REQUIRED_OF_MAG = (
@@ -35,25 +37,26 @@ _REQUIRED_OF_PAPERS = (
 _MASKS = {'train': 'train_mask', 'valid': 'val_mask', 'test': 'test_mask'}
 
 
-def import_ogb() -> ModuleType:
+def import_ogb(task: str = 'node') -> ModuleType:
     # With `outdated` at hand, ogb asks the package index for its version.
     sys.modules['outdated'] = None
-    return import_extra('ogb.nodeproppred', 'ogb')
+    return import_extra(f'ogb.{task}proppred', 'ogb')
 
 
 def find_folder(name: str, root: Path) -> Path:
     """The folder that ogb will read, checked to be whole."""
-    folder = root / f'ogbn_{name}_pyg'
+    task = 'link' if name == 'collab' else 'node'
+    folder = root / f'ogb{task[0]}_{name}_pyg'
     if not folder.exists():
-        folder = root / f'ogbn_{name}'
+        folder = root / f'ogb{task[0]}_{name}'
     others = {'mag': _REQUIRED_OF_MAG, 'papers100M': _REQUIRED_OF_PAPERS}
     required = others.get(name, _REQUIRED)
-    archive = name + '-bin' * (name == 'papers100M')
+    archive = f'{task}proppred/{name}' + '-bin' * (name == 'papers100M')
     if missing := [file for file in required if not (folder / file).exists()]:
         raise FileNotFoundError(
             f'{folder} lacks {", ".join(missing)}. Unpack '
             f'{_DOWNLOADS}/{archive}.zip and give its folder that name'
-            + ('.' if name == 'mag' else ', or pass --synthetic.')
+            + ('.' if name in ('mag', 'collab') else ', or pass --synthetic.')
         )
     return folder
 
@@ -63,12 +66,7 @@ def load(name: str, root: Path) -> Data | HeteroData:
     folder = find_folder(name, root)
     if name == 'papers100M':
         return _map_binary(folder)
-    cached_types = [DataEdgeAttr, DataTensorAttr, GlobalStorage]
-    with (
-        torch.serialization.safe_globals(cached_types),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings('ignore', 'The given NumPy array is not writ')
+    with _loading():
         dataset = import_ogb().PygNodePropPredDataset(
             f'ogbn-{name}', str(root)
         )
@@ -81,6 +79,38 @@ def load(name: str, root: Path) -> Data | HeteroData:
     for part, mask in _MASKS.items():
         rows[mask] = index_to_mask(split[part], rows.num_nodes)
     return data
+
+
+def load_collab(root: Path) -> tuple[Data, dict[str, dict[str, Tensor]]]:
+    """ogbl-collab's training graph, dated by year, and OGB's split."""
+    find_folder('collab', root)
+    with _loading():
+        dataset = import_ogb('link').PygLinkPropPredDataset(
+            'ogbl-collab', str(root)
+        )
+        given, split = dataset[0], dataset.get_edge_split()
+    data = Data(
+        given.x,
+        given.edge_index,
+        edge_time=given.edge_year.flatten(),
+        edge_weight=given.edge_weight.flatten().float(),
+    )
+    return data, split
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """Lets torch read ogb's cache, and the arrays of a split of links."""
+    rebuild = np.empty(0).__reduce__()[0]
+    allowed = [
+        *(DataEdgeAttr, DataTensorAttr, GlobalStorage),
+        *(np.ndarray, np.dtype, np.dtypes.Int64DType, rebuild),
+        # Its name before NumPy 2.
+        (rebuild, 'numpy.core.multiarray._reconstruct'),
+    ]
+    with torch.serialization.safe_globals(allowed), warnings.catch_warnings():
+        warnings.filterwarnings('ignore', 'The given NumPy array is not writ')
+        yield
 
 
 def _map_binary(folder: Path) -> Data:

@@ -88,6 +88,30 @@ def write_ogb_mag(data, root):
     return folder
 
 
+def write_ogb_collab(x, edges, years, root):
+    """The last two years validate and test, against random pairs."""
+    folder, is_train = root / 'ogbl_collab', years < years.max() - 1
+    tables = {
+        'raw/edge': edges[is_train],
+        'raw/num-node-list': [len(x)],
+        'raw/num-edge-list': [is_train.sum()],
+        'raw/node-feat': x,
+        'raw/edge_weight': np.ones(is_train.sum(), int),
+        'raw/edge_year': years[is_train],
+    }
+    _write_ogb_tables(tables, folder)
+    (folder / 'RELEASE_v1.txt').touch()
+    (folder / 'split/time').mkdir(parents=True)
+    masks = is_train, years == years.max() - 1, years == years.max()
+    generator = np.random.default_rng(0)
+    for name, mask in zip(('train', 'valid', 'test'), masks, strict=True):
+        part = {'edge': edges[mask], 'year': years[mask]}
+        part['weight'] = np.ones(mask.sum(), int)
+        if name != 'train':
+            part['edge_neg'] = generator.integers(len(x), size=(400, 2))
+        torch.save(part, folder / f'split/time/{name}.pt')
+
+
 def _write_ogb_tables(tables, folder):
     """Only a dict of columns is written with a header."""
     for file, values in tables.items():

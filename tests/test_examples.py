@@ -28,6 +28,7 @@ RUNS = {
     'mini_batches.py --epochs 8': WITH_THE_GRAPH,
     'localized_gnn.py --epochs 60': WITH_THE_GRAPH,
     'pyg_dataset.py --preset fast': WITH_THE_GRAPH,
+    'missing_links.py --preset fast': (0.6, 1.0),
     'own_learner.py --epochs 10': WITH_THE_GRAPH,
     'new_nodes.py': WITH_THE_GRAPH,
     'ogbn.py ogbn-arxiv --preset fast': WITH_THE_GRAPH,
