@@ -49,6 +49,12 @@ def test_the_page_on_forecasts(run):
     assert model.score_ < 0.2 * model.baselines_['last value']
 
 
+def test_the_page_on_links(run):
+    names = run('docs/links.md')
+    assert names['scores']['roc_auc'] > 0.9
+    assert names['table']['rank'].tolist() == [1, 2, 3] * 2
+
+
 def test_the_graph_tutorial(run):
     names = run('docs/tutorials/graph.md')
     assert names['model'].score_without_graph_ < 0.75

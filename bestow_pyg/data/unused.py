@@ -19,6 +19,11 @@ _OF_EDGES = (
     *_TIMES,
     *('edge_index', 'adj_t', 'edge_weight', 'edge_time'),
 )
+_OF_PAIRS = [
+    f'{sign}edge_label{part}'
+    for sign in ('', 'pos_', 'neg_')
+    for part in ('', '_index', '_time')
+]
 _OF_ROWS = (
     *MASKS,
     *('fold_mask', 'hidden_mask', 'hidden_type', 'sample_weight'),
@@ -35,16 +40,17 @@ _OF_LABELLED = re.compile(
 _EDGES = re.compile(r'adj(acency)?(_matrix)?|edges|edge_?(list|idx)', re.I)
 
 
-def describe_unread(data: object, dataset: Dataset) -> list[str]:
+def describe_unread(data: object, dataset: Dataset | None) -> list[str]:
     """A note that names every array that is passed over, if there is one.
 
     It raises if one is plainly the graph's only edges, and warns of those that
-    look like its only weights or features.
+    look like its only weights or features. A fit of links has no ``dataset``.
     """
     if not isinstance(data, Data | HeteroData):
         return []
     unread = []
-    for subject, store, read in _stores(data, dataset):
+    stores = _stores(data, dataset) if dataset else _stores_for_links(data)
+    for subject, store, read in stores:
         lengths = {
             key: length
             for key, value in store.items()
@@ -85,6 +91,19 @@ def _stores(
     for edge_type, store in data.edge_items():
         stores.append((f'data{list(edge_type)}', store, (*_OF_EDGES, 'tf')))
     return stores
+
+
+def _stores_for_links(
+    data: Data | HeteroData,
+) -> list[tuple[str, Any, tuple[str, ...]]]:
+    of_edges = *_OF_EDGES, *_OF_PAIRS, 'tf'
+    if isinstance(data, Data):
+        read = *_OF_NODES, *of_edges, 'hidden_mask', 'hidden_type'
+        return [('data', data.stores[0], read)]
+    return [
+        *((f'data[{k!r}]', x, _OF_NODES) for k, x in data.node_items()),
+        *((f'data{list(k)}', x, of_edges) for k, x in data.edge_items()),
+    ]
 
 
 def _length(value: Any, store: Any) -> int | None:

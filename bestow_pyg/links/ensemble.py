@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
+from bestow_pyg.data.unused import describe_unread
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.links.evaluation import evaluate
 from bestow_pyg.links.graph import LinkData, LinkGraph
@@ -152,6 +153,8 @@ class LinkEnsemble(BaseEstimator):
             graph = ends.graph(train, self.use_time)
         else:
             graph = LinkGraph.of(train, edge_type, self.use_time)
+            for note in describe_unread(train, None):
+                request.context.reporter.note(note)
         _check_has_links(graph)
         with torch.inference_mode(False):
             question: Question
@@ -186,10 +189,9 @@ class LinkEnsemble(BaseEstimator):
         pairs = graph.read_pairs(pairs)
         if time is not None:
             time = graph.read_time(time, pairs.shape[1])
-        if not pairs.size:
-            return torch.empty(0, device='cpu')
-        columns = reader.columns(pairs, time)
-        return self._fitted.ranker.scores(columns, self._resources().device)
+        return self._fitted.scores(
+            reader, pairs, time, self._resources().device
+        )
 
     def recommend(
         self,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from bestow_pyg.links.graph import EdgeType, LinkGraph
 from bestow_pyg.links.metrics import rank_in_lists
@@ -13,6 +14,8 @@ from bestow_pyg.links.ranker import Ranker, fit_ranker
 from bestow_pyg.links.recommending.reading import EventEnds
 from bestow_pyg.stacking.inference.summary import FitSummary
 from bestow_pyg.utils.storable import storable
+
+_CHUNK_PAIRS = 500_000
 
 
 @storable('link_model')
@@ -66,6 +69,22 @@ class LinkModel:
     @property
     def score(self) -> float:
         return self.ranker.stack.blends[0].score
+
+    def scores(
+        self,
+        reader: PairReader,
+        pairs: np.ndarray,
+        time: np.ndarray | None,
+        device: torch.device,
+    ) -> Tensor:
+        """Of ``[2, P]`` pairs, in chunks."""
+        scores = torch.empty(pairs.shape[1], device='cpu')
+        for start in range(0, len(scores), _CHUNK_PAIRS):
+            chunk = slice(start, start + _CHUNK_PAIRS)
+            times = None if time is None else time[chunk]
+            columns = reader.columns(pairs[:, chunk], times)
+            scores[chunk] = self.ranker.scores(columns, device)
+        return scores
 
     def recommend(
         self,

@@ -69,6 +69,13 @@ def test_chunks_share_the_columns_of_the_links(model, monkeypatch):
     )
 
 
+def test_many_pairs_are_scored_in_chunks(model, monkeypatch):
+    pairs = as_pairs(model.recommend(sources=['u0', 'u1']))
+    expected = model.score_pairs(pairs)
+    monkeypatch.setattr('bestow_pyg.links.model._CHUNK_PAIRS', 7)
+    torch.testing.assert_close(model.score_pairs(pairs), expected)
+
+
 def test_a_new_source_gets_a_full_list(model):
     data = shop()
     data['user'].node_id, data['user'].num_nodes = [*range(151)], 151

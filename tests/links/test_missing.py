@@ -129,6 +129,15 @@ def test_weights_in_any_unit_give_further_columns():
     np.testing.assert_allclose(found, (dense @ dense).log1p()[*pairs], 1e-5)
 
 
+def test_what_is_not_read_is_named():
+    data = communities()
+    data.edge_index = torch.cat([data.edge_index, torch.zeros(2, 3).long()], 1)
+    data.y, data.edge_attr = torch.zeros(200), torch.ones(data.num_edges, 2)
+    notes = ' '.join(ensemble().fit(data).notes_)
+    assert 'Not read: data.y.' in notes
+    assert 'edge_attr of edges; 3 edges from a node to itself' in notes
+
+
 def test_direction_is_kept_unless_it_is_turned_off():
     is_early = np.arange(200) % 2 == 0
     edges = draw(0.1 * np.outer(is_early, ~is_early))

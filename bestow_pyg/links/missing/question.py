@@ -170,9 +170,13 @@ def _list_unread(graph: LinkGraph, relations: list[str]) -> list[str]:
         names = store.later.names() if store.later else []
         if key not in (own.source, own.target):
             names += store.features.names()
+        if key in relations and store.features.x is not None:
+            names = [*store.features.table, 'edge_attr']
         if names:
             label = graph.typed.label(key)
             unread.append(f'{", ".join(names)} of {label}')
+    if not graph.is_bipartite and (loops := np.equal(*own.ends).sum()):
+        unread.append(f'{loops:,} edges from a node to itself')
     return unread
 
 
