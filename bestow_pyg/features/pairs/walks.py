@@ -56,6 +56,10 @@ class WalkSettings:
         width = int(np.clip(work / max(num_entries, 1), *_WIDTHS))
         return cls(width, 8 if width >= 128 and not quick else 3, 16)
 
+    def seconds(self, num_entries: int) -> float:
+        """Roughly what the powers take on one core."""
+        return 1e-8 * num_entries * self.width * self.depth
+
     def short(self) -> 'WalkSettings':
         """For a further view of a graph that has the long walks already."""
         return WalkSettings(min(self.width, 64), 2, 0)

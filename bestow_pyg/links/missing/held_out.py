@@ -15,6 +15,7 @@ from bestow_pyg.links.missing.known import KnownLinks, is_in
 from bestow_pyg.links.missing.view import Surroundings, View
 from bestow_pyg.links.question import VALIDATION, PairTable, Request
 from bestow_pyg.links.splits import GivenSplit, LabelledPairs
+from bestow_pyg.stacking.runtime.deadline import Deadline
 from bestow_pyg.utils.ranges import sample_evenly
 
 _NUM_PARTS = 16
@@ -71,7 +72,9 @@ def hold_out(
     context = request.context
     metric = request.metric or LinkMetric('roc_auc')
     generator = np.random.default_rng(context.arguments.seed)
-    sampler = _Sampler(around, metric, request.top, generator)
+    sampler = _Sampler(
+        around, metric, request.top, generator, context.deadline
+    )
     with context.reporter.bar('describing pairs') as report:
         scored = sampler.validation(links, split.val)
         rest, parts = links.without(scored.keys), [scored.part]
@@ -158,6 +161,7 @@ class _Sampler:
     metric: LinkMetric
     top: int
     generator: np.random.Generator
+    deadline: Deadline
 
     def validation(self, links: KnownLinks, given: LabelledPairs) -> _Scored:
         keys = np.unique(links.keys_of(given.true[:, links.holds(given.true)]))
@@ -183,7 +187,12 @@ class _Sampler:
             # A few at a time, since a new link will see the whole graph.
             count = -(-len(keys) * _SCORED_AT_ONCE // len(links.keys))
             pieces = np.array_split(keys, min(count, _MAX_SCORED_VIEWS))
-            part = _joined([self._sampled(links, x, 1) for x in pieces])
+            parts: list[_Part] = []
+            while pieces:
+                if self.deadline.elapsed() > self.deadline.limit / 20:
+                    pieces = [np.concatenate(pieces)]
+                parts.append(self._sampled(links, pieces.pop(), 1))
+            part = _joined(parts)
             negatives = 'random unlinked'
         source = (
             f'{part.labels.sum():,} {kind} links, against '

@@ -19,6 +19,8 @@ from bestow_pyg.links.question import PairTable, Request
 from bestow_pyg.links.splits import GivenSplit, with_links
 from bestow_pyg.utils.storable import storable
 
+# Under a time limit that affords fewer views of the graph, walks are short.
+_LEAST_VIEWS = 40
 _MOST_PARTS = 10
 _CHUNK_SOURCES = 2000
 
@@ -132,13 +134,16 @@ def pose_missing(
     relations = graph.typed.relations
     num_entries = 2 * len(links.keys)
     num_entries += sum(relations[key].ends.size for key in others)
+    walks = WalkSettings.of(num_entries, context.arguments.preset.quick)
+    if context.deadline.limit < _LEAST_VIEWS * walks.seconds(num_entries):
+        walks = WalkSettings.of(num_entries, quick=True)
     inputs = PairInputs(
         {
             name: EndSchema.fit(graph.typed.nodes[name].features)
             for name in dict.fromkeys([own.source, own.target])
         },
         tuple(others),
-        WalkSettings.of(num_entries, context.arguments.preset.quick),
+        walks,
         is_symmetric,
         links.is_weighted,
     )
