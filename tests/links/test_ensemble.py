@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from torch_geometric.data import Data
 
 from bestow_pyg import LinkEnsemble, StackedEnsemble
+from bestow_pyg.learners.common.timer import Timer
 from bestow_pyg.links.missing import question
 from tests.links.graphs import communities, ensemble, shop
 
@@ -132,11 +133,13 @@ def test_a_second_fit_resumes_from_the_checkpoints(tmp_path, monkeypatch):
     assert clone(model).fit(shop()).score_ == model.score_
 
 
-@pytest.mark.slow
-def test_the_time_limit_holds(model):
-    data, start = communities(2000, inside=0.1), time.perf_counter()
-    limited = LinkEnsemble('best', time_limit=8, verbose=False).fit(data)
-    assert time.perf_counter() - start < 12
+def test_the_time_limit_holds(model, monkeypatch):
+    # In CPU time, so that other work on the machine does not count.
+    monkeypatch.setattr(Timer.clock, 'now', time.process_time)
+    monkeypatch.setattr(Timer.clock, 'wait', lambda event, _: event.wait())
+    data, start = communities(2000, inside=0.1), time.process_time()
+    limited = LinkEnsemble(time_limit=3, n_jobs=1, verbose=False).fit(data)
+    assert time.process_time() - start < 4.5
     assert limited.score_ > 0.8
 
 
