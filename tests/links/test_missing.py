@@ -114,7 +114,10 @@ def test_other_relations_are_context(has_context):
             data[name, 'in', 'genre'].edge_index = torch.stack(
                 [nodes, nodes % 6]
             )
-    assert (ensemble().fit(data, 'rates').score_ > 0.85) == has_context
+    pairs = torch.cartesian_prod(torch.arange(60), torch.arange(30)).T
+    scores = ensemble().fit(data, 'rates').score_pairs(pairs)
+    is_near = pairs[0] % 6 == pairs[1] % 6
+    assert (roc_auc_score(is_near, scores) > 0.9) == has_context
 
 
 def test_weights_in_any_unit_give_further_columns():
