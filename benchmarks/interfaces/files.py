@@ -102,15 +102,15 @@ def database(size: float, folder: Path) -> Iterator[Case]:
         )
 
 
-def linked_tables(count: int, rows: int = 200) -> dict[str, pd.DataFrame]:
+def linked_tables(count: int, rows: int = 100) -> dict[str, pd.DataFrame]:
     """A tree of tables. A column of codes in each might link to any other."""
     rng, tables = np.random.default_rng(0), {}
     for place in range(count):
         columns = {
-            'id': [f'r{place}-{row}' for row in range(rows)],
+            'id': [f'r{place}-{x}' if place % 2 else x for x in range(rows)],
             'amount': rng.random(rows).round(2),
             'state': rng.choice(['open', 'shut', 'held'], rows),
-            'batch_id': rng.integers(20, size=rows),
+            f'batch{place}_id': rng.integers(20, size=rows),
         }
         if place:
             name = f'part{rng.integers(place)}'

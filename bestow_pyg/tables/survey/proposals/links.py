@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -38,15 +39,32 @@ def propose_links(
     named = {parent for links in found.values() for parent in links.values()}
     for table in tables.values():
         named.update(link.parent for link in table.roles.links or ())
+    open_columns = [
+        (name, column)
+        for name, by_column in found.items()
+        for column, parent in by_column.items()
+        if parent is None and _may_link_by_values(tables[name], column)
+    ]
+    if open_columns:
+        keys = _Keys(
+            parents, [tables[x].sheet.cells[y] for x, y in open_columns]
+        )
+        for place, (name, column) in enumerate(open_columns):
+            fits = keys.text_fits(place) | keys.number_fits(
+                tables[name], column, named
+            )
+            found[name][column] = _best_fit(
+                tables[name], column, parents, fits
+            )
+    composite = {x: t for x, t in tables.items() if len(t.roles.key or ()) > 1}
     for name, by_column in found.items():
-        table, links = tables[name], []
-        for column, parent in by_column.items():
-            if parent is None and [column] != table.roles.key:
-                parent = _by_values(table, column, parents, named)
-            if parent is not None:
-                links.append(ForeignKey([column], parent))
-        links += _composite_links(table, free[name], tables)
-        table.decide(PROPOSED, links=links)
+        links = [
+            ForeignKey([x], parent)
+            for x, parent in by_column.items()
+            if parent is not None
+        ]
+        links += _composite_links(tables[name], free[name], composite)
+        tables[name].decide(PROPOSED, links=links)
 
 
 def _key_of(table: OpenTable) -> str:
@@ -104,63 +122,134 @@ def _is_link(
         is_plural = normalize_name(column).endswith('s') and (
             normalize_name(parent.name) in names.endings(column)
         )
-        spans = _span(ids, parent.ids(key), is_linked=False)
+        own = parent.ids(key)
+        bounds = _bounds(ids) if own.kind == 'numbers' else None
+        spans = _span(bounds, np.sort(own.values), is_linked=False)
         if is_plural or parent is table or spans < (0.5 if is_whole else 0.9):
             return False
     least = 0.5 if is_id or is_whole else 0.9
     return _share_found(table, column, parent) >= least
 
 
-def _by_values(
+def _is_hinted(column: str) -> bool:
+    hints = names.is_same_table, names.is_id, names.is_edge_end
+    return any(hint(column) for hint in hints)
+
+
+def _may_link_by_values(table: OpenTable, column: str) -> bool:
+    if [column] == table.roles.key or names.is_generic(column):
+        return False
+    return _is_hinted(column) or table.sheet.cells[column].dtype.kind == 'O'
+
+
+class _Keys:
+    """The parents' keys, prepared once for all the ``columns`` that seek one.
+
+    A fit says how likely a parent, given by its place, is for a column.
+    """
+
+    def __init__(
+        self, parents: list[OpenTable], columns: list[pd.Series]
+    ) -> None:
+        self._parents = parents
+        keys = {
+            place: x.ids(_key_of(x))
+            for place, x in enumerate(parents)
+            if len(x)
+        }
+        self._numbers = {
+            place: (
+                np.sort(key.values),
+                {*parents[place].columns} - {_key_of(parents[place])},
+            )
+            for place, key in keys.items()
+            if key.kind == 'numbers'
+        }
+        # A look at the first cells spares most columns a full search.
+        self._first = [
+            x.dropna()
+            .head(_SAMPLE_SIZE)
+            .astype(str)
+            .str.strip()
+            .unique()
+            .tolist()
+            for x in columns
+        ]
+        self._holders = defaultdict(list)
+        texts = {x: key for x, key in keys.items() if key.kind == 'text'}
+        if texts:
+            held = [
+                pa.array(x.values.array).cast(pa.large_string())
+                for x in texts.values()
+            ]
+            every = pa.chunked_array(
+                [y for x in held for y in getattr(x, 'chunks', [x])],
+                pa.large_string(),
+            )
+            wanted = pa.array([*chain(*self._first)], pa.large_string())
+            rows = np.flatnonzero(np.array(pc.is_in(every, wanted), bool))
+            owners = np.cumsum([*map(len, held)]).searchsorted(rows, 'right')
+            places = np.array([*texts])[owners].tolist()
+            for value, place in zip(
+                every.take(rows).to_pylist(), places, strict=True
+            ):
+                self._holders[value].append(place)
+
+    def text_fits(self, column: int) -> dict[int, float]:
+        holders = {
+            *chain(*(self._holders.get(x, ()) for x in self._first[column]))
+        }
+        return {place: 1 / len(self._parents[place]) for place in holders}
+
+    def number_fits(
+        self, table: OpenTable, column: str, named: Collection[str | None]
+    ) -> dict[int, float]:
+        if not (self._numbers and _is_hinted(column)):
+            return {}
+        fits, bounds = {}, _bounds(table.ids(column))
+        for place, (key, others) in self._numbers.items():
+            if (parent := self._parents[place]) is table:
+                fits[place] = 2.0 * names.is_same_table(column)
+            # Two tables with one column both refer to something else.
+            elif column not in others:
+                fits[place] = _span(bounds, key, parent.name in named)
+        return fits
+
+
+def _best_fit(
     table: OpenTable,
     column: str,
     parents: list[OpenTable],
-    named: Collection[str | None],
+    fits: dict[int, float],
 ) -> str | None:
     """The table whose key holds the column's values by more than chance."""
-    is_own = names.is_same_table(column)
-    is_hinted = is_own or names.is_id(column) or names.is_edge_end(column)
-    cells = table.sheet.cells[column]
-    if names.is_generic(column) or not (is_hinted or cells.dtype.kind == 'O'):
-        return None
-    first = cells.dropna().head(_SAMPLE_SIZE).astype(str).str.strip().unique()
-    fits: dict[str, float] = {}
-    for parent in filter(len, parents):
-        key = parent.ids(_key_of(parent))
-        # A look at the first cells spares most columns a full search.
-        if key.kind == 'text' and _might_hold(key, first):
-            if _share_found(table, column, parent) >= 0.8:
-                fits[parent.name] = 1 / len(parent)
-        elif key.kind == 'numbers' and is_hinted:
-            if parent is table:
-                fit = 2.0 * is_own
-            elif column in parent.columns and column != _key_of(parent):
-                # Both tables then refer to something else.
-                fit = 0.0
-            else:
-                fit = _span(table.ids(column), key, parent.name in named)
-            if fit and _share_found(table, column, parent) >= 0.95:
-                fits[parent.name] = fit
-    return max(fits, key=fits.__getitem__, default=None)
+    for _, place in sorted((-fit, x) for x, fit in fits.items() if fit):
+        parent = parents[place]
+        least = 0.8 if parent.ids(_key_of(parent)).kind == 'text' else 0.95
+        if _share_found(table, column, parent) >= least:
+            return parent.name
+    return None
 
 
-def _span(ids: Ids, key: Ids, is_linked: bool) -> float:
-    """The share of ``key`` within the range of ``ids``; 0 if it may be chance.
+def _bounds(ids: Ids) -> tuple[float, float] | None:
+    is_empty = ids.kind != 'numbers' or ids.values.empty
+    return None if is_empty else (ids.values.min(), ids.values.max())
+
+
+def _span(
+    bounds: tuple[float, float] | None, key: np.ndarray, is_linked: bool
+) -> float:
+    """The share of the sorted ``key`` within bounds; 0 if it may be chance.
 
     A table that ``is_linked`` by name already needs more evidence.
     """
-    if ids.kind != 'numbers' or ids.values.empty:
+    if bounds is None or not len(key):
         return 0
-    low, high = ids.values.min(), ids.values.max()
-    share = float(((key.values >= low) & (key.values <= high)).mean())
+    inside = key.searchsorted(bounds[1], 'right') - key.searchsorted(bounds[0])
+    share = int(inside) / len(key)
     if is_linked:
-        return share * (share >= 0.9 and len(key.values) >= _LONG_KEY)
+        return share * (share >= 0.9 and len(key) >= _LONG_KEY)
     return share * (share >= 0.5)
-
-
-def _might_hold(key: Ids, cells: pd.api.extensions.ExtensionArray) -> bool:
-    wanted = pa.array(cells, pa.large_string())
-    return bool(pc.any(pc.is_in(pa.array(key.values.array), wanted)).as_py())
 
 
 def _share_found(table: OpenTable, column: str, parent: OpenTable) -> float:
@@ -183,7 +272,7 @@ def _composite_links(
             [by_name[normalize_name(part)] for part in key], parent.name
         )
         for parent in tables.values()
-        if len(key := parent.roles.key or []) > 1
+        if (key := parent.roles.key)
         and own != {*map(normalize_name, key)}
         and all(normalize_name(part) in by_name for part in key)
     ]
