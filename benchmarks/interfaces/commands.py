@@ -1,15 +1,26 @@
 """The ``bestow`` command, in a new process each time."""
 
+import json
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
+from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 from benchmarks.interfaces.files import write
-from benchmarks.interfaces.models import HOMES
+from benchmarks.interfaces.models import HOMES, new_home, new_model
 from benchmarks.interfaces.timing import Call, Case, python
-from bestow_pyg import EventLabels, StackedEnsemble, read_database, read_tables
+from benchmarks.serving.load import served
+from bestow_pyg import (
+    EventLabels,
+    Predictor,
+    StackedEnsemble,
+    read_database,
+    read_tables,
+)
 from bestow_pyg.cli.backtesting import run_backtest
 from bestow_pyg.cli.inputs import Input
 from bestow_pyg.cli.report import importance
@@ -71,6 +82,34 @@ def run(size: float, folder: Path) -> Iterator[Case]:
         )
 
 
+def serve(size: float, folder: Path) -> Iterator[Case]:
+    nodes, edges = generate_town(max(100, round(HOMES * size / 4)))
+    data = read_tables(nodes, edges, target='price')
+    (model := new_model().fit(data)).save(folder / 'model')
+    row, links = new_home(nodes)
+    body = {'rows': row.to_dict('records'), 'edges': links.to_dict('records')}
+    tables = SimpleNamespace(early=nodes, early_edges=edges)
+    with (
+        served(folder / 'model', tables) as port,
+        closing(HTTPConnection('127.0.0.1', port)) as connection,
+    ):
+
+        def ask() -> None:
+            connection.request('POST', '/predict', json.dumps(body))
+            answer = connection.getresponse()
+            content = answer.read()
+            if answer.status != 200:
+                raise RuntimeError(content)
+
+        peer = partial(Predictor(model, data).predict, row, links)
+        yield Case(
+            'bestow serve, one row',
+            f'{len(nodes):,} homes',
+            ask,
+            {'Predictor.predict': peer},
+        )
+
+
 def first_fit(size: float, folder: Path) -> Iterator[Case]:
     """With no kernel compiled yet, as after an install."""
     files, homes = _town(size / 10, folder)
@@ -125,4 +164,6 @@ def report(size: float, folder: Path) -> Iterator[Case]:
         )
 
 
-STEPS = {step.__name__: step for step in (start, run, first_fit, report)}
+STEPS = {
+    step.__name__: step for step in (start, run, serve, first_fit, report)
+}

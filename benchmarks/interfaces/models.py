@@ -8,10 +8,12 @@ from pathlib import Path
 import lightgbm
 import pandas as pd
 import torch
+from scipy.sparse import csr_array, eye_array
+from torch import Tensor
 from torch_geometric.data import Data
 
 from benchmarks.interfaces.timing import Call, Case
-from bestow_pyg import Predictor, StackedEnsemble, read_tables
+from bestow_pyg import LinkEnsemble, Predictor, StackedEnsemble, read_tables
 from bestow_pyg.datasets import generate_town
 
 HOMES = 20_000
@@ -19,6 +21,12 @@ HOMES = 20_000
 
 def new_model() -> StackedEnsemble:
     return StackedEnsemble(preset='fast', n_jobs=1, verbose=False)
+
+
+def new_home(nodes: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row to predict, and its edges."""
+    row = nodes.head(1).drop(columns='price').assign(id='new')
+    return row, pd.DataFrame({'source': 'new', 'target': nodes['id'][:5]})
 
 
 def model(size: float, folder: Path) -> Iterator[Case]:
@@ -50,11 +58,10 @@ def model(size: float, folder: Path) -> Iterator[Case]:
 
     yield case('save and load', reload_ours, reload_peer)
 
-    row, own = nodes.head(1).drop(columns='price').assign(id='new'), x.head(1)
-    links = pd.DataFrame({'source': 'new', 'target': nodes['id'][:5]})
+    (row, edges), own = new_home(nodes), x.head(1)
     yield case(
         'Predictor.predict, one row',
-        partial(Predictor(ours, data).predict, row, links),
+        partial(Predictor(ours, data).predict, row, edges),
         partial(booster.predict, own),
     )
     yield case(
@@ -84,4 +91,30 @@ def many_targets(size: float, folder: Path) -> Iterator[Case]:
     )
 
 
-STEPS = {step.__name__: step for step in (model, many_targets)}
+def adamic_adar(edge_index: Tensor, size: int, k: int = 10) -> np.ndarray:
+    """Each node's ``k`` best new links, as the pairs' ``[2, n]`` ends."""
+    links = csr_array(
+        (np.ones(edge_index.size(1)), edge_index.numpy()), (size, size)
+    )
+    links = (links + links.T).sign()
+    scores = links @ (links / np.log(links.sum(1).clip(2))[:, None])
+    scores = (scores - scores * (links + eye_array(size))).tocoo()
+    order = np.lexsort([-scores.data, scores.row])
+    rows = scores.row[order]
+    is_top = np.arange(len(rows)) - rows.searchsorted(rows) < k
+    return np.stack([rows, scores.col[order]])[:, is_top]
+
+
+def links(size: float, folder: Path) -> Iterator[Case]:
+    data = read_tables(*generate_town(max(200, round(HOMES * size / 4))))
+    ours = LinkEnsemble(preset='fast', n_jobs=1, verbose=False)
+    peer = partial(adamic_adar, data.edge_index, data.num_nodes)
+    yield Case(
+        "LinkEnsemble, 'fast': fit and recommend",
+        f'{data.num_nodes:,} homes',
+        lambda: ours.fit(data).recommend(),
+        {'Adamic-Adar in SciPy': peer},
+    )
+
+
+STEPS = {step.__name__: step for step in (model, many_targets, links)}
