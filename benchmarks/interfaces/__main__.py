@@ -9,6 +9,7 @@ the peer is our own time on a tenth of the input, or without that step.
 import argparse
 import contextlib
 import io
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -50,6 +51,7 @@ def main(argv: Sequence[str] | None = None) -> pd.DataFrame:
             ):
                 for case in STEPS[step](size, Path(folder)):
                     rows.append(measure(case, args.turns, args.seconds))
+                    print(*rows[-1].values(), sep=' | ', file=sys.__stderr__)
     table = pd.DataFrame(rows)
     write_table(table, args.out / 'interfaces.md')
     return table

@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 import lightgbm
+import numpy as np
 import pandas as pd
 import torch
 from scipy.sparse import csr_array, eye_array
