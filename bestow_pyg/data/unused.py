@@ -48,14 +48,14 @@ def describe_unread(data: object, dataset: Dataset | None) -> list[str]:
     """
     if not isinstance(data, Data | HeteroData):
         return []
-    unread = []
+    unread, are_edges = [], dataset is not None and dataset.are_edges
     stores = _stores(data, dataset) if dataset else _stores_for_links(data)
     for subject, store, read in stores:
         lengths = {
             key: length
             for key, value in store.items()
             if key not in (*read, *_BOOKKEEPING)
-            and not (dataset.are_edges and _OF_LABELLED.search(key))
+            and not (are_edges and _OF_LABELLED.search(key))
             and (length := _length(value, store)) is not None
         }
         if 'edge_index' in read:
