@@ -318,6 +318,10 @@ def test_any_changes_give_the_answers_on_the_final_tables(
     play(name, 0, tmp_path)
 
 
+def test_a_removed_nodes_own_events_do_not_keep_its_table_recent(tmp_path):
+    play('dated tensors', 1, tmp_path, steps=5, every=5)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize('name', CASES)
 def test_each_of_many_changes_does(name, sizes, tmp_path):

@@ -92,6 +92,10 @@ class Adder:
             raise NeedsRebuildError
         self.changes.note_times(table.times(rows))
         self.changes.revise(key, rows)
+        # A table is as recent as its last event whose owner is there.
+        for step in self.growing.steps_from(key):
+            edges = self.growing.follow(step, rows).edges
+            self.changes.revise(step.relation, edges)
         table.time.put(rows, np.inf, self.undo)
         table.known_at.put(rows, np.inf, self.undo)
 

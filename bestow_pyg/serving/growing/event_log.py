@@ -38,12 +38,14 @@ class EventLog(Forkable):
         times: Each event's time, or infinity if there is no such event.
         values: Each event's values.
         checkpoints: Each event's row of ``states``, or -1.
-        arrivals: The times at which any owner got an event.
+        arrived: When each event and its owner both exist.
+        arrivals: The same times, sorted.
         pairs: The number of each owner that is a pair of nodes.
     """
 
     def __init__(self, width: int, state_size: int) -> None:
         self.times = GrowingArray(np.empty(0), np.inf)
+        self.arrived = GrowingArray(np.empty(0), np.inf)
         self.values = GrowingArray(np.empty((0, width), np.float32), np.nan)
         self.states = GrowingArray(np.empty((0, state_size)))
         self.checkpoints, self._previous, self._latest = (
@@ -55,6 +57,7 @@ class EventLog(Forkable):
     def reserve(self, events: int, owners: int, undo: ExitStack) -> None:
         for each in self.times, self.values, self.checkpoints, self._previous:
             each.grow(events, undo)
+        self.arrived.grow(events, undo)
         self._latest.grow(owners, undo)
 
     def tails(

@@ -173,12 +173,12 @@ class LoggedHistories(HistorySource):
         numbers: np.ndarray,
         log: EventLog,
     ) -> None:
-        """Updates ``log.arrivals`` for the events whose time has changed."""
-        before = events._replace(times=log.times.values[numbers])
-        moved = before.times != events.times
-        old, new = (arrivals(graph, path, x)[moved] for x in (before, events))
+        """Updates ``log.arrivals`` for the events that arrive otherwise."""
+        old, new = log.arrived.values[numbers], arrivals(graph, path, events)
+        numbers, old, new = (x[old != new] for x in (numbers, old, new))
         if self._commit:
             log.arrivals.remove(old[old < np.inf], self._undo)
+            log.arrived.put(numbers, new, self._undo)
         new = new[new < np.inf]
         log.arrivals.add(new, np.zeros(len(new), np.int8), self._undo)
 
