@@ -2,7 +2,6 @@
 
 import hmac
 import json
-import os
 import time
 import traceback
 from collections.abc import Awaitable, Callable
@@ -23,6 +22,8 @@ Answer = dict[str, Any]
 Work = Callable[[bytes, str | None], Answer]
 
 _BODY_SECONDS = 30
+# More would only take turns at the interpreter's lock.
+_PREDICTING_THREADS = 2
 _KEY = {
     'name': 'Idempotency-Key',
     'in': 'header',
@@ -37,14 +38,16 @@ def make_app(state: State, model: Any, token: str | None) -> FastAPI:
         title='bestow', openapi_url=None, redirect_slashes=False, version='1'
     )
     app.add_exception_handler(HTTPException, _no_route)
-    # Changes wait for each other, and must not keep predictions waiting.
-    reading = anyio.CapacityLimiter(max(os.cpu_count() or 1, 2))
-    writing = anyio.CapacityLimiter(1)
+    # Changes wait for each other, and neither they nor reasons may keep
+    # predictions waiting.
+    writing, explaining = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
+    predicting = anyio.CapacityLimiter(_PREDICTING_THREADS)
 
     def route(name: str, answer: Answer) -> Callable[[Work], Work]:
         is_change = name in ('update', 'remove')
         has_body = is_change or name in ('predict', 'explain')
-        limiter = writing if is_change else reading
+        limiter = predicting if name == 'predict' else explaining
+        limiter = writing if is_change else limiter
 
         def add(work: Work) -> Work:
             async def respond(request: Request) -> Answer:
