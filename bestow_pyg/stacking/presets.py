@@ -15,10 +15,11 @@ from bestow_pyg.learners.networks.deep_gnn import (
     LONG_GNN,
     SHALLOW_GNN,
 )
+from bestow_pyg.learners.networks.mlp import LONG_MLP
 from bestow_pyg.learners.trees.lightgbm import QUICK_TREES
 from bestow_pyg.utils.storable import storable
 
-_SMALL_FOREST = ExtraTrees(num_trees=40, min_leaf=3, max_labels=1000)
+_SMALL_FOREST = ExtraTrees(num_trees=60, min_leaf=3, max_labels=1000)
 _SPARSE_LEARNERS = 'text', 'sparse_amounts'
 _LABEL_LEARNERS = 'label_attention', 'kriging', DEFAULT_GNN
 
@@ -33,7 +34,7 @@ class Preset:
             each layer, the last serving all higher layers. Those that do not
             suit the data, such as ``'text'`` without text, are left out.
         num_layers: Layers of learners.
-        num_folds: Folds of the bagging. ``None`` is 5, or 10 for few labels.
+        num_folds: Folds of the bagging. ``None`` is 5, or 10 for very few labels.
         num_repeats: How many times the nodes are split into folds.
         lam: How far predictions travel between layers.
         keep_steps: The numbers of steps after which they become inputs.
@@ -44,7 +45,8 @@ class Preset:
         label_signals: Give stackers the neighbours' known labels.
         residual_signals: Give stackers the neighbours' known errors.
         affinity_signals: Give both again, weighted towards the neighbours
-            with like features and many shared neighbours.
+            with like features and many shared neighbours. No named preset
+            does.
         neighbourhood_columns: Give learners the neighbours' features.
         structural_columns: Give them PageRank and, stackers, eigenvectors.
         smoothed_features: Add ridge models, and a forest, on propagated wide
@@ -217,7 +219,8 @@ _SLOW_TREES = LightGBM(
     patience=50,
     params=_GREEDY | {'feature_fraction': 0.25},
 )
-_FOREST = ExtraTrees(min_leaf=3, max_labels=2500)
+_PATIENT_TREES = LightGBM(num_rounds=800)
+_FOREST = ExtraTrees(num_trees=150, min_leaf=3, max_labels=10_000)
 _WIDE_ATTENTION = LabelAttention(
     hidden=(128, 128),
     learning_rate=6e-3,
@@ -266,9 +269,9 @@ _PRESETS = {
     'best': Preset(
         learners=(
             (
-                'lightgbm',
+                _PATIENT_TREES,
                 _GREEDY_TREES,
-                'mlp',
+                LONG_MLP,
                 'linear',
                 *_SPARSE_LEARNERS,
                 'sparse_linear',
@@ -277,6 +280,7 @@ _PRESETS = {
                 'lightgbm',
                 _SLOW_TREES,
                 'mlp',
+                LONG_MLP,
                 'linear',
                 _FOREST,
                 'label_attention',

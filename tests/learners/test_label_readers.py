@@ -135,6 +135,22 @@ def test_kriging_is_the_conditional_mean(probes, error, sizes):
         assert (answer - mean).abs().max() < error
 
 
+def test_kriging_gives_every_label_only_to_nodes_in_no_fold():
+    data = graph()
+    training_set = top_training_set(data)
+    weights = 0.9 * (torch.arange(12) == 1)
+    by_copy = replace(Kriging(0).fit(training_set), weights=weights, noise=0.5)
+    problem = training_set.rows.whole
+    rows, seen = replace(training_set.rows, index=problem.nodes), problem.known
+    answers = replace(by_copy, reads_all_labels=True).predict(rows)
+    torch.testing.assert_close(answers[seen], by_copy.predict(rows)[seen])
+    kernel, y = 0.9 * walk_cosines(data, 2), problem.labels[seen].double()
+    among = kernel[seen][:, seen] + 0.5 * torch.eye(len(y))
+    mean = y.mean() + kernel[:, seen] @ among.inverse() @ (y - y.mean())
+    assert (answers[..., 0] - mean[:, None])[~seen].abs().max() < 1e-4
+    assert not Kriging(reads_all_labels=True).fold_consistent
+
+
 def test_kriging_finds_the_noise():
     data = cliques()
     data.y += torch.randn(1200, generator=torch.Generator().manual_seed(1))

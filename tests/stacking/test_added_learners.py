@@ -21,3 +21,17 @@ def test_no_size_rule_drops_an_added_learner():
 def test_one_that_cannot_apply_is_named():
     with pytest.warns(UserWarning, match="'text' is left out"):
         assert names(Preset().with_learner('text')) == names(Preset())
+
+
+def test_only_the_presets_learners_are_cheaper_without_the_graph():
+    own = LightGBM(num_rounds=321)
+    shape = Shape(2000, 8000, 1000, width=5, num_classes=0, num_copies=5)
+
+    def first_layer(shape):
+        plan = Plan.make(Preset().with_learner(own), shape, chosen=False)
+        trees = [m for m in plan.layer(1) if m.learner.name == 'lightgbm']
+        return [(m.learner.num_rounds, m.blendable) for m in trees]
+
+    informed = [(250, True), (321, True)]
+    assert first_layer(shape) == [(100, False), (321, False), *informed]
+    assert first_layer(replace(shape, num_entries=0)) == 2 * informed

@@ -1,10 +1,11 @@
 """Ridge regression that tunes itself, shared by the linear learners."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import log_softmax
+from torch.nn.functional import log_softmax, pad
 
 from bestow_pyg.data.targets.link import Link, LinkKind
 from bestow_pyg.data.targets.sample_weight import weights_at
@@ -13,6 +14,10 @@ from bestow_pyg.utils.storable import storable
 
 _TUNING_ROWS = 4096
 _CHUNK_ROWS = 2**15
+# Of gaps among the targets. Each would cost an eigendecomposition.
+_MAX_PATTERNS = 16
+_TUNING_STRIDE = 4
+_TUNING_STEPS, _FINAL_STEPS = 4, 16
 
 
 @storable('model.affine')
@@ -48,7 +53,9 @@ def fit_labels(
         return fit_ridge(x, link.targets(labels), alpha, weights)
     weight = x.new_zeros(x.shape[1], link.width)
     bias = x.new_zeros(link.width)
-    for rows, columns in link.groups(labels):
+    if len(groups := link.groups(labels)) > _MAX_PATTERNS:
+        return _fit_with_gaps(x, labels, link, alpha, weights)
+    for rows, columns in groups:
         if rows.any():
             ridge = _Ridge(
                 x[rows], labels[rows][:, columns], weights_at(weights, rows)
@@ -158,17 +165,104 @@ def _solve_each(
     weight, bias = ridge.solve(trials.new_tensor(alphas)[best])
     if not link.gives_probabilities:
         return weight, bias
-    scores = trials.take_along_dim(best[None, None], 0)[0] - ridge.y_mean
+    scores = trials.take_along_dim(best[None, None], 0)[0]
+    tuning = scores, ridge.sample, ridge.sample_weights
+    return _as_logits(weight, bias, ridge.y_mean, ridge.total, *tuning)
+
+
+def _fit_with_gaps(
+    x: Tensor,
+    labels: Tensor,
+    link: Link,
+    alpha: float | None,
+    weights: Tensor | None,
+) -> Affine:
+    """Many patterns of gaps, from one eigendecomposition of all rows.
+
+    It preconditions each target's own system. A quarter of the rows choose
+    the penalties, since leaving one out has no closed form here.
+    """
+    y, cells = labels.nan_to_num(), (~labels.isnan()).float()
+    cells = cells if weights is None else cells * weights[:, None]
+    totals = cells.sum(0)
+    means = (cells * y).sum(0) / totals.clamp(min=1e-30)
+    ridge = _Ridge(x, y[:, :1], weights)
+    basis = ridge.basis.float()
+    # The last column is the intercept, which has no penalty.
+    rotated = pad((x - ridge.x_mean) @ basis, (0, 1), value=1.0)
+    spectrum = torch.cat([ridge.spectrum.float(), ridge.total[None]])[:, None]
+    penalised = pad(x.new_ones(basis.shape[1], 1), (0, 0, 0, 1))
+
+    def solve(cells: Tensor, alpha: Tensor, w: Tensor, steps: int) -> Tensor:
+        penalty = penalised * alpha
+        diagonal = spectrum * cells.sum(0) / ridge.total + penalty
+        return _conjugate_gradients(
+            lambda v: rotated.T @ (cells * (rotated @ v)) + penalty * v,
+            rotated.T @ (cells * (y - means)),
+            diagonal.clamp(min=1e-12),
+            w,
+            steps,
+        )
+
+    held = torch.arange(len(x), device=x.device) % _TUNING_STRIDE == 0
+    alphas = x.new_tensor(ridge.alphas[::-1] if alpha is None else [alpha])
+    w, trials = x.new_zeros(len(spectrum), link.width), []
+    for each in alphas:
+        w = solve(cells * ~held[:, None], each, w, _TUNING_STEPS)
+        trials.append(rotated[held] @ w + means)
+    scores = torch.stack(trials)
+    best = ((scores - y[held]).square() * cells[held]).sum(1).argmin(0)
+    w = solve(cells, alphas[best], torch.zeros_like(w), _FINAL_STEPS)
+    weight = basis @ w[:-1]
+    bias = means + w[-1] - ridge.x_mean @ weight
+    if link.gives_probabilities:
+        scores = scores.take_along_dim(best[None, None], 0)[0]
+        tuning = (each.double() for each in (scores, y[held], cells[held]))
+        weight, bias = _as_logits(weight, bias, means, totals, *tuning)
+    return Affine(weight.cpu(), bias.cpu(), link.kind)
+
+
+def _conjugate_gradients(
+    product: Callable[[Tensor], Tensor],
+    wanted: Tensor,
+    diagonal: Tensor,
+    w: Tensor,
+    num_steps: int,
+) -> Tensor:
+    """Solves ``product(w) = wanted`` for each column, from the given ``w``."""
+    left = wanted - product(w)
+    direction = left / diagonal
+    size = (left * direction).sum(0)
+    for _ in range(num_steps):
+        moved = product(direction)
+        step = size / (direction * moved).sum(0).clamp(min=1e-30)
+        w, left = w + step * direction, left - step * moved
+        size, before = (left.square() / diagonal).sum(0), size
+        direction = left / diagonal + size / before.clamp(1e-30) * direction
+    return w
+
+
+def _as_logits(
+    weight: Tensor,
+    bias: Tensor,
+    means: Tensor,
+    total: Tensor,
+    scores: Tensor,
+    labels: Tensor,
+    weights: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """Scales each target, so that its held-out ``scores`` fit ``labels``."""
+    scores = scores - means
     # A lone positive gets the lowest leave-one-out score, so a negative slope
     # is noise.
     spread = scores.std(0, correction=0).clamp(min=1e-3)
-    prior = ((ridge.y_mean * ridge.total + 0.1) / (ridge.total + 0.2)).logit()
+    prior = ((means * total + 0.1) / (total + 0.2)).logit()
     slope, shift = fit_sigmoids(
-        scores / spread, ridge.sample, 0.0, prior, weights=ridge.sample_weights
+        scores / spread, labels, 0.0, prior, weights=weights
     )
     shift = torch.where(slope > 0, shift, prior).float()
     slope = (slope.clamp(min=0) / spread).float()
-    return weight * slope, (bias - ridge.y_mean) * slope + shift
+    return weight * slope, (bias - means) * slope + shift
 
 
 def calibrated(

@@ -257,7 +257,7 @@ class DeepGNN(Learner):
 
 # The presets' versions. No other is resized, as the user chose its settings.
 DEFAULT_GNN = DeepGNN(learning_rate=0.03, num_epochs=170, tolerance=0.0)
-LONG_GNN = replace(DEFAULT_GNN, num_epochs=300)
+LONG_GNN = DeepGNN(num_epochs=300, tolerance=0.0)
 # Its errors are unlike the stack's, so it helps even if it trails a little.
 SHALLOW_GNN = DeepGNN(
     num_blocks=4, width=48, dropout=0.3, learning_rate=0.012, tolerance=0.15

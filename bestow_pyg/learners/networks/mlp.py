@@ -54,34 +54,32 @@ class MLP(BatchedNetwork):
         return not own_features or shape.has_vectors
 
     def resized(self, shape: Shape, layer: int) -> Learner:
-        """Many labels get few, large steps, and then a wider stacker."""
+        """Many labels get few, large steps or, on a GPU, a wider stacker."""
         if self != MLP():
             return self
+        is_small = shape.is_dated and layer == 1
         if muon_pays(shape):
-            many = layer > 1 and shape.num_train >= SIZES.many_labels
-            small = layer == 1 and shape.is_dated
-            steps = min(max(shape.num_train // 50, 250), 1000)
+            most = 250 if layer == 1 else 400 if shape.is_dated else 750
             return MLP(
-                hidden=(64, 64) if small else (128, 128),
+                hidden=(64, 64) if is_small else self.hidden,
                 learning_rate=0.01,
-                max_steps=steps * (3 if many else 2) // 2
-                if layer > 1
-                else 250,
+                max_steps=min(max(shape.num_train // 33, 250), most),
                 patience=3,
                 optimizer='muon',
             )
-        if shape.is_dated:
-            small = layer == 1 and shape.num_train > SIZES.many_dated_labels
-            return MLP(hidden=(64, 64), max_steps=800) if small else self
+        if is_small and shape.num_train > SIZES.many_dated_labels:
+            return MLP(hidden=(64, 64), max_steps=800)
         if (
             layer > 1
             and shape.num_train >= SIZES.many_labels
+            and not shape.is_dated
             and not is_large_block(shape.num_nodes, shape.outputs)
         ):
-            return MLP(hidden=(192, 192), learning_rate=4e-3, max_steps=3000)
+            return LONG_MLP
         return self
 
     def reduced(self, shape: Shape) -> Learner:
+        # On wide features it is the best of the learners without the graph.
         if shape.has_vectors or self != MLP().resized(shape, 1):
             return self
         return replace(
@@ -146,6 +144,9 @@ class MLP(BatchedNetwork):
         sizes = pairwise([shape.width, *self.hidden, shape.outputs])
         rows = shape.num_train * self.count_epochs(shape.num_train)
         return 1e-10 * rows * shape.num_copies * sum(a * b for a, b in sizes)
+
+
+LONG_MLP = MLP(hidden=(192, 192), learning_rate=4e-3, max_steps=3000)
 
 
 @storable('model.mlp')

@@ -41,6 +41,11 @@ class RandomForest(Learner):
             return None
         return f'a training set of at most {self.max_labels} nodes'
 
+    def suits(self, shape: Shape) -> bool:
+        # Its time grows with the targets, and what it adds does not.
+        cells = shape.num_train * shape.num_targets
+        return self.max_labels is None or cells <= 3 * self.max_labels
+
     def shares_targets(self, has_gaps: bool) -> bool:
         return not has_gaps
 

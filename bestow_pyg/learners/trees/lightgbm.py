@@ -24,7 +24,7 @@ _BINNED_ROWS = 4000
 # From this many rows, reading the trees into our own arrays pays.
 _MANY_ROWS = 256
 _WIDE_VECTOR = 64
-_MANY_COLUMNS = 200
+_MANY_COLUMNS = 100
 _OUR_OBJECTIVE = re.compile(
     rb'\nobjective=(regression|binary sigmoid:1|multiclass num_class:(\d+))\n'
 )

@@ -135,7 +135,8 @@ def _first_layer(
     if not chosen:
         learners = [learner.resized(shape, 1) for learner in learners]
     if preset.smoothed_features and not chosen and has_adjacency(paths):
-        learners = learners + size_rules.on_smoothed_features(shape)
+        added = size_rules.on_smoothed_features(shape)
+        learners = learners + [x for x in added if x not in learners]
     members = [
         Member(learner, 1, True)
         for learner in learners
