@@ -34,7 +34,7 @@ class Preset:
             each layer, the last serving all higher layers. Those that do not
             suit the data, such as ``'text'`` without text, are left out.
         num_layers: Layers of learners.
-        num_folds: Folds of the bagging. ``None`` is 5, or 10 for very few labels.
+        num_folds: Folds of the bagging. ``None`` is 5, or 10 for few labels.
         num_repeats: How many times the nodes are split into folds.
         lam: How far predictions travel between layers.
         keep_steps: The numbers of steps after which they become inputs.

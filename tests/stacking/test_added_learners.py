@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
 from bestow_pyg import Preset
 from bestow_pyg.data.problem import Shape
+from bestow_pyg.learners import LightGBM
 from bestow_pyg.stacking.plan import Plan
 
 SHAPE = Shape(2000, 8000, 1000, width=5, num_classes=70, num_copies=5)

@@ -18,6 +18,6 @@ def training_dtype(device: torch.device, num_rows: int) -> torch.dtype:
 @cache
 def _is_native() -> bool:
     # Older releases of torch do not say.
-    found = getattr(torch.cpu, 'get_capabilities', dict)()
+    found: dict = getattr(torch.cpu, 'get_capabilities', dict)()
     has_onednn = torch.backends.mkldnn.is_available()
     return has_onednn and bool(found.get('avx512_bf16'))

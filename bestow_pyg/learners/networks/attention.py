@@ -136,7 +136,8 @@ class LabelAttention(BatchedNetwork):
             ),
             labels.expand(training_set.held_out.shape[1], *labels.shape),
         )
-        view = _View(*(x.to(copies.dtype) for x in view[:-1]), view.start)
+        own, pairs, present = (x.to(copies.dtype) for x in view[:-1])
+        view = _View(own, pairs, present, view.start)
         weights = copies.run(self._initial(copies, view))
         return LabelAttentionModel(viewer, weights)
 
