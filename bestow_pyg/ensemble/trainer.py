@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
@@ -16,7 +15,7 @@ from bestow_pyg.data.edges.given import Level
 from bestow_pyg.data.masks import no_nodes
 from bestow_pyg.data.targets.labels import Task
 from bestow_pyg.ensemble.answers import Answers, AnyData
-from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
+from bestow_pyg.serialization import load_model, save_folder
 from bestow_pyg.stacking.arguments import FitCall, TrainerArguments
 from bestow_pyg.stacking.escalation import fit_within_limit
 from bestow_pyg.stacking.fit import refit
@@ -264,22 +263,8 @@ class StackedEnsemble(Answers):
             trust: Allow pickles, which run code. Only a user's own learner or
                 metric is saved as one.
         """
-        inner = Path(path, 'model')
-        content = load_folder(
-            inner if (inner / MANIFEST).exists() else path, trust
-        )
-        if 'predictor' in content:
-            raise ValueError(
-                f'{path} holds a Predictor. Open it with Predictor.load.'
-            )
-        if 'links' in content:
-            raise ValueError(
-                f'{path} holds a model of links. Open it with '
-                f'LinkEnsemble.load.'
-            )
-        # These describe the machine that fitted it.
-        local = dict.fromkeys(('checkpoint_dir', 'memory_limit', 'work_dir'))
-        model = cls(**content['params'] | local | {'device': 'auto'})
+        content = load_model(path, trust, 'fitted')
+        model = cls(**content['params'])
         model._set_fitted(content['fitted'])
         return model
 
@@ -309,6 +294,9 @@ class StackedEnsemble(Answers):
         self.baselines_ = fitted.summary.baselines
         self.held_out_ = held_out = fitted.summary.held_out
         if fitted.edges:
+            if fitted.edges.columns.walks:
+                # An edge's own columns then hold what the graph says of it.
+                self.score_without_graph_ = None
             edges = fitted.edges.edge_of[held_out.nodes]
             self.held_out_ = replace(held_out, nodes=edges)
             self.score_source_ = self.score_source_.replace('nodes', 'edges')

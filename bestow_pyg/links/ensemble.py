@@ -1,9 +1,9 @@
 """The public class: its arguments, its answers and its saved form."""
 
 import os
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -20,17 +20,20 @@ from bestow_pyg.links.in_time.question import is_in_time, pose_in_time
 from bestow_pyg.links.metrics import LinkMetric
 from bestow_pyg.links.missing.question import pose_missing, with_given_links
 from bestow_pyg.links.model import LinkModel
-from bestow_pyg.links.question import PairReader, Question, Request
-from bestow_pyg.links.ranker import pick_preset
+from bestow_pyg.links.question import PairReader, PairTable, Question, Request
+from bestow_pyg.links.ranker import presets_up_to
 from bestow_pyg.links.recommending.fit import pose_next_links
 from bestow_pyg.links.recommending.reading import EventEnds
 from bestow_pyg.links.saved_graph import SavedGraph
 from bestow_pyg.links.splits import GivenSplit, LabelledPairs, unpack_splits
-from bestow_pyg.serialization import MANIFEST, load_folder, save_folder
+from bestow_pyg.serialization import load_model, save_folder
+from bestow_pyg.stacking.escalation import escalate
 from bestow_pyg.stacking.plan.arguments import pick_resources
 from bestow_pyg.stacking.presets import check_count
 from bestow_pyg.stacking.runtime.context import FitContext
 from bestow_pyg.stacking.runtime.deadline import Deadline
+from bestow_pyg.stacking.runtime.progress import Reporter
+from bestow_pyg.tables import SourceSchema
 
 # The trainer's arguments that a table of pairs leaves no choice in.
 _FIXED = {
@@ -143,33 +146,35 @@ class LinkEnsemble(BaseEstimator):
             source: Its column that says whose event it is.
             target: Its column of what to recommend.
         """
-        request, ends = self._request(horizon is not None), None
+        deadline, ends = Deadline(self.time_limit), None
+        check_count('top', self.top, 1)
+        metric = None if self.metric is None else LinkMetric.of(self.metric)
+        presets = presets_up_to(self.preset, horizon is not None)
+        params = self.get_params(deep=False) | _FIXED
+        params['preset'] = presets.pop(self.preset)
         train, val = unpack_splits(data)
         if any(name is not None for name in (events, source, target)):
             if edge_type is not None:
                 raise ValueError('Pass either edge_type or events, not both.')
             ends, train = EventEnds.read(data, events, source, target)
-            request.context.reporter.notes += train.notes
-            graph = ends.graph(train, self.use_time)
+            graph, notes = ends.graph(train, self.use_time), train.notes
         else:
             graph = LinkGraph.of(train, edge_type, self.use_time)
-            for note in describe_unread(train, None):
-                request.context.reporter.note(note)
+            notes = describe_unread(train, None)
+            for note in notes:
+                Reporter(self.verbose).say(note)
         _check_has_links(graph)
+        graph, pose = _choose_question(
+            graph, horizon, None if ends else train, val
+        )
+
+        def fit_once(context: FitContext) -> LinkModel:
+            context.reporter.notes += notes
+            request = Request(metric, self.top, self.directed, context)
+            return LinkModel.fit(graph, *pose(request), request, ends)
+
         with torch.inference_mode(False):
-            question: Question
-            if horizon is not None:
-                _check_no_split(val)
-                question, table = pose_next_links(graph, horizon, request)
-            elif is_in_time(
-                graph,
-                split := GivenSplit.of(None if ends else train, val, graph),
-            ):
-                question, table = pose_in_time(graph, request)
-            else:
-                graph = with_given_links(graph, split)
-                question, table = pose_missing(graph, request, split)
-            model = LinkModel.fit(graph, question, table, request, ends)
+            model = escalate(params, deadline, presets, fit_once, _gain)
         self._set_fitted(model, graph)
         return self
 
@@ -204,6 +209,7 @@ class LinkEnsemble(BaseEstimator):
         Args:
             data: The graph or tables to read; by default the fitted ones.
             sources: Ids, or positions if the nodes have none; by default all.
+                Where no source is a target, that leaves out the targets.
             repeats: Whether a source may get a target that it has already. By
                 default it may only if the data repeats pairs.
         """
@@ -213,6 +219,9 @@ class LinkEnsemble(BaseEstimator):
         rows = np.arange(len(graph.sources))
         if sources is not None:
             rows = graph.find_sources(sources)
+        elif self._graph.has_two_roles and self.directed is not False:
+            source, target = graph.relation.ends
+            rows = np.setdiff1d(rows, np.setdiff1d(target, source))
         return self._fitted.recommend(
             graph, reader, rows, self.top, repeats, self._resources().device
         )
@@ -253,20 +262,8 @@ class LinkEnsemble(BaseEstimator):
             trust: Allow pickles, which run code. Only a user's own learner is
                 saved as one.
         """
-        inner = Path(path, 'model')
-        content = load_folder(
-            inner if (inner / MANIFEST).exists() else path, trust
-        )
-        if 'links' not in content:
-            kind = 'Predictor' if 'predictor' in content else 'StackedEnsemble'
-            raise ValueError(
-                f'{path} holds no model of links. Open it with {kind}.load.'
-            )
-        # These describe the machine that fitted it.
-        local = {'device': 'auto'} | dict.fromkeys(
-            ('checkpoint_dir', 'memory_limit', 'work_dir')
-        )
-        model = cls(**content['params'] | local)
+        content = load_model(path, trust, 'links')
+        model = cls(**content['params'])
         model._set_fitted(content['links'], content['graph'].graph())
         return model
 
@@ -291,16 +288,9 @@ class LinkEnsemble(BaseEstimator):
         self.notes_ = fitted.summary.notes
         self.candidate_recall_ = fitted.figures.get('candidate_recall')
         self.coverage_ = fitted.figures.get('coverage')
-        self.table_options_ = fitted.ends and fitted.ends.schema
-
-    def _request(self, has_horizon: bool = False) -> Request:
-        deadline = Deadline(self.time_limit)
-        check_count('top', self.top, 1)
-        metric = None if self.metric is None else LinkMetric.of(self.metric)
-        params = self.get_params(deep=False) | _FIXED
-        params['preset'] = pick_preset(self.preset, has_horizon)
-        context = FitContext.of(params, deadline)
-        return Request(metric, self.top, self.directed, context)
+        ends = fitted.ends
+        options = ends.schema if ends else graph.table_options
+        self.table_options_ = cast(SourceSchema | None, options)
 
     def _resources(self) -> Resources:
         return pick_resources(self.device, self.checkpoint_dir)
@@ -323,12 +313,26 @@ class LinkEnsemble(BaseEstimator):
         return self._graph, self._reader
 
 
-def _check_no_split(val: LinkData | None) -> None:
-    if val is not None:
-        raise ValueError(
-            'With a horizon the latest period validates, so pass the whole '
-            'graph and no split of it.'
-        )
+def _choose_question(
+    graph: LinkGraph, horizon: Any, train: Any, val: Any
+) -> tuple[LinkGraph, Callable[[Request], tuple[Question, PairTable]]]:
+    """The graph with all its links, and what poses the question on it."""
+    if horizon is not None:
+        if val is not None:
+            raise ValueError(
+                'With a horizon the latest period validates, so pass the '
+                'whole graph and no split of it.'
+            )
+        return graph, partial(pose_next_links, graph, horizon)
+    split = GivenSplit.of(train, val, graph)
+    if is_in_time(graph, split):
+        return graph, partial(pose_in_time, graph)
+    graph = with_given_links(graph, split)
+    return graph, partial(pose_missing, graph, split=split)
+
+
+def _gain(richer: LinkModel, model: LinkModel) -> tuple[float, float]:
+    return richer.score - model.score, model.score_error
 
 
 def _check_has_links(graph: LinkGraph) -> None:

@@ -86,6 +86,14 @@ class LinkGraph:
     def is_bipartite(self) -> bool:
         return self.relation.source != self.relation.target
 
+    @cached_property
+    def has_two_roles(self) -> bool:
+        """Whether the nodes are of one type, but no source is a target.
+
+        A ``TemporalData`` numbers its users and its items in that way.
+        """
+        return not (self.is_bipartite or np.isin(*self.relation.ends).any())
+
     @property
     def is_dated(self) -> bool:
         """Whether the links to predict have times."""
@@ -111,21 +119,26 @@ class LinkGraph:
                 f'targets to recommend. Lower it.'
             )
 
+    def find_nodes(self, side: int, asked: pd.Index) -> np.ndarray:
+        """The position of each id of a source (0) or a target (1), or -1."""
+        codes, asked = pd.factorize(asked, use_na_sentinel=False)
+        ids, found = self.ids[side], np.full(len(asked), -1)
+        for form in id_forms(asked):
+            if (found < 0).any():
+                found = np.where(found < 0, ids.get_indexer(form), found)
+        return found[codes]
+
     def find_sources(self, given: Any) -> np.ndarray:
         """The positions of sources that the user names by id, each once."""
         given = given.tolist() if hasattr(given, 'tolist') else given
         is_one = isinstance(given, str) or not hasattr(given, '__iter__')
-        asked, ids = pd.Index([given] if is_one else [*given]), self.ids[0]
+        asked = pd.Index([given] if is_one else [*given])
         if asked.dtype == bool:
             raise TypeError(
                 'sources is a mask, but must list ids. Pass the ids, or the '
                 'positions if the nodes have no node_id.'
             )
-        asked = asked.unique()
-        found = ids.get_indexer(asked)
-        for form in id_forms(asked):
-            if (found < 0).any():
-                found = np.where(found < 0, ids.get_indexer(form), found)
+        ids, found = self.ids[0], self.find_nodes(0, asked)
         if len(unknown := asked[found < 0].tolist()):
             raise ValueError(
                 f'sources has the unknown ids {unknown[:5]}. Expected ids of '
@@ -201,6 +214,15 @@ def find_edge_type(data: HeteroData, given: Any) -> EdgeType:
             f'got {given!r}.'
         )
     return found[0]
+
+
+def is_listed_once(ends: np.ndarray) -> bool:
+    """Whether edges all lead to the later node, or all to the earlier.
+
+    That is how undirected ones are listed once, unless no source is a target.
+    """
+    is_ordered = not (np.less(*ends).any() and np.greater(*ends).any())
+    return is_ordered and bool(np.isin(*ends).any())
 
 
 def _with_hubs_apart(typed: TypedGraph, size: int) -> TypedGraph:

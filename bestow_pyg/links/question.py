@@ -13,6 +13,7 @@ from bestow_pyg.links.metrics import LinkMetric, standard_error
 from bestow_pyg.stacking.runtime.context import FitContext
 
 VALIDATION = -1
+_REPEATED_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,3 +116,8 @@ class Question(Protocol):
     """
 
     def on(self, graph: LinkGraph, resources: Resources) -> PairReader: ...
+
+
+def has_repeats(num_pairs: int, num_edges: int) -> bool:
+    """Whether so many edges repeat a pair that a target may come again."""
+    return num_pairs < (1 - _REPEATED_SHARE) * num_edges

@@ -61,15 +61,18 @@ _WITH_HORIZON: dict[str, dict[str, Any]] = {
 }
 
 
-def pick_preset(name: Any, has_horizon: bool = False) -> Preset:
+def presets_up_to(name: Any, has_horizon: bool) -> dict[str, Preset]:
+    """The quicker presets and then the named one, by name."""
     if not isinstance(name, str) or name not in _PRESETS:
         raise ValueError(
             f'Expected preset to be one of {list(_PRESETS)}, but got '
             f'{name!r}. To choose the learners, pass learners.'
         )
-    return replace(
-        _PRESETS[name], **_WITH_HORIZON[name] if has_horizon else {}
-    )
+    names = [*_PRESETS]
+    return {
+        x: replace(_PRESETS[x], **_WITH_HORIZON[x] if has_horizon else {})
+        for x in names[: names.index(name) + 1]
+    }
 
 
 @storable('ranker')
@@ -132,15 +135,15 @@ def fit_ranker(
     """
     scored = table.in_full or table
     data, inner = _as_data(table), _stack_context(table, context)
-    with warnings.catch_warnings(action='ignore'):
-        # The others would be about our own table, in terms of nodes.
-        warnings.filterwarnings('always', 'Left out')
-        context.deadline.postpone(_REFIT_SHARE * table.refits)
+    context.deadline.postpone(_REFIT_SHARE * table.refits)
+    with warnings.catch_warnings():
+        # The user has no more rows to label, and is told score_error_.
+        warnings.filterwarnings('ignore', 'The .* rows that were scored')
         model = fit(FitCall(data), inner)
-        context.deadline.postpone(0)
-        scores, entries = _list_scores(model, scored, context.device)
-        if table.refits:
-            model = _refitted(model, data, inner)
+    context.deadline.postpone(0)
+    scores, entries = _list_scores(model, scored, context.device)
+    if table.refits:
+        model = _refitted(model, data, inner)
     blends = [replace(model.stack.blends[0], score=scored.score(scores))]
     stack = replace(model.stack, blends=blends)
     summary = replace(

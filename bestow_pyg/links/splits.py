@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from torch_geometric.data import TemporalData
 
 from bestow_pyg.data.columns.features import Features
 from bestow_pyg.data.graphs.typed import Store
@@ -76,6 +77,12 @@ def unpack_splits(data: Any) -> tuple[Any, Any]:
     """The training graph, and any validation graph. A test graph is unread."""
     if not isinstance(data, list | tuple):
         return data, None
+    if any(isinstance(each, TemporalData) for each in data):
+        raise TypeError(
+            'Expected one TemporalData, whose latest events then validate, '
+            'but got several. Pass all the events before the test as one: '
+            'data[: len(train) + len(val)].'
+        )
     has_pairs = [
         any(str(key).endswith('edge_label_index') for key in graph.keys())  # noqa: SIM118
         for graph in data

@@ -4,6 +4,7 @@ from bestow_pyg.serialization.folder import (
     MANIFEST,
     check_destination,
     load_folder,
+    load_model,
     save_folder,
     saved_parts,
 )
@@ -15,6 +16,7 @@ __all__ = [
     'MANIFEST',
     'check_destination',
     'load_folder',
+    'load_model',
     'needs_pickle',
     'save_folder',
     'saved_parts',

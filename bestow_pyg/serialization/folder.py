@@ -30,6 +30,11 @@ _WEIGHTS = 'weights.safetensors'
 _DRAFTS = 'unfinished-save'
 _FORMAT = 'bestow_pyg'
 _FIRST_VERSION_WITH_CHECKSUM = 7
+_KINDS = {
+    'fitted': 'StackedEnsemble',
+    'links': 'LinkEnsemble',
+    'predictor': 'Predictor',
+}
 # What systems put in any folder, besides hidden files.
 _SYSTEM_FILES = {'Thumbs.db', 'desktop.ini', 'Icon\r', 'lost+found', '@eaDir'}
 
@@ -97,6 +102,25 @@ def load_folder(path: str | os.PathLike, trust: bool) -> Any:
         f'The model in {path} has format version {version}, newer than the '
         f'{FORMAT_VERSION} that this release reads. Upgrade bestow_pyg.'
     )
+
+
+def load_model(
+    path: str | os.PathLike, trust: bool, part: str
+) -> dict[str, Any]:
+    """A model's folder, or a run's, with arguments for this machine.
+
+    Args:
+        part: The key under which the expected kind of model is saved.
+    """
+    inner = Path(path, 'model')
+    content = load_folder(
+        inner if (inner / MANIFEST).exists() else path, trust
+    )
+    if part not in content:
+        kind = next(name for key, name in _KINDS.items() if key in content)
+        raise ValueError(f'{path} holds a {kind}. Open it with {kind}.load.')
+    local = dict.fromkeys(('checkpoint_dir', 'memory_limit', 'work_dir'))
+    return content | {'params': content['params'] | local | {'device': 'auto'}}
 
 
 def saved_parts(path: Path) -> list[str]:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from torch_geometric.data import Data, HeteroData, TemporalData
 
-from bestow_pyg.data.ids import id_forms
 from bestow_pyg.data.reader_schema import schema_of
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.links.graph import LinkGraph, from_temporal
@@ -170,16 +169,11 @@ def _read_asked(rows: Any, model: LinkModel) -> dict[str, np.ndarray]:
 
 def _find(graph: LinkGraph, side: int, given: np.ndarray) -> np.ndarray:
     """The position of each source or target that is named by its id."""
-    codes, asked = pd.factorize(
-        pd.Index(given.tolist()), use_na_sentinel=False
-    )
-    ids, found = graph.ids[side], np.full(len(asked), -1)
-    for form in id_forms(asked):
-        if (found < 0).any():
-            found = np.where(found < 0, ids.get_indexer(form), found)
-    if len(unknown := asked[found < 0].tolist()):
+    asked = pd.Index(given.tolist())
+    found = graph.find_nodes(side, asked)
+    if len(unknown := asked[found < 0].unique().tolist()):
         raise ValueError(
             f'The {_COLUMNS[side]}s {unknown[:5]} are not held. Send a new '
             f'one with update first.'
         )
-    return found[codes]
+    return found

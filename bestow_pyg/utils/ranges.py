@@ -1,4 +1,4 @@
-"""Ranges of rows: many as one array, or a sample of one."""
+"""Ranges and samples of rows, and sorted keys."""
 
 from typing import Any
 
@@ -31,3 +31,17 @@ def spans(
     which = np.repeat(np.arange(len(counts)), counts)
     offsets = starts - counts.cumsum() + counts
     return which, np.arange(len(which)) + offsets[which]
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """``np.unique``, whose hash table is far slower on millions of keys."""
+    values = np.sort(values)
+    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+
+
+def find_keys(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Each key's place in ``ordered``, or -1."""
+    if not len(ordered):
+        return np.full(len(keys), -1)
+    places = ordered.searchsorted(keys).clip(0, len(ordered) - 1)
+    return np.where(ordered[places] == keys, places, -1)

@@ -2,6 +2,7 @@
 
 import pickle
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,13 @@ import pytest
 import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.tree import DecisionTreeClassifier
 from torch_geometric.data import Data
 
 from bestow_pyg import LinkEnsemble, StackedEnsemble
 from bestow_pyg.learners.common.timer import Timer
 from bestow_pyg.links.missing import question
+from bestow_pyg.links.model import LinkModel
 from tests.links.graphs import communities, ensemble, shop
 
 
@@ -141,6 +144,38 @@ def test_the_time_limit_holds(model, monkeypatch):
     limited = LinkEnsemble(time_limit=3, n_jobs=1, verbose=False).fit(data)
     assert time.process_time() - start < 4.5
     assert limited.score_ > 0.8
+
+
+def test_a_quicker_preset_answers_if_the_slow_one_runs_out_of_time(
+    monkeypatch,
+):
+    fit = LinkModel.fit
+
+    def fit_only_fast(graph, question, table, request, ends):
+        if not request.context.arguments.preset.quick:
+            raise TimeoutError
+        return fit(graph, question, table, request, ends)
+
+    monkeypatch.setattr(LinkModel, 'fit', fit_only_fast)
+    limited = LinkEnsemble('best', time_limit=600, verbose=False).fit(shop())
+    assert limited.score_ == ensemble().fit(shop()).score_
+    assert "of the preset 'fast'" in limited.notes_[-1]
+
+
+def test_the_warnings_of_a_learner_reach_the_user():
+    class Noisy(DecisionTreeClassifier):
+        def fit(self, x, y, sample_weight=None):
+            warnings.warn('mine', stacklevel=1)
+            return super().fit(x, y, sample_weight)
+
+    with pytest.warns(UserWarning, match='mine'):
+        ensemble(learners=[Noisy(max_depth=2)]).fit(shop())
+
+
+def test_arrays_that_are_not_read_are_named():
+    data = communities()
+    data.colour, data.x = torch.arange(200), torch.ones(200, 1)
+    assert 'Not read: data.colour' in ensemble().fit(data).notes_[0]
 
 
 def test_a_gpu_gives_the_same_scores(model, gpu):

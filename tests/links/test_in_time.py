@@ -212,3 +212,15 @@ def test_too_few_times():
     log.t = torch.zeros_like(log.t)
     with pytest.raises(ValueError, match='or pass use_time=False'):
         fit(log)
+
+
+def test_the_parts_of_a_log_are_refused_with_what_to_pass():
+    with pytest.raises(TypeError, match=r'data\[: len\(train\)'):
+        fit(messages().train_val_test_split())
+
+
+def test_a_later_log_needs_its_messages():
+    log = messages()
+    log.msg = torch.randn(len(log), 8)
+    with pytest.raises(ValueError, match='8 columns of msg'):
+        fit(log).recommend(messages())

@@ -188,3 +188,35 @@ def test_a_database_s_table_of_pairs_is_the_relation():
     items = found['target'].str[1:].astype(int)
     assert (items % 6 == (found['source'] - 500) % 6).all()
     assert 'Not read: stars of ratings.' in model.notes_
+
+
+def test_users_and_items_of_one_type_are_at_chance_when_links_are_random():
+    links = draw(np.full((200, 200), 0.07)) + torch.tensor([[0], [200]])
+    model = ensemble(top=2).fit(Data(edge_index=links, num_nodes=400))
+    assert abs(model.score_ - 0.5) < 3 * model.score_error_ < 0.1
+    assert 'of a source and a target' in model.score_source_
+    table = model.recommend()
+    assert {*table['source']} == {*range(200)}
+    assert table['target'].min() >= 200
+
+
+def test_a_link_that_is_never_returned_is_not_recommended_in_reverse():
+    links = communities().edge_index
+    links = links[:, (links[0] < links[1]) ^ (links.sum(0) % 3 == 0)]
+    model = ensemble().fit(Data(edge_index=links, num_nodes=200))
+    table = model.recommend()
+    reverses = {*map(tuple, links.flip(0).T.tolist())}
+    assert len(table) == 2000
+    assert not reverses & {*zip(table['source'], table['target'], strict=True)}
+
+
+@pytest.mark.parametrize('width', [2, 100])
+def test_a_node_with_no_edge_gets_the_targets_that_are_like_it(width):
+    generator = torch.Generator().manual_seed(0)
+    groups = torch.arange(600) % 50
+    x = torch.randn(50, width, generator=generator)[groups]
+    x += 0.01 * torch.randn(600, width, generator=generator)
+    chances = 0.5 * (groups[:550, None] == groups[:550]).numpy()
+    model = ensemble(top=3).fit(Data(x, draw(np.triu(chances, 1))))
+    table = model.recommend(sources=range(550, 600))
+    assert (table['source'] % 50 == table['target'] % 50).mean() > 0.85

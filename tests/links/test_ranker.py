@@ -3,10 +3,12 @@ import pandas as pd
 import torch
 from sklearn.metrics import roc_auc_score
 
-from bestow_pyg import LinkEnsemble
+from bestow_pyg import StackedEnsemble
 from bestow_pyg.links.metrics import LinkMetric
 from bestow_pyg.links.question import VALIDATION, PairTable
-from bestow_pyg.links.ranker import fit_ranker
+from bestow_pyg.links.ranker import fit_ranker, presets_up_to
+from bestow_pyg.stacking.runtime.context import FitContext
+from bestow_pyg.stacking.runtime.deadline import Deadline
 
 
 def test_a_refit_learns_from_the_validation_pairs_and_keeps_the_score():
@@ -20,7 +22,9 @@ def test_a_refit_learns_from_the_validation_pairs_and_keeps_the_score():
         table = PairTable(
             columns, labels, folds, metric, 'late', rules, refits=refits
         )
-        context = LinkEnsemble('fast', verbose=False)._request().context
+        params = StackedEnsemble(verbose=False).get_params()
+        params['preset'] = presets_up_to('fast', False)['fast']
+        context = FitContext.of(params, Deadline(None))
         ranker, summary, _ = fit_ranker(table, context)
         scores = ranker.scores(columns[is_late], torch.device('cpu'))
         assert (roc_auc_score(labels[is_late], scores) > 0.9) == refits

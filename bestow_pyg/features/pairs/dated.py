@@ -17,7 +17,7 @@ from bestow_pyg.features.histories.scan import (
 from bestow_pyg.features.pairs.walks import Columns
 from bestow_pyg.features.paths.plan import HalfLives
 from bestow_pyg.sparse.jit import kernel
-from bestow_pyg.utils.ranges import spans
+from bestow_pyg.utils.ranges import find_keys, spans
 
 _NUM_HALF_LIVES = 5
 _MEAN_ROWS = 4.0
@@ -59,18 +59,11 @@ class OwnedEvents:
             owners[starts], np.append(starts, len(rows)), times[rows], rows
         )
 
-    def find(self, owners: np.ndarray) -> np.ndarray:
-        """Each owner's place in ``keys``, or -1."""
-        places = self.keys.searchsorted(owners)
-        is_there = places < len(self.keys)
-        is_there[is_there] = self.keys[places[is_there]] == owners[is_there]
-        return np.where(is_there, places, -1)
-
     def before(
         self, owners: np.ndarray, times: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Where each owner's events before its time end, and their count."""
-        places = self.find(owners)
+        places = find_keys(owners, self.keys)
         first, last = self.starts[places], self.starts[places + (places >= 0)]
         last[places < 0] = first[places < 0]
         _search(self.times, first, last, np.ascontiguousarray(times, 'd'))
@@ -96,7 +89,7 @@ class OwnedEvents:
         values: np.ndarray,
     ) -> History:
         """It scans each asked owner's events once, and no other's."""
-        places = self.find(owners)
+        places = find_keys(owners, self.keys)
         asked = np.unique(places[places >= 0])
         first = self.starts[asked]
         which, events = spans(first, self.starts[asked + 1] - first)

@@ -128,6 +128,18 @@ class End:
             columns |= _differences(name, x, x, pairs)
         return columns
 
+    def points(self) -> np.ndarray | None:
+        """The numbers and vectors, in few enough dimensions for a k-d tree."""
+        blocks = [*map(np.nan_to_num, self.numbers.values())]
+        for x in self.vectors.values():
+            x = x[:, :_COMPONENTS]
+            blocks.append(x * inverse(x.std()))
+        if not blocks or not (x := np.hstack(blocks)).any():
+            return None
+        x = x @ np.linalg.eigh(x.T @ x)[1][:, -_COMPONENTS:]
+        # A tree cannot split equal points, and would search them all.
+        return x + np.random.default_rng(0).normal(0, 1e-4, x.shape)
+
 
 @dataclass(frozen=True, eq=False)
 class Profiles:

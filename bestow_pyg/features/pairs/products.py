@@ -23,6 +23,11 @@ def as_matrix(
     return matrix
 
 
+def shifted(pairs: np.ndarray, source: int, target: int) -> np.ndarray:
+    """``[2, P]`` pairs, among nodes where their types start at these."""
+    return pairs + np.array([[source], [target]])
+
+
 def scaled(
     matrix: csr_array, rows: Any = 1.0, columns: Any = 1.0
 ) -> csr_array:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
@@ -224,3 +225,13 @@ class Walks:
 
 def _log(values: np.ndarray) -> np.ndarray:
     return np.log(values + _FLOOR)
+
+
+def as_frame(columns: Columns) -> pd.DataFrame:
+    """With numbers as float32, and categories as they are."""
+    return pd.DataFrame(
+        {
+            name: x.astype(np.float32) if isinstance(x, np.ndarray) else x
+            for name, x in columns.items()
+        }
+    )

@@ -9,7 +9,8 @@ import pandas as pd
 from bestow_pyg.features.pairs.contacts import Contacts
 from bestow_pyg.features.pairs.dated import OwnedEvents, history_columns
 from bestow_pyg.features.pairs.ends import End
-from bestow_pyg.features.pairs.walks import Columns
+from bestow_pyg.features.pairs.products import shifted
+from bestow_pyg.features.pairs.walks import Columns, as_frame
 from bestow_pyg.features.paths.plan import HalfLives
 from bestow_pyg.links.recommending.logs import Log
 from bestow_pyg.utils.ranges import spans
@@ -112,12 +113,7 @@ class Past:
             own[f'gap to earlier targets in {name}'] = abs(
                 columns[mean] - own[f'target {name}']
             )
-        return pd.DataFrame(
-            {
-                name: x.astype(np.float32) if isinstance(x, np.ndarray) else x
-                for name, x in (columns | own).items()
-            }
-        )
+        return as_frame(columns | own)
 
     def candidates(
         self, sources: np.ndarray, times: np.ndarray, top: int, repeats: bool
@@ -243,9 +239,7 @@ class Past:
 
     def _joined(self, pairs: np.ndarray) -> np.ndarray:
         """Among the sources and then the targets, if those are other nodes."""
-        return pairs + np.array(
-            [[0], [self.links.shape[0] * self.is_bipartite]]
-        )
+        return shifted(pairs, 0, self.links.shape[0] * self.is_bipartite)
 
     @cached_property
     def may_be_target(self) -> np.ndarray:

@@ -12,10 +12,10 @@ from bestow_pyg.features.pairs.dated import fit_pair_half_lives
 from bestow_pyg.features.pairs.ends import EndSchema, as_tags
 from bestow_pyg.features.paths.plan import HalfLives
 from bestow_pyg.learners.base import Resources
-from bestow_pyg.links.graph import LinkGraph
+from bestow_pyg.links.graph import LinkGraph, is_listed_once
 from bestow_pyg.links.in_time.latest import count_earlier, latest_pairs
 from bestow_pyg.links.in_time.log import DatedLinks, Past
-from bestow_pyg.links.question import PairTable, Request
+from bestow_pyg.links.question import PairTable, Request, has_repeats
 from bestow_pyg.links.recommending.catalogue import Events
 from bestow_pyg.links.recommending.inputs import Inputs
 from bestow_pyg.links.splits import GivenSplit
@@ -23,7 +23,6 @@ from bestow_pyg.utils.storable import storable
 
 _MESSAGE_COLUMNS = 4
 _MIN_EARLIER, _MIN_SCORED = 30, 5
-_REPEATED_SHARE = 0.05
 _LEAST_CHUNK = 2000
 
 
@@ -133,7 +132,7 @@ def pose_in_time(
     inputs = replace(inputs, others=others)
     events = inputs.read(graph)
     is_symmetric = not graph.is_bipartite and (
-        _is_in_fixed_order(own.ends)
+        is_listed_once(own.ends)
         if request.directed is None
         else not request.directed
     )
@@ -145,8 +144,8 @@ def pose_in_time(
         [EndSchema.fit(x.features) for x in (events.sources, events.targets)],
         fit_pair_half_lives(links.ends[0], links.times),
         is_symmetric,
-        graph.is_bipartite or not np.isin(*links.ends).any(),
-        len(links.by_pair.keys) < (1 - _REPEATED_SHARE) * len(links.times),
+        graph.is_bipartite or (graph.has_two_roles and not is_symmetric),
+        has_repeats(len(links.by_pair.keys), len(links.times)),
     )
     exists = np.where(inputs.targets.is_dated, events.targets.starts, -np.inf)
     past = question.past(events, links)
@@ -159,6 +158,12 @@ def _with_messages(graph: LinkGraph, schema: EndSchema | None) -> LinkGraph:
         return graph
     relation = graph.relation
     features = relation.store.features
+    width = 0 if features.x is None else features.x.shape[1]
+    if width != schema.schema.x_width:
+        raise ValueError(
+            f'The fit read {schema.schema.x_width} columns of msg or '
+            f'edge_attr, but these links have {width}. Pass the same ones.'
+        )
     end = schema.encode(
         replace(Features.empty(len(relation.store)), x=features.x)
     )
@@ -166,12 +171,6 @@ def _with_messages(graph: LinkGraph, schema: EndSchema | None) -> LinkGraph:
     features = replace(features, x=torch.from_numpy(x))
     store = replace(relation.store, features=features)
     return graph.with_relation(replace(relation, store=store))
-
-
-def _is_in_fixed_order(ends: np.ndarray) -> bool:
-    """Whether undirected links are listed once, with the lower node first."""
-    is_ordered = len(np.unique(np.sign(ends[0] - ends[1]).clip(0))) == 1
-    return is_ordered and bool(np.isin(*ends).any())
 
 
 def _check_times(times: np.ndarray) -> None:

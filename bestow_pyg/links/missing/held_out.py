@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from bestow_pyg.links.metrics import LinkMetric
-from bestow_pyg.links.missing.known import KnownLinks, is_in
+from bestow_pyg.links.missing.known import KnownLinks
 from bestow_pyg.links.missing.view import Surroundings, View
 from bestow_pyg.links.question import VALIDATION, PairTable, Request
 from bestow_pyg.links.splits import GivenSplit, LabelledPairs
 from bestow_pyg.stacking.runtime.deadline import Deadline
-from bestow_pyg.utils.ranges import sample_evenly
+from bestow_pyg.utils.ranges import distinct, find_keys, sample_evenly
 
 _NUM_PARTS = 16
 _MIN_LINKS = 30
@@ -173,11 +173,17 @@ class _Sampler:
         if self.metric.ranks_lists:
             return self._of_lists(links, keys, kind)
         false = given.false[:, ~links.holds(given.false)]
+        among, negatives = self._roles(links), 'random unlinked pairs'
+        if among:
+            negatives += ' of a source and a target'
         if is_given:
             view, true = self._hide(links, keys)
-            negatives = 'given' if false.size else 'random unlinked'
-            if not false.size:
-                false = links.sample_unlinked(true.shape[1], self.generator)
+            if false.size:
+                negatives = 'given pairs'
+            else:
+                false = links.sample_unlinked(
+                    true.shape[1], self.generator, among
+                )
             pairs = (
                 sample_evenly(x.T, 4 * _SCORED_LINKS[1]).T
                 for x in (true, false)
@@ -191,12 +197,13 @@ class _Sampler:
             while pieces:
                 if self.deadline.elapsed() > self.deadline.limit / 20:
                     pieces = [np.concatenate(pieces)]
-                parts.append(self._sampled(links, pieces.pop(), 1))
+                parts.append(
+                    self._sampled(links, pieces.pop(), 1, among=among)
+                )
             part = _joined(parts)
-            negatives = 'random unlinked'
         source = (
             f'{part.labels.sum():,} {kind} links, against '
-            f'{(~part.labels).sum():,} {negatives} pairs'
+            f'{(~part.labels).sum():,} {negatives}'
         )
         return _Scored(keys, part, source)
 
@@ -218,13 +225,24 @@ class _Sampler:
         keys: np.ndarray,
         ratio: int,
         given: np.ndarray | None = None,
+        among: list[np.ndarray] | None = None,
     ) -> _Part:
         view, true = self._hide(links, keys)
         count = ratio * true.shape[1]
-        false = links.sample_unlinked(count, self.generator)
+        false = links.sample_unlinked(count, self.generator, among)
         if given is not None:
             false = np.hstack([given, false])[:, :count]
         return _described(view, true, false)
+
+    def _roles(self, links: KnownLinks) -> list[np.ndarray] | None:
+        """The sources and the targets, if one node type holds both apart.
+
+        Any other pair is told from a link by its ends alone.
+        """
+        around, among = self.around, [*map(distinct, links.ends)]
+        is_sparse = 2 * len(links.keys) < len(among[0]) * len(among[1])
+        applies = around.graph.has_two_roles and not around.inputs.is_symmetric
+        return among if applies and is_sparse else None
 
     def _of_lists(
         self, links: KnownLinks, keys: np.ndarray, kind: str
@@ -247,7 +265,9 @@ class _Sampler:
         """The graph without these links, and their pairs."""
         if not self.around.inputs.is_symmetric:
             pairs = links.pairs
-            true = pairs[:, is_in(links.keys_of(pairs), np.sort(keys))]
+            true = pairs[
+                :, find_keys(links.keys_of(pairs), np.sort(keys)) >= 0
+            ]
         else:
             true = np.stack(np.divmod(keys, links.shape[1]))
             if self.metric.ranks_lists:

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from bestow_pyg.data.graphs.typed import Relation
-from bestow_pyg.links.graph import LinkGraph
+from bestow_pyg.features.pairs.products import shifted
+from bestow_pyg.links.graph import LinkGraph, is_listed_once
+from bestow_pyg.links.question import has_repeats
+from bestow_pyg.utils.ranges import distinct, find_keys
 
 # Of one relation's pairs, the share in another at which it is a copy of them.
 _COPY_SHARE = 0.9
 _BOTH_WAYS_SHARE = 0.95
-_REPEATED_SHARE = 0.05
 _SAMPLING_ROUNDS = 30
 
 
@@ -49,26 +51,26 @@ class KnownLinks:
     @cached_property
     def keys(self) -> np.ndarray:
         """Of the links, in order."""
-        return _distinct(self.keys_of(self.ends))
+        return distinct(self.keys_of(self.ends))
 
     @cached_property
     def pairs(self) -> np.ndarray:
         """The distinct edges."""
-        keys = _distinct(_keys(self.ends, self.shape))
+        keys = distinct(_keys(self.ends, self.shape))
         return np.stack(np.divmod(keys, self.shape[1]))
 
     def holds(self, pairs: np.ndarray) -> np.ndarray:
-        return is_in(self.keys_of(pairs), self.keys)
+        return find_keys(self.keys_of(pairs), self.keys) >= 0
 
     def without(self, keys: np.ndarray) -> 'KnownLinks':
-        kept = ~is_in(self.keys_of(self.ends), np.sort(keys))
+        kept = find_keys(self.keys_of(self.ends), np.sort(keys)) < 0
         return replace(self, ends=self.ends[:, kept], weight=self.weight[kept])
 
     def crowding(self, keys: np.ndarray) -> float:
         """Of the other links at these links' ends, the share among them."""
         offset = self.shape[0] * self.is_bipartite
         some, every = (
-            np.stack(np.divmod(x, self.shape[1])) + np.array([[0], [offset]])
+            shifted(np.stack(np.divmod(x, self.shape[1])), 0, offset)
             for x in (keys, self.keys)
         )
         counts, degrees = (np.bincount(x.ravel()) for x in (some, every))
@@ -78,48 +80,52 @@ class KnownLinks:
     @property
     def repeats(self) -> bool:
         """Whether many edges are there more than once."""
-        return self.pairs.shape[1] < (1 - _REPEATED_SHARE) * len(self.weight)
+        return has_repeats(self.pairs.shape[1], len(self.weight))
 
     @property
     def is_weighted(self) -> bool:
-        return self.repeats or len(_distinct(self.weight)) > 1
+        return self.repeats or len(distinct(self.weight)) > 1
+
+    @property
+    def returned_share(self) -> float:
+        """Of the distinct edges, those whose reverse is there too."""
+        count = self.pairs.shape[1]
+        return 2 * (count - len(self.keys)) / max(count, 1)
 
     @property
     def is_both_ways(self) -> bool:
-        count = self.pairs.shape[1]
-        return 2 * (count - len(self.keys)) > _BOTH_WAYS_SHARE * count
+        return self.returned_share > _BOTH_WAYS_SHARE
 
     @property
     def looks_undirected(self) -> bool:
         """Whether each pair is listed both ways, or once in a fixed order."""
-        if self.is_both_ways:
-            return True
-        source, target = self.pairs
-        is_ordered = len(_distinct(source < target)) == 1
-        return is_ordered and bool(np.isin(source, target).any())
+        return self.is_both_ways or is_listed_once(self.pairs)
 
     def sample_unlinked(
-        self, count: int, generator: np.random.Generator
+        self,
+        count: int,
+        generator: np.random.Generator,
+        among: list[np.ndarray] | None = None,
     ) -> np.ndarray:
-        """``count`` uniform pairs, or fewer if nearly all are linked."""
+        """``count`` uniform pairs, or fewer if nearly all are linked.
+
+        Args:
+            among: The sources and the targets to draw from; by default all.
+        """
+        among = among or [*map(np.arange, self.shape)]
         found = np.empty((2, 0), np.int64)
         for _ in range(_SAMPLING_ROUNDS):
             if found.shape[1] >= count:
                 break
-            pairs = generator.integers(self.shape, size=(count + 10, 2)).T
+            places = generator.integers(
+                [*map(len, among)], size=(count + 10, 2)
+            )
+            pairs = np.stack([*map(np.take, among, places.T)])
             is_loop = (pairs[0] == pairs[1]) & (not self.is_bipartite)
             found = np.hstack(
                 [found, pairs[:, ~(is_loop | self.holds(pairs))]]
             )
         return found[:, :count]
-
-
-def is_in(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    if not len(ordered):
-        return np.zeros(len(keys), bool)
-    return (
-        ordered[ordered.searchsorted(keys).clip(0, len(ordered) - 1)] == keys
-    )
 
 
 def find_context(graph: LinkGraph) -> tuple[list[str], list[str]]:
@@ -165,15 +171,10 @@ def _share_in(part: Relation, whole: Relation, flipped: bool) -> float:
     if types != (whole.source, whole.target) or not part.ends.size:
         return 0.0
     shape = 0, 1 + max(part.ends.max(), whole.ends.max(initial=0))
-    keys = _distinct(_keys(whole.ends, shape))
-    return float(is_in(_keys(part.ends[::step], shape), keys).mean())
+    keys = distinct(_keys(whole.ends, shape))
+    places = find_keys(_keys(part.ends[::step], shape), keys)
+    return float((places >= 0).mean())
 
 
 def _keys(pairs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return pairs[0].astype(np.int64) * shape[1] + pairs[1]
-
-
-def _distinct(values: np.ndarray) -> np.ndarray:
-    """``np.unique``, whose hash table is far slower on millions of keys."""
-    values = np.sort(values)
-    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]

@@ -7,16 +7,23 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.sparse import csr_array
+from scipy.spatial import KDTree
 
 from bestow_pyg.data.graphs.typed import Relation
 from bestow_pyg.features.pairs.ends import End, EndSchema, Profiles, as_tags
 from bestow_pyg.features.pairs.products import (
     as_matrix,
     row_dots,
+    shifted,
     strongest,
     strongest_product,
 )
-from bestow_pyg.features.pairs.walks import Columns, Walks, WalkSettings
+from bestow_pyg.features.pairs.walks import (
+    Columns,
+    Walks,
+    WalkSettings,
+    as_frame,
+)
 from bestow_pyg.links.graph import LinkGraph
 from bestow_pyg.links.missing.known import KnownLinks
 from bestow_pyg.utils.ranges import spans
@@ -24,6 +31,7 @@ from bestow_pyg.utils.storable import storable
 
 _FOLLOWED = 128
 _LEAST_CANDIDATES = 30
+_RETURNED_SHARE = 0.05
 
 
 @storable('pair_inputs')
@@ -86,6 +94,12 @@ class Surroundings:
                         end.own[f'degree in {title}'] = np.log1p(matrix.sum(1))
         return ends
 
+    @cached_property
+    def target_tree(self) -> KDTree | None:
+        """Of the targets' numbers and vectors, if they have any."""
+        points = self.ends[self.graph.relation.target].points()
+        return None if points is None else KDTree(points)
+
     def direct_links(self, pairs: np.ndarray) -> Columns:
         """Whether another relation joins the pair."""
         own, columns = self.graph.relation, {}
@@ -126,7 +140,7 @@ class View:
             pairs = np.where(np.less(*degrees), pairs[::-1], pairs)
         columns = around.direct_links(pairs)
         for title, (walks, offset) in self._walks.items():
-            found = walks.columns(_shifted(pairs, 0, offset))
+            found = walks.columns(shifted(pairs, 0, offset))
             columns |= {f'{title}{name}': x for name, x in found.items()}
         source, target = around.ends[own.source], around.ends[own.target]
         of_sources, of_targets = self._profiles
@@ -139,23 +153,21 @@ class View:
             columns |= of_sources.smoothed_likeness(pairs)
         if source is target and not around.inputs.is_symmetric:
             columns |= self._by_direction(pairs)
-        return pd.DataFrame(
-            {
-                name: x.astype(np.float32) if isinstance(x, np.ndarray) else x
-                for name, x in columns.items()
-            }
-        )
+        return as_frame(columns)
 
     def candidates(
         self, sources: np.ndarray, top: int, repeats: bool
     ) -> np.ndarray:
-        """The ends of short walks, targets with like tags, and the popular."""
+        """The ends of short walks, like targets, and the popular."""
         count, shape = max(2 * top, _LEAST_CANDIDATES), self.links.shape
         linked = self._matrix[sources]
         barred = linked * (not repeats)
         if not self.links.is_bipartite:
             own = np.stack([np.arange(len(sources)), sources])
             barred = barred + as_matrix(own, barred.shape)
+            if self._is_one_way:
+                # With its reverse hidden, such a pair would look like a link.
+                barred = barred + self._reverse[sources]
         barred.eliminate_zeros()
         found = [strongest(linked, count)] * repeats
         for first, step, last in self._steps:
@@ -166,6 +178,7 @@ class View:
         for tags, owners in self._tagged:
             rows = strongest(tags[sources], _LEAST_CANDIDATES)
             found.append(strongest_product(rows, owners, top, barred))
+        found.append(self._alike(sources, count, barred))
         lengths = (np.diff(barred.indptr) + top).clip(0, shape[1])
         rows, places = spans(np.zeros_like(lengths), lengths)
         popular = np.stack([rows, self._by_popularity[places]])
@@ -173,6 +186,29 @@ class View:
         found.append(as_matrix(popular[:, is_free], barred.shape))
         rows, targets = sum(found[1:], found[0]).sorted_indices().nonzero()
         return np.stack([sources[rows], targets])
+
+    def _alike(
+        self, sources: np.ndarray, count: int, barred: csr_array
+    ) -> csr_array:
+        """The targets nearest to each source, or to the mean of its own."""
+        if (tree := self.around.target_tree) is None:
+            return csr_array(barred.shape, dtype='f')
+        rows, linked = np.arange(len(sources)), self._matrix[sources]
+        if self.links.is_bipartite:
+            rows = np.flatnonzero(linked.sum(1))
+            points = (linked @ tree.data)[rows] / linked.sum(1)[rows, None]
+        else:
+            points = tree.data[sources]
+        count = min(count, tree.n)
+        targets = tree.query(points, count, eps=1)[1]
+        near = np.stack([rows.repeat(count), targets.ravel()])
+        matrix = as_matrix(near, barred.shape)
+        return matrix - matrix * barred.sign()
+
+    @property
+    def _is_one_way(self) -> bool:
+        is_directed = not self.around.inputs.is_symmetric
+        return is_directed and self.links.returned_share < _RETURNED_SHARE
 
     @cached_property
     def _matrix(self) -> csr_array:
@@ -191,7 +227,7 @@ class View:
         around, links, inputs = self.around, self.links, self.around.inputs
         is_bipartite, short = links.is_bipartite, inputs.walks.short()
         offset = links.shape[0] * is_bipartite
-        ends, size = _shifted(links.ends, 0, offset), offset + links.shape[1]
+        ends, size = shifted(links.ends, 0, offset), offset + links.shape[1]
         main = Walks(
             _both_ways(ends, size), inputs.walks, is_bipartite, around.device
         )
@@ -202,13 +238,13 @@ class View:
             walks['weighted: '] = weighted, offset
         if not (is_bipartite or inputs.is_symmetric):
             # Each node is there twice: as a source, and as a target.
-            matrix = _both_ways(_shifted(ends, 0, size), 2 * size)
+            matrix = _both_ways(shifted(ends, 0, size), 2 * size)
             directed = Walks(matrix, short, True, around.device)
             walks['directed: '] = directed, size
         if around.context:
             starts = around.offsets
             others = [
-                _shifted(x.ends, starts[x.source], starts[x.target])
+                shifted(x.ends, starts[x.source], starts[x.target])
                 for x in around.context
             ]
             matrix = _both_ways(np.hstack([ends, *others]), starts[None])
@@ -265,10 +301,6 @@ class View:
     @cached_property
     def _by_popularity(self) -> np.ndarray:
         return np.argsort(-self._matrix.sum(0), kind='stable')
-
-
-def _shifted(pairs: np.ndarray, source: int, target: int) -> np.ndarray:
-    return pairs + np.array([[source], [target]])
 
 
 def _both_ways(
