@@ -26,7 +26,12 @@ from benchmarks.stopwatch import Stopwatch
 
 PEERS = ('autogluon', 'lightgbm', 'sage', 'gcn', 'gat', 'tuned')
 PRESETS = ('paper', 'fast', 'default', 'uncalibrated', 'best')
-GRAPHS = (*graphs.TABULAR, 'cora_text', *graphs.FEW_LABELS)
+GRAPHS = (
+    *graphs.TABULAR,
+    'cora_text',
+    *graphs.FEW_LABELS,
+    *graphs.MANY_LABELS,
+)
 RESAMPLES = 200
 
 
@@ -165,7 +170,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
         choices=PEERS + PRESETS,
         help='default: all that are installed; with no name, only report',
     )
-    add('--splits', nargs='+', type=int, choices=range(5), default=range(5))
+    add('--splits', nargs='+', type=int, choices=range(10), default=range(10))
     add('--threads', type=int, default=1)
     add('--settings', type=int, default=20, help="that 'tuned' tries")
     widths = tuned_gnn.GRID['width']

@@ -18,6 +18,7 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 ROOT = Path(os.environ.get('BESTOW_DATA', CHECKOUT.parent / 'shared/data'))
 TABULAR = ('county', 'avazu', 'house', 'twitch', 'tolokers', 'minesweeper')
 FEW_LABELS = ('cora', 'citeseer', 'amazon', 'chameleon')
+MANY_LABELS = ('amazon_computers', 'coauthor_cs', 'chameleon_filtered')
 
 
 def describe(name: str) -> dict:
@@ -26,13 +27,16 @@ def describe(name: str) -> dict:
 
 
 def count_splits(name: str) -> int:
+    if (path := ROOT / name / 'graph.npz').exists():
+        mask = np.load(path)['train_mask']
+        return mask.size // len(mask)
     return 5 if (ROOT / name / 'splits.csv').exists() else 1
 
 
 def load(name: str, split: int = 0) -> Data:
     folder = ROOT / name
     if (folder / 'graph.npz').exists():
-        return _load_arrays(folder / 'graph.npz')
+        return _load_arrays(folder / 'graph.npz', split)
     return bestow_pyg.read_tables(
         folder / 'nodes.csv',
         folder / 'edges.csv',
@@ -42,7 +46,7 @@ def load(name: str, split: int = 0) -> Data:
     )
 
 
-def _load_arrays(path: Path) -> Data:
+def _load_arrays(path: Path, split: int) -> Data:
     arrays = np.load(path)
     x = scipy.sparse.csr_array(
         (arrays['x_data'], arrays['x_indices'], arrays['x_indptr']),
@@ -53,5 +57,8 @@ def _load_arrays(path: Path) -> Data:
         x=torch.from_numpy(x.toarray()).float(),
         y=torch.from_numpy(arrays['y']).long(),
         edge_index=torch.from_numpy(arrays['edge_index']).long(),
-        **{name: torch.from_numpy(arrays[name]) for name in masks},
+        **{
+            name: torch.tensor(arrays[name].reshape(x.shape[0], -1)[:, split])
+            for name in masks
+        },
     )

@@ -266,6 +266,10 @@ def _usual_trees(shape: Shape, layer: int) -> LightGBM:
         return LightGBM(0.12, num_rounds=250, patience=15)
     # The first layer's predictions tell a stacker of the vectors.
     width = 16 if shape.has_vectors else None
+    many = shape.num_train > SIZES.max_self_trained_labels
+    if width and many and shape.num_classes > 2:
+        # What that saves goes to smaller steps, as each class has its trees.
+        return LightGBM(0.035, 32, 800, 10, vector_width=width)
     return LightGBM(0.07, num_rounds=400, patience=15, vector_width=width)
 
 
