@@ -37,6 +37,8 @@ RUNS = {
     'hetero_data.py --preset fast': WITH_THE_GRAPH,
     'database.py --customers 120 --preset fast': WITH_THE_GRAPH,
     'text.py texts topic --preset fast': WITH_THE_GRAPH,
+    # Ten of the 24 products at random would hold 0.42 of the purchases.
+    'recommend.py --customers 200 --preset fast': (0.65, 1.0),
     # Predicting the mean has an RMSE of 2.6 here, and of 110 in the town.
     'paper_folders.py bgnn --preset fast': (0.2, 1.0),
     'from_tables.py town price': (10.0, 55.0),

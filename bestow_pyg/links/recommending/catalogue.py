@@ -95,7 +95,7 @@ class Catalogue:
         self.source_tags = events.sources.tags(events.sources.starts <= now)
         pairs = log.matrix()
         shares = {x: self._shares(log, x) for x in (0.25, *HALF_LIVES)}
-        self.popularity = shares[1] + 0.01 * shares[16]
+        self.popularity = 0.5 * shares[1] + 0.3 * shares[4] + 0.2 * shares[16]
         self.columns = self._describe(log, pairs, shares)
         by_time = np.argsort(log.time, kind='stable').astype(np.int32)
         self.neighbours = self._find_neighbours(log, by_time)

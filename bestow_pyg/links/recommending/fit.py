@@ -51,7 +51,7 @@ class _Effort:
 
 
 _QUICK = _Effort(ListSizes(15, 25), 10_000, 20_000, 100_000, 1_000_000)
-_USUAL = _Effort(ListSizes(40, 50), 25_000, 45_000, 300_000, 4_000_000)
+_USUAL = _Effort(ListSizes(40, 50), 25_000, 45_000, 300_000, 5_000_000)
 
 
 def pose_next_links(
@@ -211,14 +211,14 @@ class _Pairs:
             if self.is_late(_TIME_TO_VALIDATE):
                 break
         labels, lists, targets = map(np.concatenate, zip(*parts, strict=True))
-        num_true, num_existing = window.num_true[:done], catalogue.num_existing
+        num_true, exists = window.num_true[:done], catalogue.exists
 
         def figures(scores: np.ndarray) -> dict[str, float]:
             order, ranks = rank_in_lists(lists, scores)
             shown = np.unique(targets[order[ranks <= top]])
             return {
                 'candidate_recall': float(labels.sum() / num_true.sum()),
-                'coverage': len(shown) / num_existing,
+                'coverage': float(exists[shown].sum() / exists.sum()),
             }
 
         baselines = {name: np.concatenate(x) for name, x in values.items()}

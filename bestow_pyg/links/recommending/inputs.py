@@ -21,6 +21,7 @@ from bestow_pyg.links.recommending.catalogue import Events
 from bestow_pyg.links.recommending.ends import End, as_numbers
 from bestow_pyg.links.recommending.logs import Log
 from bestow_pyg.stacking.runtime.progress import Reporter
+from bestow_pyg.tables.notes import count
 from bestow_pyg.utils.ranges import sample_evenly
 from bestow_pyg.utils.storable import storable
 
@@ -263,14 +264,14 @@ def event_times(
     times = np.where(np.isfinite(store.times), store.times, np.nan)
     empty = int(np.isnan(times).sum())
     if reporter and empty:
-        reporter.note(f'Left out {empty:,} events that have no time.')
+        reporter.note(f'Left out {count(empty, "event")} with no time.')
     if (
         'time' not in store.upfront
         and (odd := find_strays(times, dates)).any()
     ):
         if reporter:
             reporter.note(
-                f'Left out {odd.sum():,} events whose time is far from all '
+                f'Left out {count(odd.sum(), "event")} dated far from all '
                 f'the others, such as {spell_time(times[odd][0], dates)}. If '
                 f'it is right, name the time in known_upfront.'
             )

@@ -84,10 +84,10 @@ def test_the_popular_baseline_counts_every_true_link(model, tables):
     past = age >= 1
     shares = [
         (0.5 ** (age[past] / x)).groupby(orders['product_id']).sum()
-        for x in (1, 16)
+        for x in (1, 4, 16)
     ]
     popular = sum(
-        x * y / y.sum() for x, y in zip((1, 0.01), shares, strict=True)
+        x * y / y.sum() for x, y in zip((0.5, 0.3, 0.2), shares, strict=True)
     )
     hits = orders[~past].drop_duplicates(['customer_id', 'product_id'])
     hits = (
