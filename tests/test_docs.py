@@ -55,6 +55,12 @@ def test_the_page_on_links(run):
     assert names['table']['rank'].tolist() == [1, 2, 3] * 2
 
 
+def test_the_page_on_recommendations(run):
+    names = run('docs/recommendations.md')
+    assert len(names['table']) == 6000
+    assert names['model'].score_ > 2 * names['model'].baselines_['popular']
+
+
 def test_the_graph_tutorial(run):
     names = run('docs/tutorials/graph.md')
     assert names['model'].score_without_graph_ < 0.75

@@ -17,6 +17,7 @@ from bestow_pyg.links.in_time.latest import count_earlier, latest_pairs
 from bestow_pyg.links.in_time.log import DatedLinks, Past
 from bestow_pyg.links.question import PairTable, Request, has_repeats
 from bestow_pyg.links.recommending.catalogue import Events
+from bestow_pyg.links.recommending.choice import choose_inputs
 from bestow_pyg.links.recommending.inputs import Inputs
 from bestow_pyg.links.splits import GivenSplit
 from bestow_pyg.utils.storable import storable
@@ -126,7 +127,7 @@ def pose_in_time(
         f'Task: links in time, from {len(own.store):,} events. A pair sees '
         f'only strictly earlier ones. To ignore time, pass use_time=False.'
     )
-    inputs = Inputs.choose(graph, reporter)
+    inputs = choose_inputs(graph, reporter)
     # The links' own reverse is read in any case.
     others = [step for step in inputs.others if step.relation != graph.key]
     inputs = replace(inputs, others=others)

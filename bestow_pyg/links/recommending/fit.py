@@ -12,7 +12,7 @@ from bestow_pyg.links.graph import LinkGraph
 from bestow_pyg.links.metrics import LinkMetric, rank_in_lists
 from bestow_pyg.links.question import VALIDATION, PairTable, Request
 from bestow_pyg.links.recommending.catalogue import Catalogue, Events
-from bestow_pyg.links.recommending.inputs import Inputs
+from bestow_pyg.links.recommending.choice import choose_inputs
 from bestow_pyg.links.recommending.logs import Log
 from bestow_pyg.links.recommending.pairs import COMMON_NEIGHBOURS, OWN, POPULAR
 from bestow_pyg.links.recommending.periods import Window, find_bounds
@@ -63,7 +63,7 @@ def pose_next_links(
     metric = request.metric or LinkMetric(f'map@{request.top}')
     effort = _QUICK if preset.quick else _USUAL
     sizes = effort.sizes.holding(max(request.top, metric.k or 0))
-    inputs = Inputs.choose(graph, context.reporter)
+    inputs = choose_inputs(graph, context.reporter)
     events = inputs.read(graph)
     length, bounds = find_bounds(events.log.time, horizon, dates, name)
     share = _repeated_share(events.log)
