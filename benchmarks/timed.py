@@ -38,7 +38,7 @@ import pandas as pd
 from sklearn import metrics
 from torch_geometric.data import Data, HeteroData
 
-from benchmarks import comparison, databases, histories
+from benchmarks import comparison, databases
 from benchmarks.peers.synthesis import synthesise
 from benchmarks.peers.timed_task import TimedTask
 from benchmarks.stopwatch import Stopwatch
@@ -178,6 +178,9 @@ def run_peer(case: Case, threads: int, python: Path | None) -> dict:
 
 
 def time_histories(case: Case, python: Path) -> dict:
+    # It reads our internals, which another checkout may lack.
+    from benchmarks import histories
+
     data = case.read()
     histories.build(data)  # Compiles the kernels.
     watch = Stopwatch()

@@ -32,6 +32,7 @@ def _load_package(checkout: Path) -> None:
     torch.set_num_threads(1)
     threadpool_limits(1)
     _run('graphs', TINY)
+    _run('dated', 'coins_with_time')
 
 
 def _list_tasks(suite: str) -> list[str]:
@@ -47,7 +48,7 @@ def _run(suite: str, task: str) -> list[dict]:
     if suite != 'graphs':
         return (typed if suite == 'typed' else timed).run(task, 'default', 1)
     if task == TINY:
-        data, metric = accuracy.tiny_graph('rmse'), 'rmse'
+        data, metric = accuracy.tiny_graph('rmse', 1024), 'rmse'
     else:
         data, metric = graphs.load(task), graphs.describe(task)['metric']
     found = accuracy.run_preset('default', data, metric, 1)
