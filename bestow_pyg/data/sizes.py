@@ -17,7 +17,7 @@ class Sizes:
         predicted_cells: Of the input rows that a model gets in one call.
         remembered_cells: Of a member's predictions that a second pass reuses.
         few_label_cells: Up to so many labels times outputs get 10 folds.
-        many_labels: From here on the MLP stacker is wider.
+        many_labels: From here on the MLP stacker is wider, on a GPU.
         many_dated_labels: From here on, dated rows get quicker trees.
         max_host_seconds: On one core, of a preset's learner that cannot use
             the GPU that is there.
@@ -70,6 +70,7 @@ class Sizes:
     min_linked_labels: int = 100
     min_screened_labels: int = 200
     max_screened_nodes: int = 500_000
+    max_reduced_labels: int = 30_000
     min_muon_labels: int = 4000
     min_deep_labels: int = 500
     max_deep_nodes: int = 100_000

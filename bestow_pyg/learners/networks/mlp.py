@@ -79,8 +79,9 @@ class MLP(BatchedNetwork):
         return self
 
     def reduced(self, shape: Shape) -> Learner:
-        # On wide features it is the best of the learners without the graph.
-        if shape.has_vectors or self != MLP().resized(shape, 1):
+        # With many columns or outputs, a small network would fall well short.
+        is_narrow = shape.width <= 32 and shape.outputs <= 4
+        if not is_narrow or self != MLP().resized(shape, 1):
             return self
         return replace(
             self, hidden=(48, 48), learning_rate=0.015, max_steps=150

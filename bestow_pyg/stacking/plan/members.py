@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from bestow_pyg.data.columns.blocks import Needs
 from bestow_pyg.data.problem import Shape
+from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.features.paths.plan import PathPlan, has_adjacency
 from bestow_pyg.learners import Learner, as_learner
 from bestow_pyg.stacking.plan import path_rules, size_rules, time_rules
@@ -162,8 +163,10 @@ def _first_layer(
             Member(each, 1, False) for each in path_rules.on_bags(paths, shape)
         ]
     members = [replace(member, blendable=True) for member in members]
-    has_graph = shape.num_entries or paths
-    return _reduced(members, shape) if has_graph and not chosen else members
+    # With very many labels, a cheap version would flatter the graph's gain.
+    if chosen or shape.num_train > SIZES.max_reduced_labels:
+        return members
+    return _reduced(members, shape) if shape.num_entries or paths else members
 
 
 def _reduced(members: list[Member], shape: Shape) -> list[Member]:
