@@ -271,9 +271,8 @@ class Answers(BaseEstimator):
             up to the predicted value or probability.
         """
         check_count('top', top, 1)
-        self._fitted.check_is_of_nodes('explain')
         fitted, dataset = self._fitted, read_later_graph(self._fitted, data)
-        rows = dataset.mask('mask', mask)
+        rows = (dataset.given or dataset).mask('mask', mask)
         if rows is None or not rows.any():
             raise ValueError('mask selects no node. Pass the rows to explain.')
         matched = MatchedGraph.of(

@@ -142,7 +142,8 @@ class LinkEnsemble(BaseEstimator):
             horizon: Learns what each source links to within this time, such
                 as ``'28D'``; a number, where the times are numbers.
             events: The table that has a row for each link. ``data`` is then
-                what :func:`read_database` takes or returns, or that one table.
+                what :func:`read_database` takes or returns. If it is that one
+                table, it needs no name.
             source: Its column that says whose event it is.
             target: Its column of what to recommend.
         """
@@ -231,6 +232,12 @@ class LinkEnsemble(BaseEstimator):
 
         A metric of lists ranks all targets for each source of a link.
         """
+        if self._fitted.ends:
+            raise ValueError(
+                'evaluate scores the labelled pairs of a graph, but this '
+                'model was fitted on events. Compare recommend() with the '
+                'later events, or fit on them and read score_.'
+            )
         graph, reader = self._read(data)
         return evaluate(
             self._fitted,
@@ -338,7 +345,8 @@ def _gain(richer: LinkModel, model: LinkModel) -> tuple[float, float]:
 def _check_has_links(graph: LinkGraph) -> None:
     if not graph.relation.ends.size:
         subject = graph.edge_type or 'data'
+        advice = 'Add rows.' if graph.table_options else 'Set its edge_index.'
         raise ValueError(
             f'{subject} has no edges, so there are no links to learn from. '
-            f'Set its edge_index.'
+            f'{advice}'
         )

@@ -70,7 +70,12 @@ class Predictor:
         check_is_fitted(model, 'fitted_')
         resources = pick_resources(model.device, model.checkpoint_dir)
         if not isinstance(fitted := model.fitted_, LinkModel):
-            fitted.check_is_of_nodes('Predictor')
+            if fitted.edges:
+                raise ValueError(
+                    'Predictor is for labels on nodes or on rows, but this '
+                    'model has them on edges. Read the edges as a table with '
+                    'read_database, and fit on that.'
+                )
             held = hold(fitted, as_one_graph(data), resources, known_mask)
             self._start(ServedGraph(*held, resources))
         elif known_mask is None:

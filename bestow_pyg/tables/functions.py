@@ -201,7 +201,7 @@ def read_database(
             ``table``, ``target``, ``split`` and ``sample_weight``.
         ends: For :class:`LinkEnsemble`, a table of events and the columns of
             their sources and targets. A column that links to no table gets a
-            table of its own values.
+            table of its own values. Two that name the same nodes share one.
         as_of: Hides everything after this time, such as ``'2024-01-31'``,
             which is that day's start. ``labels`` are asked as of then, and by
             default as of the end of the whole database. Without ``labels``,

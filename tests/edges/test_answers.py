@@ -164,6 +164,19 @@ def test_later_events_read_the_fitted_ones():
     assert len(trainer().backtest(train, 2)) == 2
 
 
+def test_the_reasons_of_an_edge_add_up_to_its_answer(rated):
+    model, *_, test = rated
+    mask = torch.arange(len(test[RATES].edge_label)) % 40 == 3
+    table = model.predict_table(test, mask)
+    reasons = model.explain(test, mask)
+    sums = reasons.groupby(['source', 'target'], sort=False)['contribution']
+    assert [*sums.groups] == [
+        *zip(table['source'], table['target'], strict=True)
+    ]
+    assert [*sums.sum()] == pytest.approx([*table['prediction']], abs=1e-4)
+    assert model.score_without_graph_ is None
+
+
 def test_what_is_refused(rated):
     model, train, *_ = rated
     with pytest.raises(ValueError, match='Predictor is for labels on nodes'):

@@ -16,6 +16,8 @@ from bestow_pyg.tables import SourceSchema, read_database
 from bestow_pyg.tables.assembly.typed import node_type
 from bestow_pyg.tables.cells.names import find_table, match_column
 from bestow_pyg.tables.notes import listing, quote
+from bestow_pyg.tables.sources.databases import is_table_file
+from bestow_pyg.tables.sources.frames import is_frame
 from bestow_pyg.utils.storable import storable
 
 _MAX_STEPS = 3
@@ -54,6 +56,8 @@ class EventEnds:
     def read(
         cls, given: Any, events: Any, source: Any, target: Any
     ) -> tuple['EventEnds', HeteroData]:
+        if events is None and (is_frame(given) or is_table_file(given)):
+            events = 'events'
         names = {'events': events, 'source': source, 'target': target}
         for name, value in names.items():
             if not isinstance(value, str):

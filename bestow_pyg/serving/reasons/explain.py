@@ -37,8 +37,10 @@ def explain(
     matched: MatchedGraph, mask: Tensor, top: int, describe: bool = False
 ) -> pd.DataFrame:
     """The table of ``StackedEnsemble.explain``."""
-    rows, ids = nodes_of(mask).numpy(), matched.dataset.ids
-    growing, lookup = GrowingGraph(matched), DatasetLookup(matched.dataset)
+    dataset, asked = matched.dataset, nodes_of(mask)
+    rows = (asked if dataset.row_of is None else dataset.row_of[asked]).numpy()
+    ids = (dataset.given or dataset).ids
+    growing, lookup = GrowingGraph(matched), DatasetLookup(dataset)
     explained, answers = np.append(rows, median_row(growing, lookup)), None
     if growing.is_dated:
         cache_first_layer(growing, rows_read_by(growing, explained))
@@ -51,7 +53,8 @@ def explain(
         ]
         cache_first_layer(growing, union(near))
     explainer = Explainer(growing, lookup, Typical(growing, lookup), Changes())
-    named = [(row, ids[row] if ids else row) for row in rows.tolist()]
+    names = [ids[x] if ids else x for x in asked.tolist()]
+    named = [*zip(rows.tolist(), names, strict=True)]
     return tabulate_reasons(explainer, named, ids, answers, top, describe)
 
 
@@ -78,7 +81,7 @@ def tabulate_reasons(
     if not describe:
         del table['description']
     if isinstance(ids, KeyIds):
-        names = [f'id.{x}' if x in _COLUMNS else x for x in ids.names]
+        names = [f'id.{x}' if x in table else x for x in ids.names]
         key = pd.DataFrame(table.pop('id').tolist(), columns=names)
         table = key.join(table)
     return table

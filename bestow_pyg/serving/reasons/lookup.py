@@ -31,9 +31,19 @@ class DatasetLookup:
         return rows if hidden is None else rows[~hidden.numpy()]
 
     def id_of(self, node_type: str, number: int) -> Any:
-        ids: Any = self._typed.nodes[node_type].ids
-        if node_type == self._typed.predicted:
-            ids = self._dataset.ids or None
+        dataset, typed = self._dataset, self._typed
+        ids: Any = typed.nodes[node_type].ids
+        if dataset.are_edges and node_type == typed.predicted:
+            return tuple(
+                self.id_of(x.target, int(x.ends[1, number]))
+                for x in typed.relations.values()
+                if x.source == node_type and x.name in ('source', 'target')
+            )
+        if node_type == typed.predicted:
+            ids = dataset.ids or None
+        elif dataset.are_edges and ids is not None:
+            # The nodes of a new graph with no ids were numbered below 0.
+            ids = None if ids[number] == -1 - number else ids
         return number if ids is None else ids[number]
 
     def features_of(self, node_type: str, number: int) -> Features:

@@ -73,14 +73,6 @@ class FittedModel:
         paths = self.stack.plan.paths
         return paths.leads if paths else None
 
-    def check_is_of_nodes(self, use: str) -> None:
-        if self.edges:
-            raise ValueError(
-                f'{use} is for labels on nodes or on rows, but this model has '
-                f'them on edges. Read the edges as a table with '
-                f'read_database, and fit on that.'
-            )
-
     def shape_of(self, dataset: Dataset, device: torch.device) -> Shape:
         """Roughly that of a later graph, on which nothing trains."""
         schema, edges, size = self.schema, dataset.edges, dataset.num_nodes

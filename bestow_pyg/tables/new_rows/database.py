@@ -180,16 +180,18 @@ class DatabaseRowReader:
         """The rows that the tables of values need, for any new values."""
         for name in {*self._made} - {table.name for table in opened}:
             key, parts = self._key(name), []
-            for table in opened:
-                is_child = any(
-                    x.parent == name for x in self._links(table.name)
-                )
-                if not (is_child and {*key} <= {*table.columns}):
-                    continue
-                keys = keys_in(table, key)
+            owners = [
+                (table, tuple(link.columns))
+                for table in opened
+                for link in self._links(table.name)
+                if link.parent == name and {*link.columns} <= {*table.columns}
+            ]
+            for table, columns in owners:
+                keys = keys_in(table, columns)
                 is_new = (keys > 0) & (held.numbers(node_type(name), keys) < 0)
                 if is_new.any():
-                    cells = {x: table.own_ids(x)[is_new] for x in key}
+                    ids = (table.own_ids(x)[is_new] for x in columns)
+                    cells = dict(zip(key, ids, strict=True))
                     parts.append(pd.DataFrame(cells).set_axis(keys[is_new]))
             if parts:
                 rows = pd.concat(parts)

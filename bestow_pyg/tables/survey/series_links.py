@@ -27,6 +27,11 @@ from bestow_pyg.tables.survey.proposals.series import find_series_key
 from bestow_pyg.utils.ranges import sample_evenly
 
 _SAMPLE_SIZE = 2_000
+# By chance, so many pairs would join a number to itself.
+_EXPECTED_LOOPS = 5
+
+# A table, and its columns that hold the values.
+_Owner = tuple[OpenTable, list[str]]
 
 
 def without_value_tables(like: SourceSchema) -> SourceSchema:
@@ -61,13 +66,13 @@ def with_value_tables(
     They are the parts of the predicted rows' key, and the events' ``ends``.
     """
     tables, made = dict(found.tables), []
-    for name, key, owners in _wanted_tables(found, like, ends):
-        table, name = (
-            owners[0],
-            name or free_name(f'{",".join(key)} values', tables),
+    for name, owners in _wanted_tables(found, like, ends):
+        table, key = owners[0]
+        name = name or free_name(f'{",".join(key)} values', tables)
+        frame, *others = (
+            distinct_ids(*owner)[0].set_axis(key, axis=1) for owner in owners
         )
-        frame = distinct_ids(table, key)[0]
-        if others := [distinct_ids(x, key)[0] for x in owners[1:]]:
+        if others:
             frame = pd.concat([frame, *others]).drop_duplicates()
         tables[name] = OpenTable(
             name,
@@ -80,8 +85,8 @@ def with_value_tables(
             # Its ids must match as loosely as those that they came from.
             is_from_sql=not table.has_typed_ids,
         )
-        for each in owners:
-            links = [*(each.roles.links or ()), ForeignKey(key, name)]
+        for each, columns in owners:
+            links = [*(each.roles.links or ()), ForeignKey(columns, name)]
             each.roles = replace(each.roles, links=links)
         made.append(name)
     return replace(found, tables=tables, value_tables=made)
@@ -89,20 +94,23 @@ def with_value_tables(
 
 def _wanted_tables(
     found: Survey, like: SourceSchema | None, ends: tuple[str, ...]
-) -> Iterator[tuple[str | None, list[str], list[OpenTable]]]:
-    """Each one's name if it has one, its key, and the tables to link to it."""
+) -> Iterator[tuple[str | None, list[_Owner]]]:
+    """Each one's name if it has one, and the columns to link to it."""
     tables = found.tables
     for name in like.value_tables if like else ():
         assert like is not None
         owners = [
-            tables[child]
+            (tables[child], link.columns)
             for child, table in like.tables.items()
-            if any(link.parent == name for link in table.roles.links or ())
+            for link in table.roles.links or ()
+            if link.parent == name
         ]
-        yield name, like.tables[name].roles.key or [], owners
+        yield name, owners
     if like is None and found.predicted is not None:
         for key in _unlinked_keys(tables[found.predicted], found):
-            yield None, key, [tables[found.predicted]]
+            yield None, [(tables[found.predicted], key)]
+    sides: list[list[_Owner]] = []
+    named = []
     for name, side in zip(ends[1:], ('source', 'target'), strict=False):
         events = find_table(tables, ends[0], 'The events are in')
         ancestors = find_ancestors(tables, events)
@@ -111,13 +119,39 @@ def _wanted_tables(
         own, key = parts[0][0].table, [column for _, column in parts]
         if key == own.roles.key or {*key} <= {*own.roles.link_columns}:
             continue
-        owners = [
-            x
-            for x in tables.values()
-            if x is own
-            or ('links' in x.origins and _has_same_ids(x, own, key))
-        ]
-        yield None, key, owners
+        named.append((own, key))
+        sides.append(
+            [
+                (x, key)
+                for x in tables.values()
+                if x is own
+                or ('links' in x.origins and _has_same_ids(x, own, key))
+            ]
+        )
+    if len(named) == 2 and _name_the_same_nodes(*named):
+        sides = [sides[0] + sides[1]]
+    yield from ((None, owners) for owners in sides)
+
+
+def _name_the_same_nodes(first: _Owner, second: _Owner) -> bool:
+    """Whether the two ends are of one kind, as senders and receivers are.
+
+    Users and items may share numbers too, but then some pairs have the same.
+    """
+    table, columns = first[0], [*first[1], *second[1]]
+    if second[0] is not table or len(columns) != 2 or len({*columns}) != 2:
+        return False
+    pairs = distinct_ids(table, columns)[0]
+    a, b = (pairs[name] for name in columns)
+    if a.dtype != b.dtype:
+        return False
+    counts = a.value_counts(), b.value_counts()
+    shared = (counts[0] * counts[1]).dropna()
+    if 2 * len(shared) <= min(map(len, counts)):
+        return False
+    if pd.to_numeric(shared.index, errors='coerce').isna().any():
+        return True
+    return shared.sum() >= _EXPECTED_LOOPS * len(pairs) and not (a == b).any()
 
 
 def _has_same_ids(table: OpenTable, own: OpenTable, key: list[str]) -> bool:
