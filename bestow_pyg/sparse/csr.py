@@ -19,7 +19,7 @@ from torch_geometric.typing import OptTensor
 from bestow_pyg.sparse.cpu import simd
 from bestow_pyg.sparse.edges import MAX_SIZE, Edges, check_size, expand_pointer
 from bestow_pyg.sparse.jit import kernel
-from bestow_pyg.utils.workspace import allocate, current
+from bestow_pyg.utils.workspace import allocate, current, map_units
 
 Arrays = tuple[Tensor, Tensor, OptTensor]
 _Part = tuple[np.ndarray, np.ndarray, np.ndarray | None]
@@ -28,6 +28,7 @@ _EDGES_AHEAD = 24
 # The most that SciPy holds for an entry, without weights and with them.
 _ENTRY_BYTES = {False: 20, True: 48}
 _MAX_RANGES = 32
+_MIN_SENT_ENTRIES = 2**24
 _MAX_COPIED_IDS = 2**22
 
 
@@ -152,12 +153,17 @@ def simplify(edges: Edges, num_nodes: int, directed: bool) -> Arrays:
     source, target, weight = edges
     ways = [edges] if directed else [edges, edges.reversed()]
     most = len(ways) * len(source)
-    if most > _entries_at_once(edges):
+    size, workers = _entries_at_once(edges), current().workers
+    if workers and most > _MIN_SENT_ENTRIES:
+        size = min(size, most // workers.size + 1)
+    if most > size:
         counts = [torch.bincount(x.target, None, num_nodes) for x in ways]
-        ranges = _row_ranges(
-            sum(counts[1:], counts[0]), _entries_at_once(edges)
+        parts = map_units(
+            lambda rows: _simple_rows(ways, counts, *rows),
+            [*_row_ranges(sum(counts[1:], counts[0]), size)],
+            'building the graph',
+            most > _MIN_SENT_ENTRIES,
         )
-        parts = (_simple_rows(ways, counts, *each) for each in ranges)
         return _joined(parts, num_nodes, most, weight)
     values = _summable(None if weight is None else weight.numpy(), len(source))
     matrix = scipy.sparse.csr_array(

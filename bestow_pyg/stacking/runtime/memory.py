@@ -99,7 +99,8 @@ def sent_bytes(
     nodes, copies = shape.num_nodes, shape.num_copies
     cells = min(num_waiting * WIDTHS[0], copies * shape.outputs)
     rows = _count_stored(plan, shape, num_rows) * len(plan.preset.keep_steps)
-    return nodes * (4 * shape.width + _NODE_BYTES) + 4 * rows * cells
+    given = 4 * nodes * shape.width + 20 * shape.num_entries
+    return given + _NODE_BYTES * nodes + 4 * rows * cells
 
 
 def streamed_cells(plan: Plan, shape: Shape, free: int) -> int:

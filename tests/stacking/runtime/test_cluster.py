@@ -124,6 +124,7 @@ def test_a_large_graph_is_propagated_and_predicted_there(
     data = graph('multiclass', 2000, num_classes=40)
     expected = trainer(preset=NETS).fit(data).predict_proba()
     monkeypatch.setattr('bestow_pyg.stacking.runtime.cluster._FILE_BYTES', 999)
+    monkeypatch.setattr('bestow_pyg.sparse.csr._MIN_SENT_ENTRIES', 0)
     monkeypatch.setattr(MLPModel, 'predict', None)
     iterate = Operator.iterate
 
