@@ -55,7 +55,8 @@ def backtest(
         with warnings.catch_warnings(action='ignore', category=ShiftWarning):
             return fit_on(known)
 
-    labelled, rows = labelled_rows(dataset, arguments.task, fitted), []
+    labelled = labelled_rows(dataset, arguments.task, fitted)
+    rows: list[dict[str, object]] = []
     for start, known, inside in rolling_periods(
         dataset.typed, labelled, periods
     ):

@@ -93,7 +93,7 @@ def _unlinked(
     table: OpenTable, parents: list[np.ndarray]
 ) -> dict[str, np.ndarray]:
     """The keys of dangling links, whose parents may yet reach a Predictor."""
-    kept = {}
+    kept: dict[str, np.ndarray] = {}
     for link, found in zip(table.roles.links or (), parents, strict=True):
         if (found < 0).any():
             keys = keys_in(table, tuple(link.columns)) * (found < 0)

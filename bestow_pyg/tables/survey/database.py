@@ -96,7 +96,11 @@ def open_tables(
 
 def _named_columns(roles: Iterable[Roles], options: Options) -> set[str]:
     """The columns, of any table, that are read even if they are dropped."""
-    names = [*options.target.columns, options.split, *(options.ends or ())]
+    names: list[object] = [
+        *options.target.columns,
+        options.split,
+        *(options.ends or ()),
+    ]
     if question := options.labels:
         names += [*question.by, question.value]
         names += [x[0] for group in question.where for x in group]
