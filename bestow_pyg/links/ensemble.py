@@ -15,6 +15,7 @@ from torch import Tensor
 from bestow_pyg.data.unused import describe_unread
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.links.evaluation import evaluate
+from bestow_pyg.links.events.reading import EventEnds
 from bestow_pyg.links.graph import LinkData, LinkGraph
 from bestow_pyg.links.in_time.question import is_in_time, pose_in_time
 from bestow_pyg.links.metrics import LinkMetric
@@ -23,7 +24,6 @@ from bestow_pyg.links.model import LinkModel
 from bestow_pyg.links.question import PairReader, PairTable, Question, Request
 from bestow_pyg.links.ranker import presets_up_to
 from bestow_pyg.links.recommending.fit import pose_next_links
-from bestow_pyg.links.recommending.reading import EventEnds
 from bestow_pyg.links.saved_graph import SavedGraph
 from bestow_pyg.links.splits import GivenSplit, LabelledPairs, unpack_splits
 from bestow_pyg.serialization import load_model, save_folder

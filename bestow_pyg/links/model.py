@@ -7,11 +7,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from bestow_pyg.links.events.reading import EventEnds
 from bestow_pyg.links.graph import EdgeType, LinkGraph
 from bestow_pyg.links.metrics import rank_in_lists
 from bestow_pyg.links.question import PairReader, PairTable, Question, Request
 from bestow_pyg.links.ranker import Ranker, fit_ranker
-from bestow_pyg.links.recommending.reading import EventEnds
 from bestow_pyg.stacking.inference.summary import FitSummary
 from bestow_pyg.utils.storable import storable
 

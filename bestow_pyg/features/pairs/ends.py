@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 
 from bestow_pyg.data.columns.features import Features
 from bestow_pyg.data.columns.schema import Schema
+from bestow_pyg.features.pairs.places import one_hot
 from bestow_pyg.features.pairs.products import (
-    as_matrix,
     inverse,
     row_dots,
     scaled,
@@ -76,7 +76,9 @@ class EndSchema:
                         np.nan_to_num(codes, nan=-1).astype(int),
                         range(block.levels[place]),
                     )
-                    end.tags[column] = _one_hot(features.table[column])
+                    # Two ends share a rare level least by chance.
+                    levels = pd.factorize(features.table[column])[0]
+                    end.tags[column] = one_hot(levels)
             elif name in self.bases:
                 x = (block.values.numpy() - self.centres[name]).astype('f')
                 if (basis := self.bases[name].astype('f')).ndim == 1:
@@ -215,14 +217,6 @@ def as_tags(links: csr_array) -> csr_array:
     rarity = np.log1p(links.shape[0] * inverse(links.sum(0)))
     tags = scaled(links, 1, rarity)
     return scaled(tags, inverse(tags.power(2).sum(1)) ** 0.5)
-
-
-def _one_hot(column: pd.Series) -> csr_array:
-    """Of every level, since two ends share a rare one least by chance."""
-    codes, levels = pd.factorize(column)
-    rows = np.flatnonzero(codes >= 0)
-    shape = len(codes), max(len(levels), 1)
-    return as_matrix(np.stack([rows, codes[rows]]), shape)
 
 
 def _cosines(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bestow_pyg.links.in_time.log import Past
+from bestow_pyg.links.in_time.past import Past
 from bestow_pyg.links.metrics import LinkMetric
 from bestow_pyg.links.question import VALIDATION, PairTable, Request
 from bestow_pyg.utils.ranges import sample_evenly
@@ -35,7 +35,7 @@ _BASELINES = {
 
 
 @dataclass(frozen=True, eq=False)
-class _Pairs:
+class _Targets:
     """A target for each of ``events``, and whether it is that event's own."""
 
     events: np.ndarray
@@ -141,7 +141,7 @@ def _random(
     pool: np.ndarray,
     exists: np.ndarray,
     generator: np.random.Generator,
-) -> _Pairs:
+) -> _Targets:
     """Each link, and a target that its source does not link to just then."""
     links = past.links
     owners, targets, left = [events], [links.ends[1, events]], events
@@ -158,12 +158,12 @@ def _random(
         targets.append(pairs[1, kept])
         left = left[~kept]
     labels = np.arange(sum(map(len, owners))) < len(events)
-    return _Pairs(np.concatenate(owners), np.concatenate(targets), labels)
+    return _Targets(np.concatenate(owners), np.concatenate(targets), labels)
 
 
 def _candidates(
     past: Past, events: np.ndarray, top: int, repeats: bool
-) -> _Pairs:
+) -> _Targets:
     """Without the other links of the same source and time."""
     links = past.links
     sources, times = links.ends[0, events], links.times[events]
@@ -171,16 +171,18 @@ def _candidates(
     labels = targets == links.ends[1, events[queries]]
     pairs = np.stack([sources[queries], targets])
     kept = labels | ~links.occur(pairs, times[queries])
-    return _Pairs(events[queries[kept]], targets[kept], labels[kept])
+    return _Targets(events[queries[kept]], targets[kept], labels[kept])
 
 
-def _thinned(pairs: _Pairs, generator: np.random.Generator) -> _Pairs:
+def _thinned(pairs: _Targets, generator: np.random.Generator) -> _Targets:
     count = _CANDIDATE_NEGATIVES * len(np.unique(pairs.events))
     kept = pairs.labels | (generator.permutation(len(pairs.labels)) < count)
-    return _Pairs(pairs.events[kept], pairs.targets[kept], pairs.labels[kept])
+    return _Targets(
+        pairs.events[kept], pairs.targets[kept], pairs.labels[kept]
+    )
 
 
-def _check_labels(parts: list[_Pairs]) -> None:
+def _check_labels(parts: list[_Targets]) -> None:
     if any(part.labels.all() for part in parts):
         raise ValueError(
             'Each source links to nearly every target at once, so there are '

@@ -12,13 +12,12 @@ from bestow_pyg.features.pairs.dated import fit_pair_half_lives
 from bestow_pyg.features.pairs.ends import EndSchema, as_tags
 from bestow_pyg.features.paths.plan import HalfLives
 from bestow_pyg.learners.base import Resources
+from bestow_pyg.links.events.choice import choose_inputs
+from bestow_pyg.links.events.inputs import EventGraph, Inputs
 from bestow_pyg.links.graph import LinkGraph, is_listed_once
 from bestow_pyg.links.in_time.latest import count_earlier, latest_pairs
-from bestow_pyg.links.in_time.log import DatedLinks, Past
+from bestow_pyg.links.in_time.past import DatedLinks, Past
 from bestow_pyg.links.question import PairTable, Request, has_repeats
-from bestow_pyg.links.recommending.catalogue import Events
-from bestow_pyg.links.recommending.choice import choose_inputs
-from bestow_pyg.links.recommending.inputs import Inputs
 from bestow_pyg.links.splits import GivenSplit
 from bestow_pyg.utils.storable import storable
 
@@ -53,7 +52,7 @@ class LinksInTime:
         links = DatedLinks.of(events.log, self.is_symmetric)
         return InTimeReader(self.past(events, links), self.repeats)
 
-    def past(self, events: Events, links: DatedLinks) -> Past:
+    def past(self, events: EventGraph, links: DatedLinks) -> Past:
         ends, starts = [], []
         sides = events.sources, events.targets
         for side, schema in zip(sides, self.schemas, strict=True):

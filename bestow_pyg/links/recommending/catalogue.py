@@ -4,28 +4,25 @@ It holds nothing that is fitted, and little that one more event changes, so it
 can serve many sources and stay in use while their own events grow.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.utils.extmath import randomized_svd
 
+from bestow_pyg.features.pairs.places import Places
 from bestow_pyg.features.pairs.products import (
     inverse,
     scaled,
     strongest,
     strongest_product,
 )
-from bestow_pyg.links.recommending.ends import End, Tags
-from bestow_pyg.links.recommending.logs import (
-    HALF_LIVES,
-    Columns,
-    Log,
-    divide,
-    fade,
-)
-from bestow_pyg.links.recommending.products import Pairs, strongest_in_windows
+from bestow_pyg.features.pairs.walks import Columns
+from bestow_pyg.links.events.inputs import EventGraph
+from bestow_pyg.links.events.log import Log
+from bestow_pyg.links.events.sides import Tags
+from bestow_pyg.links.recommending.history import HALF_LIVES, divide, fade
+from bestow_pyg.links.recommending.products import strongest_in_windows
 
 # A target's neighbours are counted around so many of its latest events.
 _MAX_EVENTS = 1_000
@@ -46,24 +43,6 @@ _WINDOWS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Events:
-    """All that recommendations are made from.
-
-    Attributes:
-        others: By name, other dated links from the sources to the targets.
-        is_bipartite: If not, the sources and the targets are the same nodes.
-        has_loops: Whether a source may link to the target of its own position.
-    """
-
-    log: Log
-    others: dict[str, Log]
-    sources: End
-    targets: End
-    is_bipartite: bool
-    has_loops: bool
-
-
 class Catalogue:
     """The targets at ``now``.
 
@@ -77,7 +56,7 @@ class Catalogue:
 
     def __init__(
         self,
-        events: Events,
+        events: EventGraph,
         now: float,
         horizon: float,
         seen_only: bool = False,
@@ -88,7 +67,9 @@ class Catalogue:
         self.exists = self.counts > 0
         if not seen_only:
             self.exists |= events.targets.starts <= now
-        if not events.is_bipartite:
+        if events.has_two_roles:
+            self.exists &= np.diff(log.first) == 0
+        elif not events.is_bipartite:
             self.exists |= np.diff(log.first) > 0
         self.num_existing = int(self.exists.sum())
         self.tags = events.targets.tags(self.exists)
@@ -194,7 +175,7 @@ class Catalogue:
             events[later <= _MAX_EVENTS],
             counts.clip(0, _MAX_EVENTS),
         )
-        entries = Pairs(np.append(0, used.cumsum()), events)
+        entries = Places(np.append(0, used.cumsum()), events)
         found = {}
         for name, (before, after, power) in _WINDOWS.items():
             own = counts**power / (used + _SHRINKAGE)

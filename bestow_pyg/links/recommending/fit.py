@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from bestow_pyg.data.time.spans import spell_time
+from bestow_pyg.links.events.choice import choose_inputs
+from bestow_pyg.links.events.inputs import EventGraph
+from bestow_pyg.links.events.log import Log
 from bestow_pyg.links.graph import LinkGraph
 from bestow_pyg.links.metrics import LinkMetric, rank_in_lists
 from bestow_pyg.links.question import VALIDATION, PairTable, Request
-from bestow_pyg.links.recommending.catalogue import Catalogue, Events
-from bestow_pyg.links.recommending.choice import choose_inputs
-from bestow_pyg.links.recommending.logs import Log
+from bestow_pyg.links.recommending.catalogue import Catalogue
 from bestow_pyg.links.recommending.pairs import COMMON_NEIGHBOURS, OWN, POPULAR
-from bestow_pyg.links.recommending.periods import Window, find_bounds
+from bestow_pyg.links.recommending.periods import Outcomes, find_bounds
 from bestow_pyg.links.recommending.question import ListSizes, NextLinks
 from bestow_pyg.links.recommending.screen import Candidates, Screen, Screened
 
@@ -69,7 +70,7 @@ def pose_next_links(
     share = _repeated_share(events.log)
     repeats = share >= _REPEATS
     rng = np.random.default_rng(context.arguments.seed)
-    latest = Window.of(events, bounds[1], bounds[0], rng)
+    latest = Outcomes.of(events, bounds[1], bounds[0], rng)
     earlier = _training_windows(events, bounds[1:], effort, rng)
     if not earlier:
         raise _too_few_links(0, name)
@@ -86,7 +87,7 @@ def pose_next_links(
     screen = Screen.fit(found, earlier[0].labels(found))
     question = NextLinks(inputs, length, bounds[0], repeats, sizes, screen)
     num_pairs = sizes.shortlist * sum(len(x.sources) for x in earlier)
-    pairs = _Pairs(question, request, effort.num_pairs / num_pairs, rng)
+    pairs = _TableBuilder(question, request, effort.num_pairs / num_pairs, rng)
     scored = pairs.validate(events, latest, effort.num_scored, metric)
     for place, window in enumerate(earlier):
         if place and pairs.is_late(_TIME_TO_DESCRIBE):
@@ -124,7 +125,7 @@ def _check(graph: LinkGraph, request: Request) -> None:
         )
 
 
-class _Pairs:
+class _TableBuilder:
     """Collects the pairs that train, and those that choose the blend.
 
     Args:
@@ -146,7 +147,7 @@ class _Pairs:
         deadline = self._request.context.deadline
         return deadline.elapsed() > share * deadline.limit
 
-    def train(self, window: Window, catalogue: Catalogue) -> None:
+    def train(self, window: Outcomes, catalogue: Catalogue) -> None:
         question = self._question
         for found in window.candidates(
             catalogue, question.sizes, question.repeats
@@ -162,7 +163,11 @@ class _Pairs:
                 break
 
     def validate(
-        self, events: Events, window: Window, most: int, metric: LinkMetric
+        self,
+        events: EventGraph,
+        window: Outcomes,
+        most: int,
+        metric: LinkMetric,
     ) -> PairTable:
         """Each source's whole shortlist, as it would be made in use."""
         question, top = self._question, self._request.top
@@ -264,17 +269,17 @@ class _Pairs:
 
 
 def _training_windows(
-    events: Events,
+    events: EventGraph,
     bounds: list[float],
     effort: _Effort,
     rng: np.random.Generator,
-) -> list[Window]:
+) -> list[Outcomes]:
     """The latest first, until they have enough sources or cost too much."""
     most = max(1, effort.num_events // len(events.log.time))
-    windows: list[Window] = []
+    windows: list[Outcomes] = []
     sources, links = effort.num_sources, float(effort.num_pairs)
     for end, start in pairwise(bounds):
-        window = Window.of(events, start, end, rng).first(sources)
+        window = Outcomes.of(events, start, end, rng).first(sources)
         counts = window.num_true.clip(0, effort.sizes.shortlist).cumsum()
         window = window.first(int(counts.searchsorted(links)) + 1)
         if len(window.sources):
@@ -303,7 +308,7 @@ def _repeated_share(log: Log) -> float:
     return 1 - log.matrix().nnz / int(is_distinct.sum())
 
 
-def _lists_only_seen(events: Events) -> bool:
+def _lists_only_seen(events: EventGraph) -> bool:
     """Whether the targets are undated, and all have had an event.
 
     Then one without an event is sure to get one soon in any past period,

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
+from bestow_pyg.features.pairs.places import Places
 from bestow_pyg.features.pairs.products import (
     inverse,
     row_dots,
@@ -15,14 +16,11 @@ from bestow_pyg.features.pairs.products import (
     strongest,
     strongest_product,
 )
+from bestow_pyg.features.pairs.walks import Columns
 from bestow_pyg.links.recommending.catalogue import Catalogue
-from bestow_pyg.links.recommending.logs import Columns, History, divide, fade
-from bestow_pyg.links.recommending.products import (
-    Pairs,
-    find_keys,
-    products_at,
-)
-from bestow_pyg.utils.ranges import spans
+from bestow_pyg.links.recommending.history import OwnHistory, divide, fade
+from bestow_pyg.links.recommending.products import products_at
+from bestow_pyg.utils.ranges import distinct, find_keys, spans
 
 _SEEDS, _SECOND_SEEDS = 50, 20
 _PROFILE, _SEED_TAGS = 100, 12
@@ -54,9 +52,9 @@ class Sources:
         self.catalogue, self.nodes = catalogue, nodes
         events, horizon = catalogue.events, catalogue.horizon
         self.exists = events.sources.starts[nodes] <= now
-        self.own = History(events.log.of_sources(nodes, now), now, horizon)
+        self.own = OwnHistory(events.log.of_sources(nodes, now), now, horizon)
         self.others = {
-            name: History(log.of_sources(nodes, now), now, horizon)
+            name: OwnHistory(log.of_sources(nodes, now), now, horizon)
             for name, log in events.others.items()
         }
         self.width = events.log.num_targets
@@ -118,7 +116,7 @@ class Sources:
             walks[NEW] = tags, catalogue.new_by_tag
         return walks
 
-    def candidates(self, each: int, repeats: bool, least: int = 0) -> Pairs:
+    def candidates(self, each: int, repeats: bool, least: int = 0) -> Places:
         """The best ``each`` by every score, and a few of the newest.
 
         Args:
@@ -135,12 +133,12 @@ class Sources:
             for history in [*self.others.values(), *[self.own] * repeats]
             for name in _COUNTS
         ]
-        keys = [Pairs.stored_in(matrix).keys(width) for matrix in found]
+        keys = [Places.stored_in(matrix).keys(width) for matrix in found]
         keys.append(
             np.arange(size)[:, None] * width + catalogue.newest[:_NEWEST]
         )
         bars, lost = (
-            Pairs.stored_in(barred).keys(width),
+            Places.stored_in(barred).keys(width),
             np.diff(barred.indptr),
         )
         most = (least + lost).clip(0, width) if least else 0
@@ -152,21 +150,20 @@ class Sources:
         is_free = find_keys(popular, bars) < 0
         rows, popular = rows[is_free], popular[is_free]
         is_first = np.arange(len(rows)) - rows.searchsorted(rows) < each
-        merged = np.sort(np.concatenate([*keys, popular[is_first]], None))
-        merged = merged[np.diff(merged, prepend=-1) > 0]
+        merged = distinct(np.concatenate([*keys, popular[is_first]], None))
         merged = merged[find_keys(merged, bars) < 0]
-        return Pairs.of(merged // width, merged % width, size)
+        return Places.of(merged // width, merged % width, size)
 
     def _barred(self, repeats: bool) -> csr_array:
         own, size = self.own, len(self.nodes)
         barred = own.matrix(np.full(len(own.pairs.columns), not repeats))
         if not self.catalogue.events.has_loops:
-            itself = Pairs.of(np.arange(size), self.nodes, size)
+            itself = Places.of(np.arange(size), self.nodes, size)
             barred = barred + itself.matrix(np.ones(size), self.width)
         barred.eliminate_zeros()
         return barred
 
-    def scores(self, pairs: Pairs) -> Columns:
+    def scores(self, pairs: Places) -> Columns:
         """The columns that are cheap, and rise with a link's chance."""
         scores = {
             name: products_at(left, right, pairs)
@@ -181,7 +178,7 @@ class Sources:
             }
         return scores
 
-    def columns(self, pairs: Pairs) -> Columns:
+    def columns(self, pairs: Places) -> Columns:
         """The rest of a pair's columns."""
         catalogue, own = self.catalogue, self.own
         rows, targets = pairs.rows, pairs.columns
@@ -203,7 +200,7 @@ class Sources:
             columns[f'source: {name}'] = cells.astype(np.float32)[rows]
         return columns | self._likeness(pairs)
 
-    def _likeness(self, pairs: Pairs) -> Columns:
+    def _likeness(self, pairs: Places) -> Columns:
         catalogue, tags = self.catalogue, self.catalogue.tags
         rows, targets = pairs.rows, pairs.columns
         ends, seeds = np.stack([rows, targets]), self.seeds(50)
@@ -215,7 +212,7 @@ class Sources:
             if len(tags.by_column) > 1:
                 dots = row_dots(self.profiles['all'], own, ends)
                 columns[f'tags of {name}'] = dots
-        seeded = Pairs.stored_in(seeds)
+        seeded = Places.stored_in(seeds)
         for name, cells in catalogue.columns.items():
             if name.startswith(('own ', 'mean ', 'sources')):
                 held = cells[seeds.indices]

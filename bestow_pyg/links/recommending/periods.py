@@ -10,12 +10,14 @@ from scipy.sparse import csr_array
 
 from bestow_pyg.data.time.parsing import Times
 from bestow_pyg.data.time.spans import DAY, describe_span
-from bestow_pyg.links.recommending.catalogue import Catalogue, Events
+from bestow_pyg.features.pairs.places import Places
+from bestow_pyg.links.events.inputs import EventGraph
+from bestow_pyg.links.recommending.catalogue import Catalogue
 from bestow_pyg.links.recommending.pairs import Sources
-from bestow_pyg.links.recommending.products import Pairs, find_keys
 from bestow_pyg.links.recommending.question import ListSizes
 from bestow_pyg.links.recommending.screen import Candidates
 from bestow_pyg.tables.labels.periods import Period, to_ticks
+from bestow_pyg.utils.ranges import find_keys
 
 _MONTH = 30.4375 * DAY
 _MAX_PERIODS = 24
@@ -25,7 +27,7 @@ _FIRST_HISTORY, _LEAST_HISTORY = 0.5, 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Window:
+class Outcomes:
     """The links after ``start`` up to ``end``, asked about at ``start``.
 
     Attributes:
@@ -40,8 +42,12 @@ class Window:
 
     @classmethod
     def of(
-        cls, events: Events, start: float, end: float, rng: np.random.Generator
-    ) -> 'Window':
+        cls,
+        events: EventGraph,
+        start: float,
+        end: float,
+        rng: np.random.Generator,
+    ) -> 'Outcomes':
         truth = events.log.between(start, end).matrix()
         sources = np.flatnonzero(np.diff(truth.indptr))
         return cls(start, end, truth, rng.permutation(sources))
@@ -50,7 +56,7 @@ class Window:
     def num_true(self) -> np.ndarray:
         return np.diff(self.truth.indptr)[self.sources]
 
-    def first(self, size: int) -> 'Window':
+    def first(self, size: int) -> 'Outcomes':
         return replace(self, sources=self.sources[:size])
 
     def candidates(
@@ -65,7 +71,7 @@ class Window:
 
     def labels(self, found: Candidates) -> np.ndarray:
         width = self.truth.shape[1]
-        links = Pairs.stored_in(self.truth[found.sources.nodes]).keys(width)
+        links = Places.stored_in(self.truth[found.sources.nodes]).keys(width)
         return find_keys(found.pairs.keys(width), links) >= 0
 
 

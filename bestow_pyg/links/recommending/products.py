@@ -1,12 +1,11 @@
 """Chosen entries of a sparse product, and counts in windows of events."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from bestow_pyg.features.pairs.places import Places
 from bestow_pyg.sparse.cpu.threads import run_ranges, split_rows
 from bestow_pyg.sparse.jit import kernel
 
@@ -14,62 +13,7 @@ from bestow_pyg.sparse.jit import kernel
 _TERMS = 64
 
 
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """Places in a matrix, in order of row.
-
-    Attributes:
-        first: Where each row's begin, and where the last row's end.
-    """
-
-    first: np.ndarray
-    columns: np.ndarray
-
-    @classmethod
-    def of(cls, rows: np.ndarray, columns: np.ndarray, size: int) -> 'Pairs':
-        return cls(starts_of(rows, size), columns.astype(np.int32))
-
-    @classmethod
-    def stored_in(cls, matrix: csr_array) -> 'Pairs':
-        return cls(matrix.indptr, matrix.indices)
-
-    @cached_property
-    def rows(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
-
-    def keys(self, width: int) -> np.ndarray:
-        """One number for each place."""
-        return self.rows * width + self.columns
-
-    def take(self, kept: np.ndarray) -> 'Pairs':
-        size = len(self.first) - 1
-        return Pairs.of(self.rows[kept], self.columns[kept], size)
-
-    def matrix(self, values: np.ndarray, width: int) -> csr_array:
-        first = self.first.astype(np.int32)
-        parts = values.astype(np.float32), self.columns.copy(), first
-        return csr_array(parts, (len(first) - 1, width))
-
-    def reduce(self, how: np.ufunc, values: np.ndarray) -> np.ndarray:
-        """Each row's sum, or other reduction, and 0 for an empty row."""
-        is_filled = self.first[1:] > self.first[:-1]
-        reduced = np.zeros(len(is_filled), values.dtype)
-        reduced[is_filled] = how.reduceat(values, self.first[:-1][is_filled])
-        return reduced
-
-
-def starts_of(rows: np.ndarray, size: int) -> np.ndarray:
-    """Where each of ``size`` rows begins among sorted ``rows``."""
-    return np.append(0, np.bincount(rows, minlength=size).cumsum())
-
-
-def find_keys(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """Each key's place in ``ordered``, or -1."""
-    places = ordered.searchsorted(keys)
-    return np.where(np.append(ordered, -1)[places] == keys, places, -1)
-
-
-def products_at(left: csr_array, right: csr_array, at: Pairs) -> np.ndarray:
+def products_at(left: csr_array, right: csr_array, at: Places) -> np.ndarray:
     """Some entries of ``left @ right``."""
     out = np.zeros(len(at.columns), np.float32)
     arrays = _arrays(left), _arrays(right), at.first, at.columns, out
@@ -80,7 +24,7 @@ def products_at(left: csr_array, right: csr_array, at: Pairs) -> np.ndarray:
 def strongest_in_windows(
     events: csr_array,
     source: np.ndarray,
-    sequences: Pairs,
+    sequences: Places,
     window: np.ndarray,
     scale: np.ndarray,
     k: int,
@@ -100,7 +44,7 @@ def strongest_in_windows(
     weights = window.astype(np.float32), scale.astype(np.float32)
     _run(_windows, events, size, _arrays(events), *log, *weights, best, values)
     is_found = values > 0
-    found = Pairs(np.append(0, is_found.sum(1).cumsum()), best[is_found])
+    found = Places(np.append(0, is_found.sum(1).cumsum()), best[is_found])
     return found.matrix(values[is_found], size)
 
 

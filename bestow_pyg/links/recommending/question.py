@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bestow_pyg.features.pairs.places import Places
 from bestow_pyg.learners.base import Resources
+from bestow_pyg.links.events.inputs import EventGraph, Inputs
 from bestow_pyg.links.graph import LinkGraph
-from bestow_pyg.links.recommending.catalogue import Catalogue, Events
-from bestow_pyg.links.recommending.inputs import Inputs
+from bestow_pyg.links.recommending.catalogue import Catalogue
 from bestow_pyg.links.recommending.pairs import Sources
-from bestow_pyg.links.recommending.products import Pairs
 from bestow_pyg.links.recommending.screen import Candidates, Screen, Screened
 from bestow_pyg.utils.storable import storable
 
@@ -36,7 +36,7 @@ class ListSizes:
     def holding(self, top: int) -> 'ListSizes':
         return ListSizes(max(self.each, top), max(self.shortlist, 2 * top))
 
-    def chunk_size(self, events: Events) -> int:
+    def chunk_size(self, events: EventGraph) -> int:
         """How many sources to describe at once."""
         each = len(events.log.time) / max(events.log.num_sources, 1)
         return int(
@@ -69,7 +69,7 @@ class NextLinks:
 class Recommender:
     """A fitted question on some events. Only ``catalogue`` costs them all."""
 
-    def __init__(self, question: NextLinks, events: Events) -> None:
+    def __init__(self, question: NextLinks, events: EventGraph) -> None:
         self.question, self.events = question, events
         self.chunk_size = question.sizes.chunk_size(events)
 
@@ -130,7 +130,7 @@ class Recommender:
             first = is_first[own]
             asked = Sources(catalogue, nodes[own][first], now[own][first])
             screened = self._screened(asked, question.sizes, question.repeats)
-            wanted = Pairs.of(rows[own] - start, targets[own], first.sum())
+            wanted = Places.of(rows[own] - start, targets[own], first.sum())
             columns = screened.columns(Candidates.of(asked, wanted))
             parts.append(columns.set_axis(order[own]))
         return pd.concat(parts).sort_index()

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
+from bestow_pyg.features.pairs.places import Places
 from bestow_pyg.features.pairs.products import inverse
-from bestow_pyg.links.recommending.logs import Columns
+from bestow_pyg.features.pairs.walks import Columns
 from bestow_pyg.links.recommending.pairs import NEW, Sources
-from bestow_pyg.links.recommending.products import Pairs
 from bestow_pyg.utils.storable import storable
 
 # So many new targets pass whatever their score, as they have no events to
@@ -27,11 +27,11 @@ class Candidates:
     """Some sources' candidates, with their cheap scores."""
 
     sources: Sources
-    pairs: Pairs
+    pairs: Places
     scores: Columns
 
     @classmethod
-    def of(cls, sources: Sources, pairs: Pairs) -> 'Candidates':
+    def of(cls, sources: Sources, pairs: Places) -> 'Candidates':
         return cls(sources, pairs, sources.scores(pairs))
 
     def take(self, kept: np.ndarray) -> 'Candidates':

@@ -6,13 +6,15 @@ import pytest
 from scipy.sparse import csr_array, random_array
 
 from bestow_pyg.data.columns.features import Features
-from bestow_pyg.links.recommending.catalogue import Catalogue, Events
-from bestow_pyg.links.recommending.ends import End
-from bestow_pyg.links.recommending.logs import History, Log
+from bestow_pyg.features.pairs.places import Places
+from bestow_pyg.links.events.inputs import EventGraph
+from bestow_pyg.links.events.log import Log
+from bestow_pyg.links.events.sides import Side
+from bestow_pyg.links.recommending.catalogue import Catalogue
+from bestow_pyg.links.recommending.history import OwnHistory
 from bestow_pyg.links.recommending.pairs import Sources
 from bestow_pyg.links.recommending.periods import find_bounds
 from bestow_pyg.links.recommending.products import (
-    Pairs,
     products_at,
     strongest_in_windows,
 )
@@ -26,17 +28,17 @@ def random_log(size=600, shape=(20, 30), seed=0):
 
 def events_of(log):
     sources, targets = (
-        End(np.full(size, -np.inf), Features.empty(size), {}, {})
+        Side(np.full(size, -np.inf), Features.empty(size), {}, {})
         for size in (log.num_sources, log.num_targets)
     )
-    return Events(log, {}, sources, targets, True, True)
+    return EventGraph(log, {}, sources, targets, True, False, True)
 
 
 def test_chosen_products_equal_the_dense_product():
     left = csr_array(random_array((9, 7), density=0.4, rng=0))
     right = csr_array(random_array((7, 11), density=0.4, rng=1))
     rows, columns = np.nonzero(np.random.default_rng(0).random((9, 11)) < 0.5)
-    found = products_at(left, right, Pairs.of(rows, columns, 9))
+    found = products_at(left, right, Places.of(rows, columns, 9))
     expected = (left @ right).toarray()[rows, columns]
     np.testing.assert_allclose(found, expected, rtol=1e-5)
 
@@ -69,8 +71,10 @@ def test_a_history_equals_sums_by_pair():
         np.array([3, 7, 3]),
         np.array([20.0, 49, 40]),
     )
-    history = History(log.of_sources(nodes, now), now, 5.0)
-    pairs = Pairs.of(np.repeat(np.arange(3), 30), np.tile(np.arange(30), 3), 3)
+    history = OwnHistory(log.of_sources(nodes, now), now, 5.0)
+    pairs = Places.of(
+        np.repeat(np.arange(3), 30), np.tile(np.arange(30), 3), 3
+    )
     places = history.find(pairs)
     for place, (row, target) in enumerate(
         zip(pairs.rows, pairs.columns, strict=True)

@@ -239,3 +239,15 @@ def test_bad_arguments_are_named(tables, change, message):
 def test_an_unknown_source_is_named(model):
     with pytest.raises(ValueError, match=r"unknown ids \['nobody'\]"):
         model.recommend(sources=['c1', 'nobody'])
+
+
+def test_users_of_a_temporal_data_are_no_targets():
+    generator = torch.Generator().manual_seed(0)
+    users = torch.randint(200, [3000], generator=generator)
+    items = 200 + users % 5 * 4 + torch.randint(4, [3000], generator=generator)
+    log = TemporalData(users, items, torch.arange(3000))
+    model = quick().fit(log, horizon=300)
+    found = model.recommend()
+    assert {*found['source']} == {*range(200)}
+    assert found['target'].min() >= 200
+    assert model.coverage_ == 1

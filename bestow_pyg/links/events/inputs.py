@@ -14,15 +14,34 @@ from bestow_pyg.data.time.strays import find_strays
 from bestow_pyg.data.time.visibility.delays import Delays
 from bestow_pyg.data.time.visibility.references import ends_of
 from bestow_pyg.features.pairs.products import as_matrix
+from bestow_pyg.links.events.log import Log
+from bestow_pyg.links.events.sides import Side, as_numbers
 from bestow_pyg.links.graph import LinkGraph
-from bestow_pyg.links.recommending.catalogue import Events
-from bestow_pyg.links.recommending.ends import End, as_numbers
-from bestow_pyg.links.recommending.logs import Log
 from bestow_pyg.stacking.runtime.progress import Reporter
 from bestow_pyg.tables.notes import count
 from bestow_pyg.utils.storable import storable
 
 MAX_VALUES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class EventGraph:
+    """All that is read of a graph with dated links.
+
+    Attributes:
+        others: By name, other dated links from the sources to the targets.
+        is_bipartite: If not, the sources and the targets are the same nodes.
+        has_two_roles: Whether they are the same, yet no source is a target.
+        has_loops: Whether a source may link to the target of its own position.
+    """
+
+    log: Log
+    others: dict[str, Log]
+    sources: Side
+    targets: Side
+    is_bipartite: bool
+    has_two_roles: bool
+    has_loops: bool
 
 
 @storable('end_inputs')
@@ -52,7 +71,7 @@ class EndInputs:
             bool(self.columns or self.relations) or self.has_x or self.has_text
         )
 
-    def read(self, graph: LinkGraph, side: int, times: np.ndarray) -> End:
+    def read(self, graph: LinkGraph, side: int, times: np.ndarray) -> Side:
         relation = graph.relation
         name = (relation.source, relation.target)[side]
         store = graph.typed.nodes[name]
@@ -90,7 +109,7 @@ class EndInputs:
             )
             for step in self.relations
         }
-        return End(starts, features, self.columns | self.repeated, related)
+        return Side(starts, features, self.columns | self.repeated, related)
 
 
 @storable('event_inputs')
@@ -111,7 +130,7 @@ class Inputs:
     delays: Delays
     has_loops: bool
 
-    def read(self, graph: LinkGraph) -> Events:
+    def read(self, graph: LinkGraph) -> EventGraph:
         relation, times = graph.relation, event_times(graph)
         shape = len(graph.sources), len(graph.targets)
         cells = event_cells(relation.store)
@@ -131,12 +150,13 @@ class Inputs:
             )
             for place, step in enumerate(self.others)
         }
-        return Events(
+        return EventGraph(
             Log.of(relation.ends, times, values, shape),
             others,
             self.sources.read(graph, 0, times),
             self.targets.read(graph, 1, times),
             graph.is_bipartite,
+            graph.has_two_roles,
             self.has_loops,
         )
 

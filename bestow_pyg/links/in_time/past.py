@@ -12,7 +12,7 @@ from bestow_pyg.features.pairs.ends import End
 from bestow_pyg.features.pairs.products import shifted
 from bestow_pyg.features.pairs.walks import Columns, as_frame
 from bestow_pyg.features.paths.plan import HalfLives
-from bestow_pyg.links.recommending.logs import Log
+from bestow_pyg.links.events.log import Log
 from bestow_pyg.utils.ranges import spans
 
 _NO_VALUES = np.empty((0, 0), 'f')

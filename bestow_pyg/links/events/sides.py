@@ -16,9 +16,9 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from bestow_pyg.data.columns.features import Features, densify, sparsify
 from bestow_pyg.data.columns.kinds import ColumnType
 from bestow_pyg.data.time.parsing import read_date_cells
+from bestow_pyg.features.pairs.places import one_hot
 from bestow_pyg.features.pairs.products import inverse, scaled, strongest
-from bestow_pyg.links.recommending.logs import Columns
-from bestow_pyg.links.recommending.products import Pairs
+from bestow_pyg.features.pairs.walks import Columns
 
 _MAX_COLUMNS_APART = 10
 _MAX_TAGS = 32
@@ -44,7 +44,7 @@ class Tags:
 
 
 @dataclass(frozen=True, eq=False)
-class End:
+class Side:
     """The nodes at one end of the links.
 
     Attributes:
@@ -84,7 +84,7 @@ class End:
         for name, kind in self.types.items():
             if kind == 'category':
                 cells = features.table[name].astype('string')
-                tags[name] = _one_hot(pd.factorize(cells, sort=True)[0])
+                tags[name] = one_hot(pd.factorize(cells, sort=True)[0])
             elif kind == 'text':
                 tags[name] = _words(features.table[name])
         if features.text is not None:
@@ -121,7 +121,7 @@ class End:
                 shares = np.arange(1, count) / count
                 edges = np.quantile(known, shares) if len(known) else shares
                 bins = edges.searchsorted(cells)
-                blocks.append(_one_hot(np.where(np.isnan(cells), -1, bins)))
+                blocks.append(one_hot(np.where(np.isnan(cells), -1, bins)))
             yield name, hstack(blocks, 'csr')
         if (x := self.features.x) is not None and x.shape[1] > _NARROW:
             yield 'x', _tags_of_x(self.features, exists)
@@ -130,12 +130,6 @@ class End:
 def as_numbers(column: pd.Series) -> np.ndarray:
     numbers = pd.to_numeric(column, 'coerce').to_numpy('f', na_value=np.nan)
     return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
-def _one_hot(codes: np.ndarray) -> csr_array:
-    rows = np.flatnonzero(codes >= 0)
-    entries = Pairs.of(rows, codes[rows], len(codes))
-    return entries.matrix(np.ones(len(rows)), codes.max(initial=0) + 1)
 
 
 def _words(texts: pd.Series) -> csr_array:
@@ -160,4 +154,4 @@ def _tags_of_x(features: Features, exists: np.ndarray) -> csr_array:
     x = np.nan_to_num(densify(features.x).cpu().numpy())
     signs = (x @ planes > sample.mean(0) @ planes).reshape(-1, _CODES, _BITS)
     codes = signs @ 2 ** np.arange(_BITS)
-    return hstack([_one_hot(each) for each in codes.T], 'csr')
+    return hstack([one_hot(each) for each in codes.T], 'csr')

@@ -14,8 +14,7 @@ from bestow_pyg.data.time.spans import DAY
 from bestow_pyg.data.time.visibility.delays import Delays
 from bestow_pyg.data.time.visibility.find_delays import find_delays
 from bestow_pyg.data.time.visibility.references import ends_of, steps_from
-from bestow_pyg.links.graph import LinkGraph
-from bestow_pyg.links.recommending.inputs import (
+from bestow_pyg.links.events.inputs import (
     MAX_VALUES,
     EndInputs,
     Inputs,
@@ -23,6 +22,7 @@ from bestow_pyg.links.recommending.inputs import (
     event_times,
     x_columns,
 )
+from bestow_pyg.links.graph import LinkGraph
 from bestow_pyg.stacking.runtime.progress import Reporter
 from bestow_pyg.utils.ranges import sample_evenly
 

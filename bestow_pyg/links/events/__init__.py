@@ -1,0 +1,1 @@
+"""Dated links and their ends, as far as they are known in time."""
