@@ -80,6 +80,7 @@ class KeyedRows:
         numbers: Given only where the user numbers the rows.
         kept: The rows that the user gave, if a reader added others.
         is_named: False if their keys are merely the next free numbers.
+        unlinked: Further edges, which the graph lacks as an end is missing.
     """
 
     size: int
@@ -89,6 +90,10 @@ class KeyedRows:
     numbers: np.ndarray | None = None
     kept: np.ndarray | None = None
     is_named: bool = True
+    unlinked: 'KeyedRows | None' = None
+
+    def __repr__(self) -> str:
+        return f'[{self.size}]'
 
 
 class HeldKeys(Protocol):
@@ -139,4 +144,6 @@ def keyed_edges(
     ends, weight = read_ends(store, (len(source), len(target)), 'data')
     store = {'edge_weight': weight, **store}
     keys_of_ends = {SOURCE: source[ends[0]], TARGET: target[ends[1]]}
-    return KeyedRows(ends.shape[1], store, keys_of_ends)
+    if not isinstance(unlinked := store.get('unlinked_edges'), KeyedRows):
+        unlinked = None
+    return KeyedRows(ends.shape[1], store, keys_of_ends, unlinked=unlinked)

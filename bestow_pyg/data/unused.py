@@ -32,7 +32,7 @@ _OF_ROWS = (
 # What PyG's loaders and the readers add, which nobody means as an input.
 _BOOKKEEPING = (
     *('batch', 'ptr', 'n_id', 'e_id', 'input_id'),
-    *('notes', 'link_table', 'id_table', 'unlinked_table'),
+    *('notes', 'link_table', 'id_table', 'unlinked_table', 'unlinked_edges'),
 )
 _OF_LABELLED = re.compile(
     r'edge_label|_(mask|idx)$|^sample_weight|^unlabelled'

@@ -38,10 +38,6 @@ class Case:
     def ask(self, predictor, rows):
         return predictor.predict(rows[self.names.get('rows', ['id'])])
 
-    def start(self, held):
-        """The tables without what a reader drops."""
-        return held
-
 
 class Shop(Case):
     """Dated rows and events, undated lines and users, and a table of edges."""
@@ -158,11 +154,7 @@ class Town(Case):
 
     def read(self, tables, like=None):
         options = {'like': like} if like else self.options
-        return read_tables(*self.start(tables).values(), **options)
-
-    def start(self, held):
-        is_held = held['edges'][['a', 'b']].isin([*held['rows']['id']])
-        return held | {'edges': held['edges'][is_held.all(axis=1)]}
+        return read_tables(*tables.values(), **options)
 
     def send(self, call, name, rows):
         call(rows) if name == 'rows' else call(None, rows)
@@ -203,6 +195,11 @@ class Tensors(Town):
         if 'at' in rows:
             data.time = torch.tensor(rows['at'].to_numpy())
         return data
+
+    def start(self, held):
+        """An ``edge_index`` cannot name a node that is not there."""
+        is_held = held['edges'][['a', 'b']].isin([*held['rows']['id']])
+        return held | {'edges': held['edges'][is_held.all(axis=1)]}
 
     def read(self, tables, like=None):
         rows, edges = self.start(tables).values()
@@ -277,13 +274,9 @@ def play(name, seed, folder, steps=16, every=8):
     case, rng = CASES[name](), np.random.default_rng(seed)
     model = trainer(preset=TOP_LAYER).fit(case.read(case.tables))
     like = model.table_options_
-    held = case.start(
-        {x: y[: len(y) * 9 // 10] for x, y in case.tables.items()}
-    )
-    if name == 'database':
-        # The reader keeps no edge whose end is missing.
-        ends = held['follows'][['a', 'b']].isin([*held['users']['id']])
-        held['follows'] = held['follows'][ends.all(axis=1)]
+    held = {x: y[: len(y) * 9 // 10] for x, y in case.tables.items()}
+    if isinstance(case, Tensors):
+        held = case.start(held)
     predictor = Predictor(model, case.read(held, like))
     for step in range(1, steps + 1):
         change(case, predictor, held, rng)
@@ -316,6 +309,21 @@ def test_any_changes_give_the_answers_on_the_final_tables(
 ):
     sizes(events_a_checkpoint=2)
     play(name, 0, tmp_path)
+
+
+@pytest.mark.parametrize('name', ['database', 'dated link_by', 'table'])
+def test_edges_of_the_first_data_wait_for_their_missing_ends(name):
+    case = CASES[name]()
+    data = case.read(case.tables)
+    model, ends = trainer().fit(data), 'users' if name == 'database' else 'rows'
+    first = case.tables | {ends: case.tables[ends][:-4]}
+    predictor = Predictor(model, case.read(first, model.table_options_))
+    case.send(predictor.update, ends, case.tables[ends][-4:])
+    rows = case.tables['rows']
+    found = case.ask(predictor, rows)['prediction']
+    expected = model.predict_table(data)['prediction']
+    asked = rows.get('price', rows['id']).isna() | model.fitted_.is_dated
+    assert abs(found - expected)[asked].max() < 1e-3
 
 
 def test_a_removed_nodes_own_events_do_not_keep_its_table_recent(tmp_path):

@@ -174,7 +174,8 @@ def split_homogeneous(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The attributes of a ``Data``'s ``size`` nodes, and of its edges."""
     nodes = dict(data.items())
-    names = [x for x in nodes if x.startswith('edge_') or x == 'adj_t']
+    others = 'adj_t', 'unlinked_edges'
+    names = [x for x in nodes if x.startswith('edge_') or x in others]
     edges = {name: nodes.pop(name) for name in names}
     time = nodes.get('time')
     if time is not None and np.shape(time)[:1] != (size,):

@@ -29,6 +29,7 @@ from bestow_pyg.serving.held.cells import (
     Cells,
     hash_rows,
     is_gap,
+    join,
     size_of,
     take,
 )
@@ -112,6 +113,12 @@ class Intake:
                 cells.setdefault('time', time)
             if rows.kept is not None:
                 cells = take(cells, rows.kept)
+            if unlinked := rows.unlinked:
+                more = self._cells(name, unlinked, times)[0]
+                more[KEY] = np.zeros(unlinked.size, np.uint64)
+                # They lack any attribute that was added to the graph by hand.
+                if more.keys() == cells.keys():
+                    cells = join([cells, more])
             said = {x: rows.store[x] for x in _SETTINGS if x in rows.store}
             said['column_types'] = features.given_types
             settings = layout.settings | said

@@ -8,8 +8,10 @@ import pandas as pd
 import torch
 from torch_geometric.data import Data
 
+from bestow_pyg.data.keyed import hash_keys
 from bestow_pyg.tables.assembly.containers import TableData
 from bestow_pyg.tables.assembly.contents import Contents
+from bestow_pyg.tables.assembly.keys import unlinked_edges
 from bestow_pyg.tables.cells.ids import check_rounding, locate
 from bestow_pyg.tables.cells.parser import Parser
 from bestow_pyg.tables.cells.sheets import Sheet
@@ -51,14 +53,33 @@ def edge_list_store(
     if not len(table):
         return contents.edge_store(np.empty((2, 0), np.int64))
     ends = _read_ends(table.sheet, table.roles.link_columns, ids, table.notes)
-    store = contents.edge_store(ends)
-    if weight is not None:
-        values = _read_weights(table.parser, weight)[ends.min(axis=0) >= 0]
-        # Weights that float32 cannot hold stay as they are.
-        fits = 1e-30 < values.max(initial=0) < 1e30 or not values.any()
-        dtype = torch.float32 if fits else None
-        store['edge_weight'] = torch.tensor(values, dtype=dtype)
+    weights = None if weight is None else _read_weights(table.parser, weight)
+
+    def edge_store(ends: np.ndarray) -> dict[str, Any]:
+        store = contents.edge_store(ends)
+        if weights is not None:
+            values = weights[ends.min(axis=0) >= 0]
+            # Weights that float32 cannot hold stay as they are.
+            fits = 1e-30 < values.max(initial=0) < 1e30 or not values.any()
+            dtype = torch.float32 if fits else None
+            store['edge_weight'] = torch.tensor(values, dtype=dtype)
+        return store
+
+    store = edge_store(ends)
+    if (ends < 0).any():
+        store |= unlinked_edges(ends, _keys(table, ends, ids), edge_store)
     return store
+
+
+def _keys(table: OpenTable, ends: np.ndarray, ids: pd.Index) -> np.ndarray:
+    """The keys of the ends, also of those that are not among ``ids``."""
+    keys = hash_keys([*ids, None])[ends]
+    for side, end in enumerate(table.roles.link_columns):
+        missing = to_text(table.sheet.cells[end][ends[side] < 0])
+        keys[side, ends[side] < 0] = hash_keys(
+            [x.removesuffix('.0') or None for x in missing]
+        )
+    return keys
 
 
 def _read_ends(

@@ -1,6 +1,7 @@
 """A database's tables as the node and edge stores of a ``HeteroData``."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from bestow_pyg.data.additions import EdgeType
 from bestow_pyg.data.ids import as_whole
 from bestow_pyg.tables.assembly.containers import DatabaseData
 from bestow_pyg.tables.assembly.contents import Contents
-from bestow_pyg.tables.assembly.keys import keys_in
+from bestow_pyg.tables.assembly.keys import keys_in, unlinked_edges
 from bestow_pyg.tables.assembly.relations import follow, warn_of_unreached
 from bestow_pyg.tables.notes import Notes, quote
 from bestow_pyg.tables.schema.roles import ForeignKey
@@ -39,12 +40,13 @@ def build_typed(
     for name, table in tables.items():
         links = table.roles.links or []
         parents = [follow(table, x, tables[x.parent]) for x in links]
-        rows = None if name in relations else np.arange(len(table))
-        if rows is not None and (kept := _unlinked(table, parents)):
-            data[node_type(name)].unlinked_table = pd.DataFrame(kept)
-        for edge_type, store in edge_stores(
-            name, links, parents, rows, contents[name]
-        ):
+        if name in relations:
+            stores = [_relation(table, np.stack(parents), contents[name])]
+        else:
+            stores = [*map(partial(_foreign_key, name), links, parents)]
+            if kept := _unlinked(table, parents):
+                data[node_type(name)].unlinked_table = pd.DataFrame(kept)
+        for edge_type, store in stores:
             if edge_type in data.edge_types:
                 raise ValueError(
                     f'Two links from {edge_type[0]} to {edge_type[2]} are '
@@ -63,30 +65,26 @@ def node_type(table: str) -> str:
     return f'{table}_table' if table in _ATTRIBUTES else table
 
 
-def edge_stores(
-    name: str,
-    links: list[ForeignKey],
-    parents: list[np.ndarray],
-    rows: np.ndarray | None,
-    contents: Contents,
-) -> list[tuple[EdgeType, dict[str, Any]]]:
-    """The edges that the table ``name`` makes, by type.
+def _relation(
+    table: OpenTable, ends: np.ndarray, contents: Contents
+) -> tuple[EdgeType, dict[str, Any]]:
+    """The edges of a table whose rows are edges. A missing end is -1."""
+    links, store = table.roles.links or [], contents.edge_store(ends)
+    if (ends < 0).any():
+        keys = np.stack([keys_in(table, tuple(x.columns)) for x in links])
+        store |= unlinked_edges(ends, keys, contents.edge_store)
+    source, target = (node_type(link.parent) for link in links)
+    return (source, table.name, target), store
 
-    Args:
-        parents: For each link, each row's parent, or -1.
-        rows: The rows' numbers as nodes; ``None`` if they are edges.
-    """
-    if rows is None:
-        source, target = (node_type(link.parent) for link in links)
-        store = contents.edge_store(np.stack(parents))
-        return [((source, name, target), store)]
-    stores = []
-    for link, found in zip(links, parents, strict=True):
-        kept = slice(None) if found.min(initial=0) >= 0 else found >= 0
-        ends = np.stack([rows[kept], found[kept]])
-        edge_type = node_type(name), link.name, node_type(link.parent)
-        stores.append((edge_type, {'edge_index': torch.from_numpy(ends)}))
-    return stores
+
+def _foreign_key(
+    name: str, link: ForeignKey, parents: np.ndarray
+) -> tuple[EdgeType, dict[str, Any]]:
+    """The edges from each row of the table ``name`` to its parent, if any."""
+    kept = slice(None) if parents.min(initial=0) >= 0 else parents >= 0
+    ends = np.stack([np.arange(len(parents))[kept], parents[kept]])
+    edge_type = node_type(name), link.name, node_type(link.parent)
+    return edge_type, {'edge_index': torch.from_numpy(ends)}
 
 
 def _unlinked(
