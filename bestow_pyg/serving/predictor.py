@@ -20,7 +20,11 @@ from bestow_pyg.serialization import load_folder, save_folder
 from bestow_pyg.serialization.plain import from_plain, to_plain
 from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
 from bestow_pyg.serving.held.event_labels import Relabeller
-from bestow_pyg.serving.held.forgetting import without_unheld_levels
+from bestow_pyg.serving.held.forgetting import (
+    warn_of_kept_rows,
+    without_missing_parents,
+    without_unheld_levels,
+)
 from bestow_pyg.serving.held.matching import hold
 from bestow_pyg.serving.held.readers import reader_for
 from bestow_pyg.serving.held.sent import check_links, plan_edits
@@ -167,17 +171,29 @@ class Predictor:
                 explainer, named, ids, answers, top, describe
             )
 
-    def update(self, rows: Any, edges: Any = None) -> None:
+    def update(
+        self, rows: Any, edges: Any = None, *, keep_duplicates: bool = False
+    ) -> None:
         """Adds rows and edges, or replaces those that it holds.
 
         The arguments are those of :meth:`predict`, and ``rows`` may be
         ``None``. A held row needs only its id and what has changed, such as
         its label. A link to a row that has not come yet waits for it.
+
+        Args:
+            keep_duplicates: Whether a row that has no id, and equals a held
+                one, is added. By default it is taken as sent twice.
         """
         with self._changing, torch.inference_mode():
             intake, held = self._intake, self._served.held
             sent = self._reader.read(rows, edges, held, False)
-            _, edits = plan_edits(intake, held, sent, not intake.is_of_links)
+            _, edits = plan_edits(
+                intake,
+                held,
+                sent,
+                with_labels=not intake.is_of_links,
+                duplicates='keep' if keep_duplicates else 'warn',
+            )
             if count_labels(edits.get(intake.predicted, Edit())) and not any(
                 'labels' in x.needs
                 for x in intake.model.stack.blends[0].weights
@@ -207,6 +223,8 @@ class Predictor:
             # No prediction that began before the removal may still add to it.
             with self._lock.writing():
                 self._window.forget(keys, gone)
+        if self._intake.predicted in gone and not self._intake.is_of_links:
+            warn_of_kept_rows(self._intake.model)
 
     def check(self) -> pd.DataFrame:
         """As ``model.check``, on the latest 500 rows that it has answered."""
@@ -238,13 +256,14 @@ class Predictor:
                 own = {'hubs': served.hubs}
             held = served.held.tables
             cells = {name: table.all_cells() for name, table in held.items()}
+            cells = without_missing_parents(cells, served.held)
             content = own | {
                 'intake': without_unheld_levels(intake, [*cells.values()]),
                 'tables': {
                     name: (to_plain(cells[name]), table.next_number)
                     for name, table in held.items()
                 },
-                'window': self._window.to_plain(),
+                'window': self._window.to_plain(served.held),
             }
             save_folder({'predictor': content}, path)
 
@@ -279,7 +298,7 @@ class Predictor:
             if intake.is_of_links
             else ServedGraph(intake, held, content['hubs'], resources)
         )
-        self._window = Window(intake, content['window'])
+        self._window = Window(intake, held, content['window'])
         return self
 
     def _graph(self, call: str) -> ServedGraph:
@@ -292,7 +311,7 @@ class Predictor:
 
     def _start(self, served: ServedGraph | ServedLinks) -> None:
         self._intake = intake = served.intake
-        self._served, self._window = served, Window(intake)
+        self._served, self._window = served, Window(intake, served.held)
         self._reader = reader_for(
             intake.model, intake.options, intake.predicted, intake.is_hetero
         )

@@ -18,6 +18,7 @@ from bestow_pyg.serving.held.cells import (
     size_of,
     take,
 )
+from bestow_pyg.serving.held.forgetting import without_missing_parents
 from bestow_pyg.serving.held.intake import Intake, features_of
 from bestow_pyg.serving.held.matching import Hubs, match_held
 from bestow_pyg.serving.held.table import LABEL, NUMBER
@@ -33,6 +34,7 @@ _ROWS_BETWEEN_LOOKS = 100
 _PERIODS = 24
 # A column, and the verb of a finding about it.
 _Move = tuple[str, str]
+_Moves = dict[_Move, np.ndarray]
 _NOT_KEPT = LABEL, NUMBER, 'held_out', 'embedding'
 
 
@@ -43,18 +45,31 @@ class Window:
         saved: From :meth:`to_plain`.
     """
 
-    def __init__(self, intake: Intake, saved: Any = ({}, 0, {})) -> None:
-        tables, self._num_unseen, warned = saved
+    def __init__(
+        self, intake: Intake, held: HeldTables, saved: Any = None
+    ) -> None:
+        starts = {name: held.next_number(name) for name in held.tables}
+        # Rows from the numbers in `_starts` on have come by an update.
+        tables, self._num_unseen, warned, self._starts = saved or (
+            ({}, 0, {}, starts)
+        )
         self._intake, self._lock = intake, threading.Lock()
         self._parts = {name: [from_plain(x)] for name, x in tables.items()}
         # By subject, how many more rows may pass before it is named again.
         self._warned: dict[str, int] = dict(warned)
-        self._usual: dict[_Move, np.ndarray] | None = None
+        self._usual: dict[str, _Moves] = {}
+        profile = None if intake.is_of_links else intake.model.profile
+        self._linked = {
+            name: each
+            for each in (profile.tables if profile else ())
+            for name, is_later in [each.table]
+            if each.drift and name in held.tables and not is_later
+        }
 
     def add(
         self, tables: dict[str, Cells], held: HeldTables
     ) -> pd.DataFrame | None:
-        """Now and then, returns the shifts in the rows' own columns."""
+        """Now and then, returns the shifts in the columns."""
         predicted = self._intake.predicted
         with self._lock:
             for name, cells in tables.items():
@@ -63,7 +78,7 @@ class Window:
             self._num_unseen += size_of(tables[predicted])
             if (count := self._num_unseen) < _ROWS_BETWEEN_LOOKS:
                 return None
-            found = self._own_findings(self._tables()[predicted], held)
+            found = self._findings(held)
             warned = {
                 x: n - count for x, n in self._warned.items() if n > count
             }
@@ -124,10 +139,11 @@ class Window:
             matched, rows=replace(matched.rows, asked=asked)
         ).check()
 
-    def to_plain(self) -> Any:
+    def to_plain(self, held: HeldTables) -> Any:
         with self._lock:
-            tables = {x: to_plain(y) for x, y in self._tables().items()}
-            return tables, self._num_unseen, dict(self._warned)
+            tables = without_missing_parents(self._tables(), held)
+            tables = {name: to_plain(x) for name, x in tables.items()}
+            return tables, self._num_unseen, dict(self._warned), self._starts
 
     def _tables(self) -> dict[str, Cells]:
         for name, parts in self._parts.items():
@@ -137,55 +153,82 @@ class Window:
             parts[:] = [take(cells, np.flatnonzero(is_last)[-most:])]
         return {name: parts[0] for name, parts in self._parts.items()}
 
-    def _own_findings(self, cells: Cells, held: HeldTables) -> pd.DataFrame:
-        found, now = self._compared(cells)
-        if found and self._intake.model.is_dated:
-            if self._usual is None:
-                self._usual = self._usual_moves(held)
-            found = [x for x in found if not self._is_usual(x, now)]
-        return as_table(found)
+    def _findings(self, held: HeldTables) -> pd.DataFrame:
+        """Of the answered rows, and of the linked tables' latest rows."""
+        intake, tables = self._intake, self._tables()
+        found = self._unusual(intake.predicted, tables[intake.predicted], held)
+        of_linked: dict[str, Finding] = {}
+        for name in self._linked:
+            parts = [held.tables[name].latest(_ROWS, self._starts[name])]
+            if cells := tables.get(name):
+                parts.append(take(cells, np.arange(size_of(cells))[-_ROWS:]))
+            for part in filter(size_of, parts):
+                for column, text, size in self._unusual(name, part, held):
+                    subject = f'{intake.label(name)}.{column}'
+                    of_linked.setdefault(subject, (subject, text, size))
+        return as_table([*found, *of_linked.values()])
 
-    def _compared(self, cells: Cells) -> tuple[list[Finding], ColumnProfile]:
-        model = self._intake.model
-        features = model.schema.with_gaps(features_of(cells))
-        blocks = model.schema.encode(features, torch.device('cpu'))
+    def _unusual(
+        self, name: str, cells: Cells, held: HeldTables
+    ) -> list[Finding]:
+        found, now = self._compared(name, cells)
+        if not (found and self._intake.model.is_dated):
+            return found
+        if name not in self._usual:
+            self._usual[name] = self._usual_moves(name, held)
+        return [x for x in found if not _is_usual(x, now, self._usual[name])]
+
+    def _compared(
+        self, name: str, cells: Cells
+    ) -> tuple[list[Finding], ColumnProfile]:
+        model, linked = self._intake.model, self._linked.get(name)
         rows = torch.arange(size_of(cells), device='cpu')
+        if linked:
+            schema = model.stack.plan.paths.schemas[linked.table]
+            features = schema.schema.with_gaps(features_of(cells))
+            blocks = schema.encode(features)
+        else:
+            features = model.schema.with_gaps(features_of(cells))
+            blocks = model.schema.encode(features, torch.device('cpu'))
         now = ColumnProfile.of_blocks(features, blocks, rows)
+        if linked:
+            # Held cells lack the columns that are derived, such as a weight.
+            read = linked.drift.keys() & {*cells.get('table', ()), *cells}
+            return [x for x in linked.of_later_rows(now) if x[0] in read], now
         if (scored := model.profile) is None:
             return [], now
         own = {name: scored.values[name] for name in now.values}
         gaps = {name: scored.gaps[name] for name in now.gaps}
         return [*replace(scored, values=own, gaps=gaps).changes(now)], now
 
-    def _usual_moves(self, held: HeldTables) -> dict[_Move, np.ndarray]:
+    def _usual_moves(self, name: str, held: HeldTables) -> _Moves:
         """What short periods of the fit showed, with the values that they had.
 
         The latest rows of a stream may all be of one hour, or of one season.
         """
-        cells = held.tables[self._intake.predicted].all_cells()
+        cells = held.tables[name].all_cells()
         folds, moves = self._intake.model.time_folds, set()
         values: dict[str, np.ndarray] = {}
-        times = cells.get('time', np.zeros(size_of(cells)))
+        times = cells.get('time', np.full(size_of(cells), np.inf))
         rows = np.argsort(times)[: (times <= folds.end).sum() if folds else 0]
         last = len(rows) - _ROWS_BETWEEN_LOOKS
         for start in np.linspace(0, last, _PERIODS * (last > 0), dtype=int):
             period = take(cells, rows[start : start + _ROWS_BETWEEN_LOOKS])
-            found, then = self._compared(period)
+            found, then = self._compared(name, period)
             moves |= {*map(_move_of, found)}
-            for name, each in then.values.items():
-                values[name] = np.append(values.get(name, each), each)
+            for column, each in then.values.items():
+                values[column] = np.append(values.get(column, each), each)
         return {move: values.get(move[0], np.empty(0)) for move in moves}
 
-    def _is_usual(self, finding: Finding, now: ColumnProfile) -> bool:
-        if (
-            then := (self._usual or {}).get(move := _move_of(finding))
-        ) is None:
-            return False
-        if move[1] != 'has' or not len(then):
-            return True
-        low, high = np.quantile(then, [0.01, 0.99])
-        middle, margin = np.median(now.values[move[0]]), (high - low) / 2
-        return bool(low - margin <= middle <= high + margin)
+
+def _is_usual(finding: Finding, now: ColumnProfile, usual: _Moves) -> bool:
+    if (then := usual.get(move := _move_of(finding))) is None:
+        return False
+    if move[1] != 'has' or not len(then):
+        return True
+    low, high = np.quantile(then, [0.01, 0.99])
+    middle, margin = np.median(now.values[move[0]]), (high - low) / 2
+    return bool(low - margin <= middle <= high + margin)
 
 
 def _move_of(finding: Finding) -> _Move:

@@ -315,7 +315,10 @@ def test_any_changes_give_the_answers_on_the_final_tables(
 def test_edges_of_the_first_data_wait_for_their_missing_ends(name):
     case = CASES[name]()
     data = case.read(case.tables)
-    model, ends = trainer().fit(data), 'users' if name == 'database' else 'rows'
+    model, ends = (
+        trainer().fit(data),
+        'users' if name == 'database' else 'rows',
+    )
     first = case.tables | {ends: case.tables[ends][:-4]}
     predictor = Predictor(model, case.read(first, model.table_options_))
     case.send(predictor.update, ends, case.tables[ends][-4:])

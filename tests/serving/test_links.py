@@ -7,6 +7,8 @@ import torch
 from torch_geometric.data import Data, TemporalData
 
 from bestow_pyg import Predictor, read_tables
+from bestow_pyg.serving import served_links
+from bestow_pyg.serving.held.assembly import assemble
 from tests.links import graphs
 from tests.links.recommending.shops import dates, fit, quick, shop
 
@@ -64,6 +66,22 @@ def test_recommendations_are_those_on_the_final_tables(tables, tmp_path):
         )
     with pytest.raises(ValueError, match='a model of links'):
         predictor.check()
+
+
+def test_many_changes_cost_one_reading_of_the_graph(tables, monkeypatch):
+    orders, readings = tables['orders'], []
+    model = fit(first := tables | {'orders': orders[:-10]})
+    predictor = Predictor(model, first)
+    monkeypatch.setattr(
+        served_links, 'assemble', lambda *x: readings.append(1) or assemble(*x)
+    )
+    for row in range(-10, 0):
+        predictor.update(orders.iloc[[row]])
+    predictor.remove(orders[:1])
+    assert not readings
+    for source in 'c7', 'c3':
+        predictor.predict([source])
+    assert len(readings) == 1
 
 
 def test_a_lone_table_of_events_brings_and_takes_its_ends(tables, tmp_path):

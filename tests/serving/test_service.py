@@ -21,6 +21,7 @@ from bestow_pyg import (
 from bestow_pyg.learners import Kriging, LabelAttention
 from bestow_pyg.serving.served import ServedGraph
 from bestow_pyg.stacking.inference.stack import Stack
+from bestow_pyg.utils.warn import collected_warnings
 from tests.serving.test_predictor import TOP_LAYER, numbers, town
 from tests.toys import graph, plain, texts, trainer
 
@@ -218,8 +219,14 @@ def test_rows_without_ids_are_named_by_all_their_cells():
         total(),
         orders[:1].assign(customer='customer149', amount=0.9),
     )
-    for rows, count in (new, 1), (new, 1), (pd.concat([new, new]), 2):
-        predictor.update({'orders': rows})
+    for sent, keep, count, dropped in (
+        *((1, False, 1, 0), (1, False, 1, 1)),
+        *((2, False, 2, 1), (1, True, 3, 0)),
+    ):
+        with collected_warnings() as said:
+            rows = {'orders': pd.concat([new] * sent)}
+            predictor.update(rows, keep_duplicates=keep)
+        assert ['orders: 1 row not added' in x for x in said] == [1] * dropped
         tables = {
             'customers': customers,
             'orders': pd.concat([orders, *[new] * count]),

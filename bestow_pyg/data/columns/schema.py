@@ -177,7 +177,7 @@ class Schema:
             used = kept(name) | {*same.values()}
             for each in levels, pooled:
                 each[name] = [
-                    x if x in used else _sealed(x) for x in each[name]
+                    x if x in used else sealed(x) for x in each[name]
                 ]
         return replace(self, levels=levels, pooled=pooled)
 
@@ -222,7 +222,9 @@ class Schema:
                 known = index.get_indexer(pd.Index(spellings, dtype=object))
                 if new := [spellings[x] for x in np.flatnonzero(known < 0)]:
                     same = match_spellings(new, own + pooled)
-                    others = [same.get(x) or _sealed(x) for x in new]
+                    if any(x.startswith(_SEAL) for x in new):
+                        same |= {sealed(x): x for x in index}
+                    others = [same.get(x) or sealed(x) for x in new]
                     known[known < 0] = index.get_indexer(others)
                 code = np.append(known, -1)[found]
                 codes[Origin(name)] = np.where(
@@ -314,7 +316,8 @@ def _refuse(column: pd.Series, unread: np.ndarray, expected: str) -> None:
         )
 
 
-def _sealed(level: str) -> str:
+def sealed(level: str) -> str:
+    """A digest, which is encoded as ``level`` is."""
     if level.startswith(_SEAL):
         return level
     digest = hashlib.sha256(level.encode(errors='replace')).hexdigest()

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from bestow_pyg.data.columns.schema import Schema
+from bestow_pyg.data.columns.schema import Schema, sealed
 from bestow_pyg.data.columns.spellings import spell_plainly
+from bestow_pyg.learners import KNN
 from bestow_pyg.serving.held.cells import Cells
+from bestow_pyg.serving.held.tables import HeldTables
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.summary import FitSummary
 from bestow_pyg.tables.schema.stored import TableSpec
 from bestow_pyg.utils.storable import TAGS
+from bestow_pyg.utils.warn import warn
 
 
 def without_rows(model: FittedModel) -> FittedModel:
@@ -41,6 +44,40 @@ def without_scored(summary: FitSummary) -> FitSummary:
     }
     held_out = replace(summary.held_out, **per_row)
     return replace(summary, held_out=held_out, notes=[])
+
+
+def warn_of_kept_rows(model: FittedModel) -> None:
+    members = model.stack.plan.members
+    if any(
+        isinstance(x.learner, KNN) and x.number in model.stack.bags
+        for x in members
+    ):
+        warn(
+            "The model's 'knn' learner is made of its training rows, so it "
+            'still holds any of these that it was trained on. To forget them, '
+            'fit again without them.'
+        )
+
+
+def without_missing_parents(
+    tables: dict[str, Cells], held: HeldTables
+) -> dict[str, Cells]:
+    """With a digest where a category is the id of a row that is not held."""
+    tables = dict(tables)
+    for name, title, link in held.links():
+        cells, column = tables.get(name, {}), title.removeprefix('link ')
+        if title not in cells or column not in cells.get('table', ()):
+            continue
+        ids, keys = cells['table'][column], cells[title]
+        found = held.tables[link.parent].find(keys, link.parent_key)
+        if (is_missing := (found < 0) & ids.notna().to_numpy()).any():
+            values = ids.to_numpy(object, copy=True)
+            values[is_missing] = [
+                sealed(spell_plainly(x)) for x in values[is_missing]
+            ]
+            table = cells['table'].assign(**{column: values})
+            tables[name] = cells | {'table': table}
+    return tables
 
 
 def without_unheld_levels(value: Any, held: list[Cells]) -> Any:

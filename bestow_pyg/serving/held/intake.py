@@ -157,7 +157,7 @@ class Intake:
             if 'x' in cells and width not in (0, cells['x'].shape[1]):
                 raise ValueError(
                     f'The model was fitted with {width} columns in data.x of '
-                    f'{self._label(name)}, but got {cells["x"].shape[1]}. '
+                    f'{self.label(name)}, but got {cells["x"].shape[1]}. '
                     f'Pass the same features.'
                 )
             cells.setdefault(KEY, np.zeros(tables[name].size, np.uint64))
@@ -197,7 +197,7 @@ class Intake:
             else (is_weighted and form.has_weights is False)
         ):
             raise ValueError(
-                f'Of the new and the earlier edges of {self._label(name)}, '
+                f'Of the new and the earlier edges of {self.label(name)}, '
                 f'only the {"new" if is_weighted else "earlier"} ones have '
                 f'weights. Give weights to both, or to neither.'
             )
@@ -206,7 +206,7 @@ class Intake:
         lacking += ['x'] * (form.x_width > 0 and features.x is None)
         if lacking and self.is_of_links:
             raise ValueError(
-                f'The new rows of {self._label(name)} lack {lacking}. Add '
+                f'The new rows of {self.label(name)} lack {lacking}. Add '
                 f'them, empty if they are unknown.'
             )
         for schema in self._schemas(name, False):
@@ -325,13 +325,14 @@ class Intake:
             return TimeReader(dates, self.model.is_dated)
         return TimeReader(dates, bool(self._paths and self._paths.reads_times))
 
-    def _label(self, name: str) -> str:
+    def label(self, name: str) -> str:
+        """What the user calls a table."""
         edge_type = self.layouts[name].edge_type
         return edge_type[1] if edge_type else name
 
     def _no_time(self, name: str) -> ValueError:
         return ValueError(
-            f'The sent rows of {self._label(name)} have no time, but the '
+            f'The sent rows of {self.label(name)} have no time, but the '
             f'others have one. Add their times.'
         )
 

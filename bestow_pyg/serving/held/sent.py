@@ -1,8 +1,11 @@
 """From the rows that a call sends to the edits of the held ones."""
 
 from dataclasses import replace
+from typing import Literal
 
-from bestow_pyg.data.keyed import KeyedRows
+import numpy as np
+
+from bestow_pyg.data.keyed import KEY, KeyedRows
 from bestow_pyg.serving.held.cells import Cells
 from bestow_pyg.serving.held.intake import Intake
 from bestow_pyg.serving.held.labels import read_labels
@@ -18,19 +21,46 @@ def plan_edits(
     held: HeldTables,
     sent: dict[str, KeyedRows],
     with_labels: bool,
+    duplicates: Literal['drop', 'warn', 'keep'] = 'drop',
 ) -> tuple[dict[str, Cells], Edits]:
-    """The sent rows, and the edits of the tables in which any is not held."""
+    """The sent rows, and the edits of the tables in which any is not held.
+
+    Args:
+        duplicates: What to do with a row that has no id and equals a held one.
+    """
     tables, own, edits = intake.read(sent), sent.get(intake.predicted), {}
     if with_labels and own and own.store.get('y') is not None:
         table = held.tables[intake.predicted]
         labels = read_labels(intake.model, own.store, table)
         tables[intake.predicted][LABEL] = labels
     for name, cells in tables.items():
-        edit = held.tables[name].plan(cells, intake.are_whole(name, cells))
+        table, is_whole = held.tables[name], intake.are_whole(name, cells)
+        edit = table.plan(cells, is_whole)
+        has_no_id = sent[name].keys.get(KEY, np.zeros(1)) == 0
+        has_no_id &= duplicates != 'drop' and not held.layouts[name].by_ends
+        if has_no_id.any():
+            rows = table.match(cells[KEY])
+            is_equal = has_no_id & (rows >= 0) & ~np.isin(rows, edit.replaced)
+            if is_equal.any() and duplicates == 'keep':
+                edit = table.plan(cells, is_whole, is_equal)
+            elif is_equal.any():
+                _warn_of_duplicates(intake.label(name), is_equal)
         if len(edit) and edit.cells:
             cells = intake.completed(name, edit.cells)
             edits[name] = replace(edit, cells=cells)
     return tables, edits
+
+
+def _warn_of_duplicates(table: str, is_equal: np.ndarray) -> None:
+    places = np.flatnonzero(is_equal).tolist()
+    warn(
+        TableWarning(
+            f'{table}: {count(len(places), "row")} not added, as each has no '
+            f'id and equals a held one (positions {places[:5]}). For other '
+            f'events with the same cells, pass keep_duplicates=True or, to '
+            f'the server, an Idempotency-Key.'
+        )
+    )
 
 
 def check_links(
@@ -49,10 +79,9 @@ def check_links(
                 f'numbers end at {held.next_number(link.parent) - 1}.'
             )
         if missing > MANY_DANGLING * len(keys):
-            edge_type = held.layouts[name].edge_type
             warn(
                 TableWarning(
-                    f'{edge_type[1] if edge_type else name}: '
+                    f'{intake.label(name)}: '
                     f'{title.removeprefix("link ")!r} has '
                     f'{count(missing, "dangling link")}, to rows that '
                     f'{link.parent} lacks. They are read as missing links.'

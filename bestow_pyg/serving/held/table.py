@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -126,19 +127,28 @@ class HeldTable(Forkable):
         order = np.argsort(chunks, kind='stable')
         return take(join(parts), np.argsort(order))
 
+    def latest(self, count: int, first_number: int) -> Cells:
+        """Of the last ``count`` rows written, those from ``first_number``."""
+        rows = np.arange(max(len(self) - count, 0), len(self))
+        is_later = self.numbers.values[rows] >= first_number
+        return self.take(rows[is_later & self._is_held.values[rows]])
+
     def all_cells(self) -> Cells:
         """The rows that are held, by number. Nothing of any other is left."""
         rows = np.flatnonzero(self._is_held.values[:])
         order = np.argsort(self.numbers.values[rows], kind='stable')
         return take(join([*self._chunks]), rows[order])
 
-    def plan(self, sent: Cells, is_whole: np.ndarray) -> Edit:
+    def plan(
+        self, sent: Cells, is_whole: np.ndarray, is_new: Any = False
+    ) -> Edit:
         """What it takes to hold the ``sent`` rows.
 
         Args:
             is_whole: The rows whose gaps replace held values.
+            is_new: Those that are added even if an equal row is held.
         """
-        held = self.match(sent[KEY])
+        held = np.where(is_new, -1, self.match(sent[KEY]))
         new, old = np.flatnonzero(held < 0), np.flatnonzero(held >= 0)
         added = take(sent, new)
         if NUMBER not in added:

@@ -22,7 +22,9 @@ PRAGMA secure_delete = ON;
 _TABLES = f"""
 BEGIN;
 CREATE TABLE snapshot (number INTEGER NOT NULL, model TEXT NOT NULL);
-CREATE TABLE updates (number INTEGER PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE updates (
+    number INTEGER PRIMARY KEY, body BLOB NOT NULL, has_key INTEGER NOT NULL
+);
 CREATE TABLE receipts (
     number INTEGER PRIMARY KEY, key BLOB UNIQUE NOT NULL, digest BLOB
 );
@@ -80,10 +82,10 @@ class Journal:
         found = self._db.execute('SELECT * FROM snapshot').fetchone()
         return found and Snapshot(*found)
 
-    def updates(self) -> Iterator[bytes]:
-        """The body of each update since the snapshot."""
-        found = self._db.execute('SELECT body FROM updates ORDER BY number')
-        return (body for (body,) in found)
+    def updates(self) -> Iterator[tuple[bytes, bool]]:
+        """Each update since the snapshot, and whether it came with a key."""
+        found = self._db.execute('SELECT * FROM updates ORDER BY number')
+        return ((body, bool(has_key)) for _, body, has_key in found)
 
     def find(self, key: bytes) -> Receipt | None:
         found = self._db.execute(
@@ -93,7 +95,10 @@ class Journal:
 
     def append(self, body: bytes, receipt: Receipt | None) -> None:
         with self._db:
-            self._db.execute('INSERT INTO updates VALUES (NULL, ?)', [body])
+            self._db.execute(
+                'INSERT INTO updates VALUES (NULL, ?, ?)',
+                [body, receipt is not None],
+            )
             self._keep(receipt)
 
     def start_from(

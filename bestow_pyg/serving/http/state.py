@@ -24,6 +24,7 @@ from bestow_pyg.serving.http.interface import Interface, fingerprint
 from bestow_pyg.serving.http.journal import Journal, Receipt, Snapshot
 from bestow_pyg.serving.predictor import Predictor
 from bestow_pyg.utils.files import flush_folder
+from bestow_pyg.utils.warn import collected_warnings
 
 log = logging.getLogger('bestow_pyg.serve')
 
@@ -82,7 +83,7 @@ class State:
         with self._writing:
             if self._has(receipt):
                 return True
-            self._apply(self.predictor, body)
+            self._apply(self.predictor, body, key is not None)
             with self._undone_on_failure():
                 self._journal.append(content, receipt)
             self._compact_after(
@@ -118,9 +119,10 @@ class State:
             )
         return True
 
-    def _apply(self, predictor: Predictor, body: Body) -> None:
+    def _apply(self, predictor: Predictor, body: Body, has_key: bool) -> None:
+        """A change with a new key is no retry, so all its events count."""
         start = time.monotonic()
-        predictor.update(body.rows, body.edges)
+        predictor.update(body.rows, body.edges, keep_duplicates=has_key)
         self._replay_seconds += time.monotonic() - start
 
     @contextmanager
@@ -146,10 +148,12 @@ class State:
         predictor = Predictor.load(self._path(), trust=self._trust)
         self.interface = self._describe(predictor.table_options)
         self._replay_seconds = 0.0
-        for number, content in enumerate(self._journal.updates()):
+        for number, (content, has_key) in enumerate(self._journal.updates()):
             try:
-                body = read_body(content, 'update', self.interface)
-                self._apply(predictor, body)
+                # Its warnings went to the client that sent it.
+                with collected_warnings():
+                    body = read_body(content, 'update', self.interface)
+                    self._apply(predictor, body, has_key)
             except (ValueError, TypeError):
                 # The reader's message would put cells in the log.
                 raise ValueError(

@@ -107,6 +107,20 @@ def test_a_late_retry_with_a_key_undoes_nothing(shop, folder):
         assert same(answers(state, shop), expected)
 
 
+def test_equal_events_with_their_own_keys_all_count(shop, folder):
+    event = visit(1, 50)
+    with opened(shop, folder.with_name('together')) as state:
+        state.update(body(visits=[event] * 2))
+        expected = answers(state, shop)
+    with opened(shop, folder) as state:
+        state.update(body(visits=[event]), 'a')
+        assert not same(answers(state, shop), expected)
+        for key in 'b', 'b', 'a', None:
+            state.update(body(visits=[event]), key)
+        assert same(answers(state, shop), expected)
+        assert same(after_a_crash(shop, folder), expected)
+
+
 def test_a_long_journal_is_compacted(shop, folder, monkeypatch):
     with opened(shop, folder) as state:
         state.update(body(visits=[visit(1, 50)]))

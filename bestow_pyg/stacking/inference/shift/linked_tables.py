@@ -93,9 +93,11 @@ class TableProfile:
             rows = np.flatnonzero((times > self.until) & (times <= latest))
         else:
             rows = _reached(graph, self.table, self.paths, asked)
-        if not len(rows):
-            return
-        now = _profile(graph, self.table, rows)
+        if len(rows):
+            yield from self.of_later_rows(_profile(graph, self.table, rows))
+
+    def of_later_rows(self, now: ColumnProfile) -> Iterator[Finding]:
+        """How rows differ by more than the parts of the fitted table did."""
         least = least_shift(self.whole.size, now.size)
         for column, text, size in self.whole.changes(now):
             # The newest rows' later columns are empty until they are known.
