@@ -312,7 +312,7 @@ def test_any_changes_give_the_answers_on_the_final_tables(
 
 
 @pytest.mark.parametrize('name', ['database', 'dated link_by', 'table'])
-def test_edges_of_the_first_data_wait_for_their_missing_ends(name):
+def test_edges_of_the_first_data_wait_for_their_missing_ends(name, tmp_path):
     case = CASES[name]()
     data = case.read(case.tables)
     model, ends = (
@@ -322,6 +322,8 @@ def test_edges_of_the_first_data_wait_for_their_missing_ends(name):
     first = case.tables | {ends: case.tables[ends][:-4]}
     predictor = Predictor(model, case.read(first, model.table_options_))
     case.send(predictor.update, ends, case.tables[ends][-4:])
+    # Saving builds an undated graph afresh.
+    predictor.save(tmp_path)
     rows = case.tables['rows']
     found = case.ask(predictor, rows)['prediction']
     expected = model.predict_table(data)['prediction']
