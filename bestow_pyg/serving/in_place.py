@@ -17,6 +17,7 @@ from bestow_pyg.serving.held.cells import is_gap, take
 from bestow_pyg.serving.held.labels import labels_of
 from bestow_pyg.serving.held.table import LABEL, NUMBER, Edit, no_rows
 from bestow_pyg.serving.held.tables import Edits, HeldTables
+from bestow_pyg.serving.subgraphs.subgraph import union
 from bestow_pyg.tables.links.new_rows import Linker
 
 
@@ -66,6 +67,8 @@ class InPlaceWriter:
             else:
                 self._link_by_keys(name)
         self.adder.add(self.additions)
+        if self.linker and not growing.is_dated:
+            self._drop_displaced_links(self.linker)
         if growing.predicted in self.additions.nodes:
             self._put_labels(edits[growing.predicted])
         changes = self.adder.changes
@@ -130,6 +133,17 @@ class InPlaceWriter:
                 raise NeedsRebuildError
             numbers = self.numbers[name].values[gone]
             self.adder.remove(name, numbers[numbers >= 0])
+
+    def _drop_displaced_links(self, linker: Linker) -> None:
+        """A new row takes the place of the farthest of a row's nearest."""
+        for key, edges in self.growing.edges.items():
+            added = self.adder.changes.added[key]
+            rows = np.unique(edges.ends.values[added])
+            rows = rows[linker.has_nearest(rows)]
+            found = union([index.lookup(rows)[1] for index in edges.by_end])
+            if len(found := found[edges.is_link.values[found]]):
+                ends = edges.ends.values[found].T
+                self.adder.unlink(key, found[linker.are_displaced(ends)])
 
     def _link_by_keys(self, name: str) -> None:
         """Links new rows to their parents, and new parents to their rows."""

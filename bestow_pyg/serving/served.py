@@ -70,6 +70,10 @@ class ServedGraph(Forkable):
         schema, self.linker = intake.model.table_options, None
         if schema and schema.node_table and schema.node_table.link_types:
             self.linker = Linker(graph.data, schema.node_table)
+            for name in growing.edges.keys() & self.numbers.keys():
+                # The reader's links follow the given edges.
+                given = int((graph.numbers[name] >= 0).sum())
+                growing.edges[name].is_link.values[given:] = True
         total = sum(map(len, self.held.tables.values()))
         self._sizes = np.array(
             [growing.rows.size, growing.known.values.sum(), total]

@@ -112,7 +112,7 @@ class Library(Case):
             'writers': ['age'],
             'loans': ['days', 'book'],
         }
-        self.tolerance = 0.1 * rows['sales'].std()
+        self.tolerance = 0.05 * rows['sales'].std()
 
     def read(self, tables, like=None):
         if like:
@@ -149,7 +149,7 @@ class Town(Case):
             self.names['edges'].append('at')
         else:
             rows.loc[::3, 'price'] = np.nan
-            self.tolerance = 0.1 * rows['price'].std()
+            self.tolerance = 0.05 * rows['price'].std()
         self.tables = {'rows': rows, 'edges': edges}
 
     def read(self, tables, like=None):
@@ -182,7 +182,7 @@ class Tensors(Town):
             self.varied['rows'].append('at')
         else:
             rows.loc[::3, 'y'] = np.nan
-            self.tolerance = 0.1 * rows['y'].std()
+            self.tolerance = 0.05 * rows['y'].std()
         edges = pd.DataFrame(ends, columns=['a', 'b'])
         self.tables = {'rows': rows, 'edges': edges}
 
@@ -329,6 +329,30 @@ def test_edges_of_the_first_data_wait_for_their_missing_ends(name, tmp_path):
     expected = model.predict_table(data)['prediction']
     asked = rows.get('price', rows['id']).isna() | model.fitted_.is_dated
     assert abs(found - expected)[asked].max() < 1e-3
+
+
+@pytest.mark.parametrize('link_by', [None, ['agent']])
+def test_a_new_row_displaces_the_links_to_farther_ones(link_by):
+    case = Town(False, link_nearest=['east', 'north'], link_by=link_by)
+    rows, edges = case.tables.values()
+    # These are given edges as well as links, and stay when the links go.
+    near = read_tables(rows[:190], link_nearest=['east', 'north']).edge_index
+    near = pd.DataFrame(rows['id'].to_numpy()[near.T[::9]], columns=['a', 'b'])
+    tables = {'rows': rows, 'edges': pd.concat([edges, near.assign(weight=1)])}
+    data = case.read(tables)
+    model = trainer().fit(data)
+    first = case.read(tables | {'rows': rows[:190]}, model.table_options_)
+    predictor = Predictor(model, first)
+    for start in 190, 191, 195:
+        predictor.predict(rows[start:])
+        predictor.update(rows[start : start + 5])
+
+    def degrees(served):
+        growing, numbers = served.growing, served.numbers['nodes'].values
+        return growing.degree(growing.steps_from('nodes'), numbers).tolist()
+
+    assert not predictor._served.is_fresh
+    assert degrees(predictor._served) == degrees(predictor._served.rebuilt({}))
 
 
 def test_a_removed_nodes_own_events_do_not_keep_its_table_recent(tmp_path):

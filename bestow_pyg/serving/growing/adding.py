@@ -102,8 +102,8 @@ class Adder:
     def unlink(self, key: str, numbers: np.ndarray) -> None:
         """Takes out edges of an undated graph, that others will replace."""
         edges = self.growing.edges[key]
-        for index in edges.by_end if len(numbers) else ():
-            index.drop(numbers, self.undo)
+        for side, index in enumerate(edges.by_end if len(numbers) else ()):
+            index.drop(edges.ends.values[numbers, side], numbers, self.undo)
         self.changes.dropped[key] = np.append(
             self.changes.dropped[key], numbers
         )
@@ -228,6 +228,7 @@ class Adder:
         if not len(store := relation.store):
             return
         numbers = edges.ends.append(relation.ends.T, undo)
+        edges.is_link.put(numbers, given.kind == 'link', undo)
         for index, end in zip(edges.by_end, relation.ends, strict=True):
             index.add(end, numbers, undo)
         if edges.weight is not None:

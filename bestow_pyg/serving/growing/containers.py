@@ -58,25 +58,29 @@ class GrowingIndex(Forkable):
     """Finds rows by a key that many may share, such as a node or a time.
 
     It is two sorted runs. New entries go into the short one, which is merged
-    into the long one when it has grown, so that adding copies little.
+    into the long one when it has grown, so that adding copies little. Until
+    then, the long one only lists the positions of its dropped entries.
     """
 
     def __init__(self, keys: np.ndarray) -> None:
         order = np.argsort(keys, kind='stable')
         self._runs = (keys[order], order), (keys[:0], order[:0])
+        self._dropped = order[:0]
 
     def add(self, keys: np.ndarray, rows: np.ndarray, undo: ExitStack) -> None:
+        long, short = (len(stored) for stored, _ in self._runs)
+        if short > _MIN_RECENT + 16 * long**0.5:
+            self._settle()
+        self._keep_for(undo)
         (settled, recent), order = self._runs, np.argsort(keys, kind='stable')
-        if len(recent[0]) > _MIN_RECENT + 16 * len(settled[0]) ** 0.5:
-            settled, recent = _merged(settled, recent), (keys[:0], rows[:0])
-        undo.callback(setattr, self, '_runs', (settled, recent))
         self._runs = settled, _merged(recent, (keys[order], rows[order]))
 
     def remove(self, keys: np.ndarray, undo: ExitStack) -> None:
         """Removes one entry for each of ``keys``. This copies the index."""
         if len(keys):
-            undo.callback(setattr, self, '_runs', self._runs)
-            (stored, rows), keys = _merged(*self._runs), np.sort(keys)
+            self._keep_for(undo)
+            self._settle()
+            (stored, rows), keys = self._runs[0], np.sort(keys)
             places = (
                 stored.searchsorted(keys)
                 + np.arange(len(keys))
@@ -86,19 +90,27 @@ class GrowingIndex(Forkable):
             kept = np.delete(stored, places), np.delete(rows, places)
             self._runs = kept, (stored[:0], rows[:0])
 
-    def drop(self, rows: np.ndarray, undo: ExitStack) -> None:
-        """Removes the entries of ``rows``. This copies the index."""
-        undo.callback(setattr, self, '_runs', self._runs)
-        settled, recent = (
-            (keys[kept], stored[kept])
-            for keys, stored in self._runs
-            for kept in [~np.isin(stored, rows)]
-        )
-        self._runs = settled, recent
+    def drop(
+        self, keys: np.ndarray, rows: np.ndarray, undo: ExitStack
+    ) -> None:
+        """Removes the entries of ``rows``, which have these ``keys``.
+
+        Only :meth:`count` and :meth:`lookup` may be used after it.
+        """
+        self._keep_for(undo)
+        (settled, recent), keys = self._runs, np.unique(keys)
+        start = settled[0].searchsorted(keys)
+        places = spans(start, settled[0].searchsorted(keys, 'right') - start)[
+            1
+        ]
+        places = places[np.isin(settled[1][places], rows)]
+        self._dropped = np.union1d(self._dropped, places)
+        is_kept = ~np.isin(recent[1], rows)
+        self._runs = settled, (recent[0][is_kept], recent[1][is_kept])
 
     def count(self, keys: np.ndarray) -> np.ndarray:
-        older, newer = (counts for _, _, counts in self._find(keys, keys))
-        return older + newer
+        (_, start, count), (_, _, more) = self._find(keys, keys)
+        return self._among_kept(start, count)[1] + more
 
     def lookup(
         self, keys: np.ndarray, most: int | None = None
@@ -108,13 +120,18 @@ class GrowingIndex(Forkable):
         A key with over ``most`` matches gets an evenly spaced sample of them.
         """
         (older, start, count), (newer, begin, more) = self._find(keys, keys)
+        start, count = self._among_kept(start, count)
         total = count + more
         taken = total if most is None else np.minimum(total, most)
         which, rank = spans(np.zeros_like(total), taken)
         if most is not None:
             rank = rank * total[which] // taken[which]
         is_old, rows = rank < count[which], np.empty(len(rank), np.int64)
-        rows[is_old] = older[(start[which] + rank)[is_old]]
+        places = (start[which] + rank)[is_old]
+        if len(dropped := self._dropped):
+            kept_before = dropped - np.arange(len(dropped))
+            places += kept_before.searchsorted(places, 'right')
+        rows[is_old] = older[places]
         rows[~is_old] = newer[((begin - count)[which] + rank)[~is_old]]
         return which, rows
 
@@ -132,6 +149,27 @@ class GrowingIndex(Forkable):
             place = keys.searchsorted(limits, 'right') - 1
             np.maximum(found, keys[place], out=found, where=place >= 0)
         return found
+
+    def _among_kept(
+        self, start: np.ndarray, count: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Spans of the long run, as they would be without what was dropped."""
+        if not len(self._dropped):
+            return start, count
+        before = self._dropped.searchsorted(start)
+        inside = self._dropped.searchsorted(start + count) - before
+        return start - before, count - inside
+
+    def _settle(self) -> None:
+        """Makes one run of all entries."""
+        (keys, rows), recent = self._runs
+        if len(dropped := self._dropped):
+            keys, rows = np.delete(keys, dropped), np.delete(rows, dropped)
+        self._runs = _merged((keys, rows), recent), (keys[:0], rows[:0])
+        self._dropped = dropped[:0]
+
+    def _keep_for(self, undo: ExitStack) -> None:
+        undo.callback(vars(self).update, dict(vars(self)))
 
     def _find(
         self, low: np.ndarray, high: np.ndarray

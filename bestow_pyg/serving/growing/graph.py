@@ -57,7 +57,11 @@ class GrowingTable(Forkable):
 
 
 class GrowingEdges(Forkable):
-    """A relation's edges, indexed by each of their two ends."""
+    """A relation's edges, indexed by each of their two ends.
+
+    Attributes:
+        is_link: Whether ``link_nearest`` or ``link_by`` made each.
+    """
 
     def __init__(self, relation: Relation) -> None:
         self.name = relation.name
@@ -66,6 +70,7 @@ class GrowingEdges(Forkable):
         weight = relation.weight
         self.ends = GrowingArray(ends.T)
         self.weight = None if weight is None else GrowingArray(weight, 1)
+        self.is_link = GrowingArray(np.zeros(ends.shape[1], bool))
         self.by_end = [GrowingIndex(end) for end in ends]
 
     def weights(self, edges: np.ndarray) -> np.ndarray | None:

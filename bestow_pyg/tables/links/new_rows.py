@@ -73,6 +73,15 @@ class Linker(Forkable):
             return False
         return _times(store, len(is_new))[is_new].min() < self._latest
 
+    def are_displaced(self, ends: np.ndarray) -> np.ndarray:
+        """Which links of an undated graph nearer rows have since replaced."""
+        return self._places.are_too_far(ends)
+
+    def has_nearest(self, rows: np.ndarray) -> np.ndarray:
+        if not self._spec.link_nearest:
+            return np.zeros(len(rows), bool)
+        return self._places.find(rows) >= 0
+
     def link(
         self,
         additions: Additions,
@@ -152,6 +161,8 @@ class _PointIndex(Forkable):
         self._points = GrowingArray(self._as_points(columns.iloc[rows]))
         self._rows, self._times = GrowingArray(rows), GrowingArray(times[rows])
         self._tree = KDTree(self._points.values.copy())
+        self._numbers = GrowingArray(np.full(len(columns), -1), -1)
+        self._numbers.values[rows] = np.arange(len(rows))
 
     def add(
         self,
@@ -166,6 +177,7 @@ class _PointIndex(Forkable):
             self._tree = KDTree(self._points.values[:].copy())
         new = self._points.append(self._as_points(columns[placed]), undo)
         self._rows.append(rows[placed], undo)
+        self._numbers.put(rows[placed], new, undo)
         self._times.append(times[placed], undo)
         count = NUM_NEAREST * (1 if self._is_dated else 3)
         found = [self._nearest(at, count) for at in new]
@@ -198,18 +210,44 @@ class _PointIndex(Forkable):
                 return found[order[:count]]
             wanted *= 4
 
+    def find(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's place among the points, or -1."""
+        found, is_inside = np.full_like(rows, -1), rows < len(self._numbers)
+        found[is_inside] = self._numbers.values[rows[is_inside]]
+        return found
+
+    def are_too_far(self, rows: np.ndarray) -> np.ndarray:
+        """Of ``[2, E]`` rows, which have enough nearer ones at both ends."""
+        found = self.find(rows)
+        is_far = (found >= 0).all(0)
+        for near, far in found, found[::-1]:
+            limits = self._distances(near[is_far])[:, NUM_NEAREST]
+            is_far[is_far] = self._lengths(near[is_far], far[is_far]) > limits
+        return is_far
+
     def _would_link(self, others: np.ndarray, at: np.ndarray) -> np.ndarray:
         """Whether each of ``at`` is among the nearest of its ``others``."""
-        points, first = self._points.values, self._tree.n
-        near = points[others]
-        own = np.linalg.norm(near - points[at], axis=1)
-        closer = np.zeros(len(others), np.int64)
+        limits = self._distances(others)[:, NUM_NEAREST + 1]
+        return self._lengths(others, at) < limits
+
+    def _distances(self, at: np.ndarray) -> np.ndarray:
+        """From each point to its nearest, in order, with itself first."""
+        points, first, count = (
+            self._points.values,
+            self._tree.n,
+            NUM_NEAREST + 2,
+        )
+        at, places = np.unique(at, return_inverse=True)
+        found = [np.full((len(at), count), np.inf)]
         for start, tree in (0, self._tree), (first, KDTree(points[first:])):
-            if ranks := [*range(1, min(NUM_NEAREST + 2, tree.n) + 1)]:
-                found = points[start + tree.query(near, ranks)[1]]
-                lengths = np.linalg.norm(found - near[:, None], axis=2)
-                closer += (lengths <= own[:, None]).sum(1)
-        return closer <= NUM_NEAREST + 1
+            if ranks := [*range(1, min(count, tree.n) + 1)]:
+                near = start + tree.query(points[at], ranks)[1]
+                found.append(self._lengths(at[:, None], near))
+        return np.sort(np.hstack(found))[places]
+
+    def _lengths(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        points = self._points.values
+        return np.linalg.norm(points[first] - points[second], axis=-1)
 
     def _candidates(self, point: np.ndarray, count: int) -> np.ndarray:
         recent = np.arange(self._tree.n, len(self._points))
