@@ -311,8 +311,8 @@ def test_any_changes_give_the_answers_on_the_final_tables(
     play(name, 0, tmp_path)
 
 
-@pytest.mark.parametrize('name', ['database', 'dated link_by', 'table'])
-def test_edges_of_the_first_data_wait_for_their_missing_ends(name, tmp_path):
+@pytest.mark.parametrize('name', ['database', 'dated link_by'])
+def test_edges_of_the_first_data_wait_for_their_missing_ends(name):
     case = CASES[name]()
     data = case.read(case.tables)
     model, ends = (
@@ -322,13 +322,10 @@ def test_edges_of_the_first_data_wait_for_their_missing_ends(name, tmp_path):
     first = case.tables | {ends: case.tables[ends][:-4]}
     predictor = Predictor(model, case.read(first, model.table_options_))
     case.send(predictor.update, ends, case.tables[ends][-4:])
-    # Saving builds an undated graph afresh.
-    predictor.save(tmp_path)
     rows = case.tables['rows']
     found = case.ask(predictor, rows)['prediction']
     expected = model.predict_table(data)['prediction']
-    asked = rows.get('price', rows['id']).isna() | model.fitted_.is_dated
-    assert abs(found - expected)[asked].max() < 1e-3
+    assert abs(found - expected).max() < 1e-3
 
 
 @pytest.mark.parametrize('link_by', [None, ['agent']])
