@@ -48,11 +48,10 @@ class Window:
     def __init__(
         self, intake: Intake, held: HeldTables, saved: Any = None
     ) -> None:
-        starts = {name: held.next_number(name) for name in held.tables}
+        if saved is None:
+            saved = {}, 0, {}, {x: held.next_number(x) for x in held.tables}
         # Rows from the numbers in `_starts` on have come by an update.
-        tables, self._num_unseen, warned, self._starts = saved or (
-            ({}, 0, {}, starts)
-        )
+        tables, self._num_unseen, warned, self._starts = saved
         self._intake, self._lock = intake, threading.Lock()
         self._parts = {name: [from_plain(x)] for name, x in tables.items()}
         # By subject, how many more rows may pass before it is named again.

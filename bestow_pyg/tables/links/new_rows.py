@@ -219,7 +219,7 @@ class _PointIndex(Forkable):
     def are_too_far(self, rows: np.ndarray) -> np.ndarray:
         """Of ``[2, E]`` rows, which have enough nearer ones at both ends."""
         found = self.find(rows)
-        is_far = (found >= 0).all(0)
+        is_far = found.min(0) >= 0
         for near, far in found, found[::-1]:
             limits = self._distances(near[is_far])[:, NUM_NEAREST]
             is_far[is_far] = self._lengths(near[is_far], far[is_far]) > limits
