@@ -270,14 +270,10 @@ def test_new_rows_get_the_links_that_the_reader_would_make(links):
     old = read_tables(rows[:196], **options)
     preset = replace(TOP_LAYER, closed_form_candidates=False)
     model = trainer(preset=preset, num_layers=1).fit(old)
-    predictor, edges = Predictor(model, old), old.edge_index
+    predictor = Predictor(model, old)
     rows.loc[196:, 'price'] = np.nan
     for row in range(196, 200):
         later = read_tables(rows[: row + 1], like=model.table_options_)
-        if 'link_nearest' in links:
-            # A new row adds links, and displaces none.
-            edges = torch.cat([edges, later.edge_index], 1).unique(dim=1)
-            later.edge_index = edges
         new = rows.loc[[row]].drop(columns='price')
         np.testing.assert_allclose(
             numbers(predictor.predict(new)),

@@ -297,7 +297,10 @@ def test_labels_from_events_are_known_by_entity_and_time():
             tables | {'labels': open_labels}, like=model.table_options_
         ),
     )
-    predictor.update(labels[is_late])
+    predictor.update(labels[is_late], keep_duplicates=True)
+    assert len(
+        predictor._served.held.tables['labels'].all_cells()['key']
+    ) == len(labels)
     table = predictor.predict(labels[is_late][['customer_id', 'ordered_at']])
     assert table['id'].tolist() == np.flatnonzero(is_late).tolist()
     check(table, model.predict_table(whole))

@@ -233,6 +233,17 @@ class Intake:
         ]
         return hash_rows(parts, size_of(cells))
 
+    def has_events(self, name: str) -> bool:
+        """Whether two rows with the same cells can be different things.
+
+        Not so an edge, or a row to predict that is only an entity at a time.
+        """
+        layout, form = self.layouts[name], self.forms[name]
+        if name != self.predicted or self.is_of_links:
+            return not layout.by_ends
+        own = [x for x in form.columns if f'link {x}' not in layout.links]
+        return bool(own or form.x_width or not layout.links)
+
     def is_read(self, relation: str) -> bool:
         if not (self.is_hetero and (paths := self._paths)):
             return True

@@ -37,7 +37,7 @@ def plan_edits(
         table, is_whole = held.tables[name], intake.are_whole(name, cells)
         edit = table.plan(cells, is_whole)
         has_no_id = sent[name].keys.get(KEY, np.zeros(1)) == 0
-        has_no_id &= duplicates != 'drop' and not held.layouts[name].by_ends
+        has_no_id &= duplicates != 'drop' and intake.has_events(name)
         if has_no_id.any():
             rows = table.match(cells[KEY])
             is_equal = has_no_id & (rows >= 0) & ~np.isin(rows, edit.replaced)
