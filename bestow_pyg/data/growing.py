@@ -90,6 +90,8 @@ class GrowingArray(Forkable):
 class _ForkedArray(GrowingArray):
     """Once it has changes, ``values`` can only be indexed, by rows first."""
 
+    _written: np.ndarray
+
     def __init__(self, shared: np.ndarray, fill: Any) -> None:
         self._shared, self._size, self._fill = shared, len(shared), fill
         self._rows: np.ndarray | None = None

@@ -231,7 +231,7 @@ class DatabaseRowReader:
         }
         if only_names and KEY in keys:
             return own, KeyedRows(len(table), {}, keys)
-        any_new = KEY not in keys or (held.numbers(own, keys[KEY]) < 0).any()
+        any_new = KEY not in keys or -1 in held.numbers(own, keys[KEY])
         contents, store = read_rows(table, self._schema, any_new, only_names)
         if is_edges:
             store |= contents.edge_store(np.zeros((2, len(table)), np.int64))

@@ -87,11 +87,13 @@ class NodeRowReader:
     def read(
         self, rows: Any, edges: Any, held: HeldKeys, only_names: bool
     ) -> dict[str, KeyedRows]:
-        found, notes, own = {}, Notes(), []
+        found, notes = {}, Notes()
+        own: list[str | None] = []
         if not _is_empty(rows):
             table = open_rows(NODE_TABLE, rows, self._schema, notes)
             own, shown = self._read_ids(table, held)
-            keys, store = hash_keys(own), {}
+            keys = hash_keys(own)
+            store: dict[str, Any] = {}
             if not (only_names and keys.all()):
                 any_new = bool((held.numbers(NODES, keys) < 0).any())
                 contents, store = read_rows(
