@@ -13,6 +13,7 @@ from bestow_pyg.data.time.past import settle_cells
 from bestow_pyg.data.time.spans import DAY
 from bestow_pyg.data.time.visibility.delays import Delays
 from bestow_pyg.data.time.visibility.find_delays import find_delays
+from bestow_pyg.data.time.visibility.hidden import without_hidden
 from bestow_pyg.data.time.visibility.references import ends_of, steps_from
 from bestow_pyg.links.events.inputs import (
     MAX_VALUES,
@@ -22,6 +23,7 @@ from bestow_pyg.links.events.inputs import (
     event_times,
     x_columns,
 )
+from bestow_pyg.links.events.late_cells import find_late_cells
 from bestow_pyg.links.graph import LinkGraph
 from bestow_pyg.stacking.runtime.progress import Reporter
 from bestow_pyg.utils.ranges import sample_evenly
@@ -52,6 +54,12 @@ def choose_inputs(graph: LinkGraph, reporter: Reporter) -> Inputs:
             )
             sample = sample.with_store(name, bare)
     known, findings = settle_cells(sample)
+    links = [_link_to(sample, side) for side in (0, 1)]
+    found = {(x.key, x.column): x for x in find_late_cells(known, links)}
+    late = [
+        x for x in found.values() if x[:2] not in {y[:2] for y in findings}
+    ]
+    known, findings = without_hidden(known, late), findings + late
     hidden += [
         f'{".".join(filter(None, [_label(graph, key), column]))} ({why})'
         for key, column, why in findings
@@ -96,6 +104,7 @@ def _end_inputs(
     inputs = EndInputs(
         own.column_types(),
         own.x is not None,
+        own.x_columns,
         own.text is not None,
         {},
         _tag_steps(known, types[side], types),
@@ -196,6 +205,15 @@ def _with_event_rows(
     return replace(typed, nodes=nodes, relations=relations, predicted=_EVENTS)
 
 
+def _link_to(sample: TypedGraph, side: int) -> Relation:
+    """From the events to their sources (0) or their targets (1)."""
+    return next(
+        x
+        for x in sample.relations.values()
+        if (x.source, x.name) == (_EVENTS, str(side))
+    )
+
+
 def _is_known(store: Store) -> bool:
     """A ``known_at`` that names no columns holds for them all."""
     return store.given_known_at is None or bool(store.later)
@@ -233,11 +251,7 @@ def _repeated(
     known: TypedGraph, side: int, kinds: dict[str, ColumnType]
 ) -> dict[str, ColumnType]:
     """The events' columns that have one value for each node of an end."""
-    link = next(
-        x
-        for x in known.relations.values()
-        if (x.source, x.name) == (_EVENTS, str(side))
-    )
+    link = _link_to(known, side)
     _, first, nodes = np.unique(link.ends[1], True, True)
     repeated: dict[str, ColumnType] = {}
     num_later = len(nodes) - len(first)

@@ -52,6 +52,7 @@ class EndInputs:
     Attributes:
         columns: The types of their own.
         has_x: Whether ``x`` is read, and ``has_text`` the same for ``text``.
+        x_columns: The columns of ``x`` that are not hidden, if any is.
         repeated: The types of the events' columns that describe this end.
         relations: The undated ones to other types, each with its direction.
         is_dated: Whether their time is when they began.
@@ -59,6 +60,7 @@ class EndInputs:
 
     columns: dict[str, ColumnType]
     has_x: bool
+    x_columns: tuple[int, ...] | None
     has_text: bool
     repeated: dict[str, ColumnType]
     relations: list[Step]
@@ -94,10 +96,13 @@ class EndInputs:
         _check_present([*self.repeated], [*cells], relation.name)
         for column in self.repeated:
             table[column] = cells[column].array.take(first, allow_fill=True)
+        x = own.x if self.has_x else None
+        if x is not None and self.x_columns is not None:
+            x = x[:, [*self.x_columns]]
         features = replace(
             own,
             table=table,
-            x=own.x if self.has_x else None,
+            x=x,
             text=own.text if self.has_text else None,
         )
         keys = [step.relation for step in self.relations]

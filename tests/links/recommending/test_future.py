@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch_geometric.data import HeteroData
 
 from bestow_pyg import Table
-from tests.links.recommending.shops import dates, fit, shop, with_rows
+from tests.links.recommending.shops import dates, fit, quick, shop, with_rows
 
 
 @pytest.fixture(scope='module')
@@ -112,3 +113,66 @@ def test_totals_as_of_the_dump_are_hidden_unless_declared():
         products.drop(columns='last_sold'), known_upfront=['sales']
     )
     assert [*fit(tables).fitted_.question.inputs.targets.columns] == ['sales']
+
+
+def with_flags():
+    """A third of the products and of the customers stop, each on some day."""
+    rng, orders = np.random.default_rng(0), random_orders(12_000, 300)
+    tables = {}
+    for name, size in ('customer', 1000), ('product', 300):
+        stops = rng.random(size) < 1 / 3
+        end = dates(np.where(stops, rng.uniform(50, 95, size), 200))
+        orders = orders[orders['ordered_at'] < end[orders[f'{name}_id']]]
+        tables[f'{name}s'] = pd.DataFrame(
+            {
+                f'{name}_id': np.arange(size),
+                'status': np.where(stops, 'gone', 'active'),
+                'colour': rng.choice([*'abc'], size),
+            }
+        )
+    products, customers = tables['products'], tables['customers']
+    products['reason'] = [
+        f'r{x % 9}' if status == 'gone' else None
+        for x, status in enumerate(products['status'])
+    ]
+    last = orders.groupby('customer_id')['product_id'].last()
+    customers['last_colour'] = last.map(products['colour'])
+    return tables | {'orders': orders}
+
+
+@pytest.mark.parametrize('horizon', ['20D', None])
+def test_what_was_set_from_the_latest_events_is_hidden(horizon):
+    tables = with_flags()
+    inputs = fit(tables, horizon).fitted_.question.inputs
+    assert [*inputs.sources.columns] == [*inputs.targets.columns] == ['colour']
+    tables['products'] = Table(tables['products'], known_upfront=['status'])
+    inputs = fit(tables, horizon).fitted_.question.inputs
+    assert 'status' in inputs.targets.columns
+
+
+def test_a_flag_of_nodes_that_pause_every_week_is_read():
+    orders = random_orders(12_000, 300)
+    is_firm = orders['customer_id'] < 400
+    day = (orders['ordered_at'] - dates(np.zeros(1))[0]).dt.days
+    customers = pd.DataFrame({'customer_id': np.arange(1000)})
+    customers['is_firm'] = customers['customer_id'] < 400
+    orders = orders[~(is_firm & (day % 7 < 2))]
+    model = fit({'orders': orders, 'customers': customers})
+    assert [*model.fitted_.question.inputs.sources.columns] == ['is_firm']
+
+
+@pytest.mark.parametrize('horizon', [20, None])
+def test_a_hidden_column_of_x_changes_no_score(horizon):
+    tables, data = with_flags(), HeteroData()
+    orders = tables['orders']
+    is_gone = torch.tensor(tables['products']['status'].eq('gone').tolist())
+    data['user'].num_nodes = 1000
+    data['item'].x = torch.stack([torch.arange(300.0) % 7, is_gone], 1)
+    buys = data['user', 'buys', 'item']
+    buys.edge_index = torch.tensor(orders.iloc[:, :2].to_numpy().T)
+    buys.edge_time = torch.linspace(0, 100, len(orders))
+    model, pairs = quick().fit(data, horizon=horizon), buys.edge_index[:, :200]
+    data['item'].x = data['item'].x * torch.tensor([1, 0])
+    assert torch.equal(
+        model.score_pairs(pairs), model.score_pairs(pairs, data)
+    )
