@@ -13,7 +13,7 @@ from bestow_pyg.data.edges.copies import find_first
 from bestow_pyg.data.edges.given import GivenEdges, read_given_edges
 from bestow_pyg.data.edges.known import KnownEdges
 from bestow_pyg.data.edges.reading import EdgeReading
-from bestow_pyg.data.edges.rows import EdgeRows, Roles
+from bestow_pyg.data.edges.rows import EdgeRoles, EdgeRows
 from bestow_pyg.data.ids import KeyIds
 from bestow_pyg.data.masks import mask_column, no_nodes
 from bestow_pyg.data.splits.folds import read_fold_mask
@@ -86,7 +86,7 @@ class FittedEdges:
         ]
         if given.dataset.labels.y is None:
             masks[0][:] = False
-        rows = EdgeRows.of(given, self.reading, Roles(*masks), self.known)
+        rows = EdgeRows.of(given, self.reading, EdgeRoles(*masks), self.known)
         return self._dataset(rows)
 
     def reading_only(self, schema: Schema) -> 'FittedEdges':
@@ -117,7 +117,7 @@ def _of_graph(rows: EdgeRows) -> tuple[KnownEdges, KeyIds, Tensor]:
 
 def _labelled_roles(
     given: GivenEdges, call: FitCall, task: Task | None
-) -> Roles:
+) -> EdgeRoles:
     dataset = given.dataset.on_split(call.split)
     if dataset.labels.y is None:
         raise ValueError(
@@ -131,7 +131,7 @@ def _labelled_roles(
     weights = read_sample_weight(dataset, call.sample_weight, train | val)
     folds = call.fold_mask
     folds = dataset.masks['fold_mask'] if folds is None else folds
-    return Roles(
+    return EdgeRoles(
         train.numpy(),
         val.numpy(),
         _optional_mask(dataset, 'test_mask'),

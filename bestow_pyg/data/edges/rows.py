@@ -27,7 +27,7 @@ _TRAIN, _KNOWN, _VALIDATION, _OTHER, _UNLABELLED = range(5)
 
 
 @dataclass(frozen=True, eq=False)
-class Roles:
+class EdgeRoles:
     """The masks and the weights of the caller's edges, as arrays."""
 
     train: np.ndarray
@@ -53,14 +53,14 @@ class EdgeRows:
     keys: np.ndarray
     row_of: np.ndarray
     y: np.ndarray | None
-    roles: Roles
+    roles: EdgeRoles
 
     @classmethod
     def of(
         cls,
         given: GivenEdges,
         reading: EdgeReading,
-        roles: Roles,
+        roles: EdgeRoles,
         known: KnownEdges | None = None,
         trusts_known: bool = True,
     ) -> 'EdgeRows':
@@ -100,7 +100,7 @@ class EdgeRows:
 
         train = any_copy(train)
         val = any_copy(roles.val) & ~train
-        roles = Roles(
+        roles = EdgeRoles(
             train,
             val,
             any_copy(roles.test) & ~train & ~val,
