@@ -27,7 +27,11 @@ from bestow_pyg.serving.held.forgetting import (
 )
 from bestow_pyg.serving.held.matching import hold
 from bestow_pyg.serving.held.readers import reader_for
-from bestow_pyg.serving.held.sent import check_links, plan_edits
+from bestow_pyg.serving.held.sent import (
+    check_links,
+    plan_edits,
+    warn_of_unheld,
+)
 from bestow_pyg.serving.held.table import NUMBER, Edit, HeldTable
 from bestow_pyg.serving.held.tables import Edits, HeldTables
 from bestow_pyg.serving.reasons.explain import tabulate_reasons
@@ -205,7 +209,7 @@ class Predictor:
             self._commit(edits)
 
     def remove(self, rows: Any, edges: Any = None) -> None:
-        """Removes rows and edges. Those that it does not hold are passed over.
+        """Removes rows and edges. It warns of any that it does not hold.
 
         Args:
             rows: As in :meth:`update`, but their ids are enough; for tensors,
@@ -217,6 +221,7 @@ class Predictor:
             held = self._served.held
             sent = self._reader.read(rows, edges, held, True)
             keys = {x: y[KEY] for x, y in self._intake.read(sent).items()}
+            warn_of_unheld(self._intake, held, keys)
             edits = held.plan_removal(keys)
             gone = {x: held.tables[x].take(edits[x].removed) for x in edits}
             self._commit(edits)

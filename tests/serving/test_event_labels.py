@@ -88,6 +88,9 @@ def test_a_new_value_of_by_becomes_an_entity():
     predictor.update({'orders': own})
     final = read_database(pd.concat([orders, own]), like=model.table_options_)
     expected = model.predict_table(final).query('buyer == "newcomer"')
+    for rows in expected[['buyer']], own[['buyer', 'at']]:
+        with pytest.raises(ValueError, match='as_of is the time from which'):
+            predictor.predict(rows)
     found = predictor.predict(expected[['buyer', 'as_of']])
     np.testing.assert_allclose(
         found['prediction'], expected['prediction'], 1e-3

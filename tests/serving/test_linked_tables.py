@@ -11,6 +11,7 @@ from bestow_pyg import (
     read_database,
     read_tables,
 )
+from bestow_pyg.tables import TableWarning
 from tests.serving.test_predictor import town
 from tests.serving.test_service import saved_bytes
 from tests.toys import plain, trainer
@@ -85,6 +86,12 @@ def test_orders_in_another_unit_raise_a_shift_warning(shop, call, tmp_path):
     answer(FITTED, 1)
     with pytest.warns(ShiftWarning, match='orders.amount: has moved'):
         answer(FITTED + 150, 100)
+
+
+def test_a_removal_names_what_is_not_held(shop):
+    predictor = Predictor(*shop[:2])
+    with pytest.warns(TableWarning, match=r'orders: 1 row not .*\[1\]'):
+        predictor.remove({'orders': pd.DataFrame({'id': [5, 99999, 6]})})
 
 
 def test_a_removal_names_the_learner_that_keeps_its_rows():

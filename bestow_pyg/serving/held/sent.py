@@ -63,6 +63,20 @@ def _warn_of_duplicates(table: str, is_equal: np.ndarray) -> None:
     )
 
 
+def warn_of_unheld(
+    intake: Intake, held: HeldTables, keys: dict[str, np.ndarray]
+) -> None:
+    """A mistyped id would otherwise pass for a removal."""
+    for name, each in keys.items():
+        if places := np.flatnonzero(held.tables[name].find(each) < 0).tolist():
+            warn(
+                TableWarning(
+                    f'{intake.label(name)}: {count(len(places), "row")} not '
+                    f'removed, as none such is held (positions {places[:5]}).'
+                )
+            )
+
+
 def check_links(
     intake: Intake, held: HeldTables, tables: dict[str, Cells]
 ) -> None:

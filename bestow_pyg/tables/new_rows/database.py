@@ -25,8 +25,7 @@ from bestow_pyg.tables.assembly.keys import keys_in, keys_in_graph
 from bestow_pyg.tables.assembly.typed import node_type
 from bestow_pyg.tables.cells.names import find_table
 from bestow_pyg.tables.new_rows.rows import open_rows, read_rows
-from bestow_pyg.tables.notes import Notes, TableNotes
-from bestow_pyg.tables.schema.later import check_columns
+from bestow_pyg.tables.notes import Notes, TableNotes, listing
 from bestow_pyg.tables.schema.roles import ForeignKey
 from bestow_pyg.tables.schema.stored import SourceSchema
 from bestow_pyg.tables.survey.opened import OpenTable
@@ -207,14 +206,28 @@ class DatabaseRowReader:
         if fits[best] > fits[table.name]:
             raise ValueError(
                 f'Rows with no table name belong to {table.name}, but these '
-                f'have the columns of {best}. Pass {{{best!r}: rows}}.'
+                f'have the columns of {best}. Pass {{{best!r}: rows}}. '
+                f'{self._how_named(table.name)}'.strip()
             )
+
+    def _how_named(self, name: str) -> str:
+        schema, key = self._schema, self._key(name)
+        if schema.makes_labels and name == schema.predicted:
+            return (
+                f'A row to predict has {listing(key)}, where as_of is the '
+                f'time from which the horizon counts.'
+            )
+        return f'A row of {name} is named by {listing(key)}.' if key else ''
 
     def _read_table(
         self, table: OpenTable, held: HeldKeys, only_names: bool
     ) -> tuple[str, KeyedRows]:
         name, own = table.name, node_type(table.name)
-        check_columns(table.sheet, self._key(name))
+        if lacking := [x for x in self._key(name) if x not in table.columns]:
+            raise ValueError(
+                f'The rows of {name} lack {listing(lacking)}, and have '
+                f'{listing(table.columns)}. {self._how_named(name)}'
+            )
         shown, links = table.read_key(), self._links(name)
         titles = [f'link {link.name}' for link in links]
         if is_edges := own not in held.layouts:
