@@ -14,12 +14,13 @@ from bestow_pyg.learners.base import Resources
 from bestow_pyg.serialization.plain import from_plain, to_plain
 from bestow_pyg.serving.held.cells import (
     Cells,
+    features_of,
     join,
     size_of,
     take,
 )
 from bestow_pyg.serving.held.forgetting import without_missing_parents
-from bestow_pyg.serving.held.intake import Intake, features_of
+from bestow_pyg.serving.held.intake import Intake
 from bestow_pyg.serving.held.matching import Hubs, match_held
 from bestow_pyg.serving.held.table import LABEL, NUMBER
 from bestow_pyg.serving.held.tables import Edits, HeldTables

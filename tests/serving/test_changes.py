@@ -352,6 +352,22 @@ def test_a_new_row_displaces_the_links_to_farther_ones(link_by):
     assert degrees(predictor._served) == degrees(predictor._served.rebuilt({}))
 
 
+def test_a_row_of_a_series_without_ids_is_named_by_its_series_and_time():
+    rows = Series().tables['rows']
+    data = read_tables(rows, target='y', time='week', link_by='shop')
+    predictor = Predictor(model := trainer().fit(data), data)
+    last = rows[-1:].assign(price=3.0, y=-20.0)
+    for _ in range(2):
+        predictor.update(last, keep_duplicates=True)
+    new = last.assign(week=40, y=np.nan)
+    final = read_tables(
+        pd.concat([rows[:-1], last, new]), like=model.table_options_
+    )
+    expected = model.predict_table(final)['prediction'].iloc[-1]
+    found = predictor.predict(new)['prediction'].item()
+    assert found == pytest.approx(expected, abs=1e-3)
+
+
 def test_a_removed_nodes_own_events_do_not_keep_its_table_recent(tmp_path):
     play('dated tensors', 1, tmp_path, steps=5, every=5)
 

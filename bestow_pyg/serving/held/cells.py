@@ -1,12 +1,15 @@
 """Some rows' attributes, as a dict of arrays, sparse matrices and frames."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
+import torch
 
+from bestow_pyg.data.columns.features import Features
 from bestow_pyg.data.keyed import KEY
 
 Cells = dict[str, Any]
@@ -46,6 +49,17 @@ def choose(old: Any, new: Any, is_new: np.ndarray) -> Any:
         return new
     size = len(is_new)
     return _take(_join([old, new]), np.arange(size) + size * is_new)
+
+
+def features_of(cells: Cells) -> Features:
+    """Held rows' features, with those that are known later."""
+    empty, x = Features.empty(size_of(cells)), cells.get('x')
+    return replace(
+        empty,
+        x=torch.from_numpy(x) if isinstance(x, np.ndarray) else x,
+        table=cells.get('table', empty.table),
+        text=cells.get('text'),
+    )
 
 
 def is_gap(values: Any) -> np.ndarray:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from bestow_pyg.data.columns.features import Features
@@ -27,6 +26,7 @@ from bestow_pyg.data.time.times import TimeReader
 from bestow_pyg.features.paths.plan import PathPlan
 from bestow_pyg.serving.held.cells import (
     Cells,
+    features_of,
     hash_rows,
     is_gap,
     join,
@@ -227,7 +227,9 @@ class Intake:
         if form.has_time and 'time' not in cells:
             raise self._no_time(name)
         table = cells.get('table', ())
-        others = () if layout.by_ends else ('x', 'text', 'link_table')
+        others = [] if layout.by_ends else ['x', 'text', 'link_table']
+        if self._is_series(name):
+            columns, others = [], ['link_table']
         parts = [table[x] for x in columns if x in table] + [
             cells[x] for x in (*layout.links, 'time', *others) if x in cells
         ]
@@ -242,13 +244,20 @@ class Intake:
         if name != self.predicted or self.is_of_links:
             return not layout.by_ends
         own = [x for x in form.columns if f'link {x}' not in layout.links]
-        return bool(own or form.x_width or not layout.links)
+        has_cells = bool(own or form.x_width or not layout.links)
+        return has_cells and not self._is_series(name)
 
     def is_read(self, relation: str) -> bool:
         if not (self.is_hetero and (paths := self._paths)):
             return True
         steps = paths.dated_parents
         return relation in [*paths.relations(), *(x.relation for x in steps)]
+
+    def _is_series(self, name: str) -> bool:
+        """Whether a row's links and time tell it from all others."""
+        series = self._paths and self._paths.series
+        is_read = name == self.predicted and self.options is not None
+        return bool(is_read and series and series.ahead is None)
 
     def _with_keys(self, name: str, cells: Cells) -> Cells:
         if not (keys := cells[KEY]).all():
@@ -346,17 +355,6 @@ class Intake:
             f'The sent rows of {self.label(name)} have no time, but the '
             f'others have one. Add their times.'
         )
-
-
-def features_of(cells: Cells) -> Features:
-    """Held rows' features, with those that are known later."""
-    empty, x = Features.empty(size_of(cells)), cells.get('x')
-    return replace(
-        empty,
-        x=torch.from_numpy(x) if isinstance(x, np.ndarray) else x,
-        table=cells.get('table', empty.table),
-        text=cells.get('text'),
-    )
 
 
 def _without_unread(store: dict[str, Any], schemas: list[Schema]) -> dict:

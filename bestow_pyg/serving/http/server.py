@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bestow_pyg.serving.http.access import find_token
 from bestow_pyg.serving.http.state import State, log
+from bestow_pyg.tables.notes import count
 from bestow_pyg.utils.extras import import_extra
 from bestow_pyg.utils.warn import collected_warnings
 
@@ -78,9 +79,9 @@ def listening(
             app = make_app(state, model, token)
         if found:
             log.warning(
-                'Reading the rows gave %d warnings, which may quote cells. '
+                'Reading the rows gave %s, which may quote cells. '
                 'bestow predict shows them.',
-                len(found),
+                count(len(found), 'warning'),
             )
         server = uvicorn.Server(
             uvicorn.Config(
