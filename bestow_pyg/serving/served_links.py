@@ -149,6 +149,8 @@ def _read_asked(rows: Any, model: LinkModel) -> dict[str, np.ndarray]:
     names = [*getattr(rows, 'column_names', getattr(rows, 'columns', rows))]
     found, said = {}, model.ends
     own = {'source': said.source, 'target': said.target} if said else {}
+    if said and (time := said.schema.tables[said.events].roles.time):
+        own['time'] = time
     for role in _COLUMNS:
         column = match_column(names, own.get(role, role))
         if column := column or match_column(names, role):
@@ -161,7 +163,7 @@ def _read_asked(rows: Any, model: LinkModel) -> dict[str, np.ndarray]:
             f'{own.get("target", "target")!r}.'
         )
     if 'time' in found and 'target' not in found:
-        names.append('time')
+        names.append(own.get('time', 'time'))
     if names:
         warn(f'Not used: {listing(names)}. To add rows, call update.')
     return found

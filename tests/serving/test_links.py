@@ -64,6 +64,10 @@ def test_recommendations_are_those_on_the_final_tables(tables, tmp_path):
         np.testing.assert_allclose(
             predictor.predict(rows)['score'], scores, atol=1e-5
         )
+    own = model.fitted_.ends.schema.tables['orders'].roles.time
+    same(
+        predictor.predict(pairs.assign(**{own: time})), predictor.predict(rows)
+    )
     with pytest.raises(ValueError, match='a model of links'):
         predictor.check()
 

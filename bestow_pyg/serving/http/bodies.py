@@ -273,9 +273,7 @@ def _check_kinds(
             expected = 'an id' if column in ids else f'a {kind}'
             _refuse_first(name, said, cells, is_bad, expected)
     if unused and table != EDGE_TABLE:
-        warn(
-            f'{name}: {listing(unused)} not used: the model has no such column.'
-        )
+        warn(f'{name}: {listing(unused)} not used: no such column was fitted.')
 
 
 def _are_nested(cells: Any) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bestow_pyg.data.columns.features import Features
 from bestow_pyg.data.dataset import Dataset
-from bestow_pyg.serving.held.intake import features_of
+from bestow_pyg.serving.held.cells import features_of
 from bestow_pyg.serving.held.table import NUMBER
 from bestow_pyg.serving.served import ServedGraph
 
