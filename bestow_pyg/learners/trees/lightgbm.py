@@ -154,8 +154,12 @@ class LightGBM(Learner):
         x = rows.matrix()
         # LightGBM leaves a constant column out.
         x[:, ~self._reads(rows)] = 0
+        # No copy may ask for smaller leaves than the bins were filtered for.
+        least = min(int(params['min_data_in_leaf']), 1)
         return lightgbm.Dataset(
-            x, categorical_feature=rows.category_columns(), params=params
+            x,
+            categorical_feature=rows.category_columns(),
+            params=params | {'min_data_in_leaf': least},
         ).construct()
 
     def _reads(self, rows: Rows) -> np.ndarray:
@@ -193,7 +197,6 @@ class LightGBM(Learner):
             # The copies share their bins, so these are alike for all.
             'max_bin': 127 if width <= _MANY_COLUMNS else 63,
             'min_data_in_bin': 1 if len(training_set.rows) < 125 else 3,
-            'feature_pre_filter': False,
             'data_random_seed': 0,
             'seed': training_set.seed,
             'deterministic': True,
