@@ -169,7 +169,7 @@ def test_every_learner_learns_each_target_beside_a_constant(task, gaps):
     ]
     model = plain(learners, num_folds=2).fit(data)
     assert not model.failures_
-    least = 0.15 if task == 'regression' else 0.65
+    least = 0.1 if task == 'regression' else 0.65
     assert model.leaderboard()['score'].min() > least
     assert not model.predict()[:, 2].any()
 

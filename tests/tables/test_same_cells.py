@@ -1,14 +1,15 @@
 """A table gives the same cells by every way into the reader."""
 
 import datetime
-from contextlib import ExitStack
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from bestow_pyg import Table, read_database, read_tables
+from bestow_pyg.data.keyed import KEY, SOURCE, TARGET
 from bestow_pyg.tables import TableWarning
 from bestow_pyg.tables.reader import row_reader
 from tests.tables.storing import stored
@@ -67,11 +68,21 @@ def cells_of(table):
     return table.where(table.notna(), None).to_dict('list')
 
 
+def read_new(data, rows):
+    """The one table of ``rows``, none of which is held, and those of data."""
+    schema = stored(data.table_options)
+    reader = row_reader(schema, schema.predicted)
+    tables = reader.split(data)
+    held = SimpleNamespace(
+        layouts={name: layout for name, (layout, _) in tables.items()},
+        numbers=lambda table, keys, name=KEY: np.full(len(keys), -1),
+    )
+    (added,) = reader.read(rows, None, held, False).values()
+    return added, tables
+
+
 def new_rows(data, rows):
-    with ExitStack() as undo:
-        reader = row_reader(data, stored(data.table_options))
-        (added,) = reader.read(rows, None, undo).nodes.values()
-    return added.store
+    return read_new(data, rows)[0].store
 
 
 @pytest.mark.parametrize('seed', range(12))
@@ -167,10 +178,9 @@ def test_new_rows_of_a_relation_alone_keep_their_kind_of_time():
         'pays': Table(pays, key=(), time='at', links=links),
     }
     data = read_database(tables, table='users')
-    with ExitStack() as undo:
-        reader = row_reader(data, data.table_options)
-        (edges,) = reader.read({'pays': pays}, None, undo).edges
-    assert edges.store['edge_index'].tolist() == [[1], [0]]
+    edges, held = read_new(data, {'pays': pays})
+    first, second = held['users'][1].keys[KEY]
+    assert [*edges.keys[SOURCE], *edges.keys[TARGET]] == [second, first]
     assert edges.store['edge_time'].tolist() == [EPOCH.timestamp()]
     assert edges.store['time_is_date']
 

@@ -18,7 +18,8 @@ MIB = 2**20
 def test_a_cgroup_caps_it(tmp_path, monkeypatch, file):
     (tmp_path / 'cgroup').write_text('4:memory:/jobs/7\n0::/jobs/7\n')
     (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
-    limit = psutil.Process().memory_info().rss + 50 * MIB
+    used = psutil.Process().memory_info()
+    limit = used.rss - getattr(used, 'shared', 0) + 50 * MIB
     (tmp_path / file).write_text(f'{limit}\n')
     monkeypatch.setattr(free_memory, '_MEMBERSHIP', tmp_path / 'cgroup')
     monkeypatch.setattr(free_memory, '_CGROUPS', tmp_path)
