@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from bestow_pyg.tables.sources.parquet import (
     refuse_superseded,
 )
 from bestow_pyg.tables.sources.sql import alchemy, duck
+from bestow_pyg.tables.sources.sql.catalogue import Unread
 from bestow_pyg.tables.sources.sql.urls import database_kind
 from bestow_pyg.tables.sources.workbooks import WORKBOOK_SUFFIX, list_sheets
 from bestow_pyg.utils.extras import is_instance
@@ -38,28 +39,26 @@ class Entry:
     is_from_sql: bool = False
 
 
-def list_tables(
-    source: Any, is_wanted: Callable[[str], bool], notes: Notes
-) -> dict[str, Entry]:
+def list_tables(source: Any, unread: Unread, notes: Notes) -> dict[str, Entry]:
     """The wanted tables of ``source``. Files are not opened yet."""
     unwanted = []
 
-    def wants(name: str) -> bool:
-        if not (wanted := is_wanted(name)):
+    def skips(name: str) -> Collection[str] | None:
+        if (columns := unread(name)) is None:
             unwanted.append(name)
-        return wanted
+        return columns
 
     if _is_database(source):
         read = duck.read if duck.is_duckdb(source) else alchemy.read
         entries = {
             name: Entry(Table(frame), catalogue, is_from_sql=True)
-            for name, frame, catalogue in read(source, wants, notes)
+            for name, frame, catalogue in read(source, skips, notes)
         }
     else:
         entries = {
             str(name): Entry(_as_table(item))
             for name, item in _named_sources(source, notes).items()
-            if wants(str(name))
+            if skips(str(name)) is not None
         }
     if unwanted:
         notes.append(f'Tables that are not used: {listing(unwanted)}.')

@@ -139,6 +139,15 @@ def from_arrow(table: pa.Table, digits: Collection[str] = ()) -> pd.DataFrame:
     return table.to_pandas(types_mapper={**dtypes, pa.date32(): _DAYS}.get)
 
 
+def with_empty_columns(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Adds those of ``names`` that were not read, at a byte a row."""
+    for place, name in enumerate(names):
+        if name not in frame:
+            codes = np.full(len(frame), -1, np.int8)
+            frame.insert(place, name, pd.Categorical.from_codes(codes, []))
+    return frame
+
+
 def with_plain_types(
     table: pa.Table, digits: Collection[str] = ()
 ) -> pa.Table:

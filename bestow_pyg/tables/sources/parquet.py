@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
@@ -12,7 +11,10 @@ import pyarrow.parquet
 
 from bestow_pyg.data.sizes import is_long
 from bestow_pyg.tables.cells.sheets import check_memory, damaged
-from bestow_pyg.tables.sources.frames import with_plain_types
+from bestow_pyg.tables.sources.frames import (
+    with_empty_columns,
+    with_plain_types,
+)
 from bestow_pyg.utils.extras import import_extra
 
 # As nanoseconds, Spark's timestamps would wrap around after the year 2262.
@@ -138,12 +140,8 @@ def _read_columns(
     kept = [x for x in schema.names if x not in unread or x in index]
     if len(kept) in (0, len(schema)):
         return _to_pandas(read())
-    frame = _to_pandas(read(columns=kept))
-    gaps = pd.Categorical.from_codes(np.full(len(frame), -1, np.int8), [])
-    for place, name in enumerate(x for x in schema.names if x not in index):
-        if name not in kept:
-            frame.insert(place, name, gaps)
-    return frame
+    names = [x for x in schema.names if x not in index]
+    return with_empty_columns(_to_pandas(read(columns=kept)), names)
 
 
 def _to_pandas(table: pa.Table) -> pd.DataFrame:

@@ -111,6 +111,10 @@ def _named_columns(roles: Iterable[Roles], options: Options) -> set[str]:
     return {normalize_name(name) for name in names if name}
 
 
+def _unread(roles: Roles, needed: set[str]) -> list[str]:
+    return [x for x in roles.drop if normalize_name(x) not in needed]
+
+
 def decide_roles(found: Survey) -> None:
     """Proposes the roles that are still open, and checks every link."""
     tables = found.tables
@@ -165,13 +169,18 @@ def _list_entries(
     ]
     seen = []
 
-    def is_wanted(name: str) -> bool:
+    said = {x: Roles().updated(y) for x, y in options.overrides.items() if y}
+    needed = _named_columns(said.values(), options)
+
+    def unread(name: str) -> list[str] | None:
         seen.append(name)
         if like is not None:
-            return match_column(like.tables, name) is not None
-        return not any(match_table([name], other) for other in unused)
+            return None if match_column(like.tables, name) is None else []
+        if any(match_table([name], other) for other in unused):
+            return None
+        return _unread(said.get(name, Roles()), needed)
 
-    entries = list_tables(source, is_wanted, notes)
+    entries = list_tables(source, unread, notes)
     if like is None:
         for name in unused:
             find_table(seen, name, 'The schema leaves out')
@@ -198,11 +207,7 @@ def _open(
 ) -> OpenTable:
     saved, given = like.tables[name] if like else None, entry.table
     notes = TableNotes(name, notes)
-    unread = [
-        x
-        for x in roles.drop
-        if needed is not None and normalize_name(x) not in needed
-    ]
+    unread = [] if needed is None else _unread(roles, needed)
     formats = options.file_format, saved.file_format if saved else FileFormat()
     header = header_names(roles, like, name, options.target)
     sheet = open_named(name, given.source, header, notes, *formats, unread)

@@ -281,7 +281,7 @@ def test_copy_gives_the_cells_that_the_driver_does(
         CREATE TABLE lone AS VALUES (NULL), ('\.'), (NULL), (''), (NULL)""")
 
     def read():
-        tables = alchemy.read(url, lambda _: True, Notes())
+        tables = alchemy.read(url, lambda _: (), Notes())
         return [with_native_types(rows) for _, rows, _ in tables]
 
     def refuse(*_):

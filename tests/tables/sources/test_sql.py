@@ -253,7 +253,7 @@ def test_a_long_table_keeps_every_cell(sqlite, column, odd):
         INSERT INTO t SELECT 1.0 / (i + 6), i * i * i, (1 << 60) - i,
             date(2460000 + i) FROM c;
         UPDATE t SET {column} = {odd} WHERE rowid = 2400 * 2400 * 2400""")
-    ((_, rows, _),) = alchemy.read(path, lambda _: True, Notes())
+    ((_, rows, _),) = alchemy.read(path, lambda _: (), Notes())
     with closing(sqlite3.connect(path)) as connection:
         expected = connection.execute('SELECT * FROM t').fetchall()
     cells = rows.astype(object).where(rows.notna(), None).to_numpy().tolist()
@@ -266,3 +266,26 @@ def test_a_long_table_keeps_every_cell(sqlite, column, odd):
     else:
         expected = [*map(list, expected)]
     assert cells == expected
+
+
+@pytest.mark.parametrize('kind', ['sqlite', 'duckdb'])
+@pytest.mark.filterwarnings('ignore:No link reaches')
+def test_a_dropped_column_is_read_only_if_a_link_needs_it(kind, tmp_path):
+    """Reading the view's column ``broken`` would raise."""
+    path = tmp_path / f'shop.{kind}'
+    library = pytest.importorskip('sqlite3' if kind == 'sqlite' else kind)
+    with closing(library.connect(str(path))) as connection:
+        for statement in (
+            'CREATE TABLE sites (n INT PRIMARY KEY, mail TEXT UNIQUE, a REAL)',
+            'CREATE TABLE visits (who TEXT REFERENCES sites (mail), b REAL)',
+            "INSERT INTO sites VALUES (5, 'm', 1.5), (6, 'n', 2.5)",
+            "INSERT INTO visits VALUES ('n', 3.5), ('m', 4.5)",
+            'CREATE VIEW v AS SELECT json(who) AS broken, b FROM visits',
+        ):
+            connection.execute(statement)
+        connection.commit()
+    schema = {'sites': Table(drop='mail'), 'v': Table(drop='broken')}
+    data = read_database(path, table='sites', schema=schema)
+    assert data['v'].table.to_dict('list') == {'b': [3.5, 4.5]}
+    assert list(data['sites'].table) == ['a']
+    assert data['visits', 'who', 'sites'].edge_index[1].tolist() == [1, 0]

@@ -2,7 +2,7 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -16,8 +16,10 @@ from bestow_pyg.tables.sources.sql.catalogue import (
     ReadTable,
     Reference,
     SqlTable,
+    Unread,
     UnreadableTableError,
     read_each,
+    to_read,
 )
 from bestow_pyg.tables.sources.sql.postgres_copy import copy_rows
 from bestow_pyg.tables.sources.sql.rows import ROWS_AT_ONCE, from_rows
@@ -29,9 +31,7 @@ from bestow_pyg.tables.sources.sql.urls import (
 from bestow_pyg.utils.extras import import_extra
 
 
-def read(
-    source: Any, is_wanted: Callable[[str], bool], notes: Notes
-) -> list[ReadTable]:
+def read(source: Any, unread: Unread, notes: Notes) -> list[ReadTable]:
     """Each wanted table and view of an engine, a URL or a SQLite file."""
     sa = import_extra('sqlalchemy', 'sql')
     is_engine = isinstance(source, sa.Engine)
@@ -42,7 +42,7 @@ def read(
         with engine.connect() as connection, _snapshot(connection):
             database = _Database(sa, connection, url, notes)
             addresses = database.list_addresses()
-            return read_each(addresses, database.read, is_wanted, notes)
+            return read_each(addresses, database.read, unread, notes)
     except FileNotFoundError as error:
         failure = FileNotFoundError(without_secrets(error, url))
     except ImportError as error:
@@ -113,12 +113,12 @@ class _Database:
             addresses += [(at, name) for name in sorted(found)]
         return [at for at in addresses if self.family.holder(at) == at]
 
-    def read(self, address: Address) -> SqlTable:
+    def read(self, address: Address, unread: Collection[str]) -> SqlTable:
         """The table; if the driver refuses a cell, with that cell mended."""
         with contextlib.suppress(UnreadableTableError), self._attempt():
-            return self._read(address, is_lenient=False)
+            return self._read(address, unread, is_lenient=False)
         with self._attempt(), self._lenient_text():
-            table = self._read(address, is_lenient=True)
+            table = self._read(address, unread, is_lenient=True)
         self.notes.append(
             f'{quote(address[1])} has cells that Python cannot hold. Dates '
             f"such as 'infinity' are read as gaps, and text that is not UTF-8 "
@@ -157,7 +157,9 @@ class _Database:
         finally:
             driver.text_factory = usual
 
-    def _read(self, address: Address, is_lenient: bool) -> SqlTable:
+    def _read(
+        self, address: Address, unread: Collection[str], is_lenient: bool
+    ) -> SqlTable:
         schema, name = address
         types = {
             item['name']: item['type']
@@ -175,8 +177,10 @@ class _Database:
                 )
             )
         key = self.inspector.get_pk_constraint(name, schema)
+        read = {x: types[x] for x in to_read(types, unread)}
         return SqlTable(
-            self._read_rows(address, types, is_lenient),
+            self._read_rows(address, read, is_lenient),
+            list(types),
             key['constrained_columns'],
             references,
             self._find_caseless(name, types),

@@ -1,8 +1,9 @@
 """What every SQL database shares: its tables' names, keys and links."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TypeAlias
 
 import pandas as pd
@@ -10,10 +11,13 @@ from pandas.api.types import infer_dtype
 
 from bestow_pyg.tables.notes import Notes, quote
 from bestow_pyg.tables.schema.roles import ForeignKey, Roles
+from bestow_pyg.tables.sources.frames import with_empty_columns
 
 # A table's schema, which is None for the default one, and its name.
 Address: TypeAlias = tuple[str | None, str]
 ReadTable: TypeAlias = tuple[str, pd.DataFrame, Roles]
+# For a table's name, the columns that need not be read; None for no table.
+Unread: TypeAlias = Callable[[str], Collection[str] | None]
 
 
 class UnreadableTableError(Exception):
@@ -31,9 +35,15 @@ class Reference:
 
 @dataclass(frozen=True)
 class SqlTable:
-    """``caseless`` are the columns that compare equal in any letter case."""
+    """A table's rows, and what the catalogue says of it.
+
+    Attributes:
+        columns: All of them, also those that ``rows`` lacks.
+        caseless: Those that compare equal in any letter case.
+    """
 
     rows: pd.DataFrame
+    columns: list[str]
     key: list[str]
     references: list[Reference]
     caseless: set[str] = field(default_factory=set)
@@ -41,8 +51,8 @@ class SqlTable:
 
 def read_each(
     addresses: Sequence[Address],
-    read: Callable[[Address], SqlTable],
-    is_wanted: Callable[[str], bool],
+    read: Callable[[Address, Collection[str]], SqlTable],
+    unread: Unread,
     notes: Notes,
 ) -> list[ReadTable]:
     """The wanted tables. One that cannot be read is named and skipped."""
@@ -50,10 +60,10 @@ def read_each(
     names, tables = {}, {}
     for schema, own in addresses:
         name = f'{schema}.{own}' if schema and uses[own] > 1 else own
-        if not is_wanted(name):
+        if (skipped := unread(name)) is None:
             continue
         try:
-            tables[name] = read((schema, own))
+            tables[name] = read((schema, own), skipped)
             names[schema, own] = name
         except UnreadableTableError as error:
             notes.warn(
@@ -61,6 +71,12 @@ def read_each(
                 f'read: {error}. Mend it, or leave it out in the schema.'
             )
     links = {name: _links(name, tables[name], names, notes) for name in tables}
+    for address, name in names.items():
+        table = tables[name]
+        skipped = {*table.columns} - {*table.rows}
+        if needed := skipped & _key_columns(name, table, links):
+            tables[name] = table = read(address, skipped - needed)
+        with_empty_columns(table.rows, table.columns)
     pairs = list(_caseless_pairs(tables, links))
     # A key that changes may itself be what another column points to.
     for _ in pairs:
@@ -95,8 +111,23 @@ def _links(
                 f'{name}: {quote(",".join(columns))} is no link, as the table '
                 f'{quote(parent)} is not read.'
             )
-    order = list(table.rows)
-    return sorted(links, key=lambda link: order.index(link.columns[0]))
+    return sorted(links, key=lambda x: table.columns.index(x.columns[0]))
+
+
+def _key_columns(
+    name: str, table: SqlTable, links: dict[str, list[ForeignKey]]
+) -> set[str]:
+    """Those of its key, of its links, and those that links point to."""
+    found = {*table.key, *(x for link in links[name] for x in link.columns)}
+    for link in chain(*links.values()):
+        if link.parent == name:
+            found.update(link.parent_columns)
+    return {x for x in table.columns if x.lower() in map(str.lower, found)}
+
+
+def to_read(columns: Iterable[str], unread: Collection[str]) -> list[str]:
+    """A query needs a column, so all are read where none is wanted."""
+    return [x for x in columns if x not in unread] or list(columns)
 
 
 def _caseless_pairs(

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,10 @@ from bestow_pyg.tables.sources.sql.catalogue import (
     ReadTable,
     Reference,
     SqlTable,
+    Unread,
     UnreadableTableError,
     read_each,
+    to_read,
 )
 from bestow_pyg.tables.sources.sql.urls import database_kind
 from bestow_pyg.utils.extras import import_extra, is_instance
@@ -49,14 +51,12 @@ def is_duckdb(source: Any) -> bool:
     return database_kind(source) == 'duckdb'
 
 
-def read(
-    source: Any, is_wanted: Callable[[str], bool], notes: Notes
-) -> list[ReadTable]:
+def read(source: Any, unread: Unread, notes: Notes) -> list[ReadTable]:
     duckdb = import_extra('duckdb', 'duckdb')
 
-    def read_one(address: Address) -> SqlTable:
+    def read_one(address: Address, skipped: Collection[str]) -> SqlTable:
         try:
-            return _read_table(connection, address)
+            return _read_table(connection, address, skipped)
         except duckdb.OutOfMemoryException:
             raise
         except duckdb.Error as error:
@@ -64,7 +64,7 @@ def read(
 
     with _connect(duckdb, source) as connection:
         addresses = connection.execute(_TABLES).fetchall()
-        return read_each(addresses, read_one, is_wanted, notes)
+        return read_each(addresses, read_one, unread, notes)
 
 
 def _connect(duckdb: Any, source: Any) -> contextlib.AbstractContextManager:
@@ -88,7 +88,9 @@ def _connect(duckdb: Any, source: Any) -> contextlib.AbstractContextManager:
         ) from error
 
 
-def _read_table(connection: Any, address: Address) -> SqlTable:
+def _read_table(
+    connection: Any, address: Address, unread: Collection[str]
+) -> SqlTable:
     schema, name = address
     path = '.'.join(_quoted(part) for part in address if part)
     relation = connection.sql(f'FROM {path}')
@@ -99,7 +101,7 @@ def _read_table(connection: Any, address: Address) -> SqlTable:
     ]
     columns = [
         f'{_quoted(x)}{"::VARCHAR" if x in wide else ""} AS {_quoted(x)}'
-        for x in relation.columns
+        for x in to_read(relation.columns, unread)
     ]
     rows = from_arrow(pa.table(relation.select(', '.join(columns))), wide)
     key, references = [], []
@@ -110,7 +112,7 @@ def _read_table(connection: Any, address: Address) -> SqlTable:
         else:
             # A foreign key stays within its schema.
             references.append(Reference(own, (schema, parent), held))
-    return SqlTable(rows, key, references)
+    return SqlTable(rows, relation.columns, key, references)
 
 
 def _quoted(name: str) -> str:
