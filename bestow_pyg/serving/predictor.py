@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextlib import ExitStack
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -21,7 +22,7 @@ from bestow_pyg.serialization.plain import from_plain, to_plain
 from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
 from bestow_pyg.serving.held.event_labels import Relabeller
 from bestow_pyg.serving.held.forgetting import (
-    warn_of_kept_rows,
+    check_forgets,
     without_missing_parents,
     without_unheld_levels,
 )
@@ -154,10 +155,11 @@ class Predictor:
         check_count('top', top, 1)
         predicted = self._intake.predicted
         with self._lock.reading(), torch.inference_mode():
+            self._graph('explain')
+            sent, _, trial, changes, held = self._tried(rows, edges)
             if (served := self._graph('explain')) not in self._typical:
                 twin = served.fork()
                 self._typical[served] = Typical(twin.growing, HeldLookup(twin))
-            sent, _, trial, changes, held = self._tried(rows, edges)
             asked = trial.numbers[predicted].values[held]
             local = trial.local_pass(asked, changes)
             local.keep_in_caches()
@@ -223,13 +225,13 @@ class Predictor:
             keys = {x: y[KEY] for x, y in self._intake.read(sent).items()}
             warn_of_unheld(self._intake, held, keys)
             edits = held.plan_removal(keys)
+            if self._intake.predicted in edits:
+                check_forgets(self._intake.model)
             gone = {x: held.tables[x].take(edits[x].removed) for x in edits}
             self._commit(edits)
             # No prediction that began before the removal may still add to it.
             with self._lock.writing():
                 self._window.forget(keys, gone)
-        if self._intake.predicted in gone and not self._intake.is_of_links:
-            warn_of_kept_rows(self._intake.model)
 
     def check(self) -> pd.DataFrame:
         """As ``model.check``, on the latest 500 rows that it has answered."""
@@ -252,7 +254,7 @@ class Predictor:
         :meth:`load` will, so that the two answer alike.
         """
         with self._changing, torch.inference_mode():
-            served, intake = self._served, self._intake
+            served, intake = self._served, self._served.intake
             if isinstance(served, ServedLinks):
                 own: dict[str, Any] = {'top': served.top}
             else:
@@ -322,7 +324,7 @@ class Predictor:
         )
         self._relabel = None
         if not intake.is_of_links and intake.options and intake.options.labels:
-            self._relabel = Relabeller(intake)
+            self._relabel = Relabeller(intake, self._reader, served.held)
         self._typical = WeakKeyDictionary[ServedGraph, Typical]()
         # Changes take turns, and shut predictions out only while they write.
         self._changing, self._lock = threading.Lock(), ReadWriteLock()
@@ -342,17 +344,41 @@ class Predictor:
         cells, edits = plan_edits(
             intake, served.held, sent, intake.model.is_dated
         )
+        if relabel := self._relabel:
+            asked = cells[intake.predicted]
+            now = relabel.time_for(served.held, _now(served), asked['time'])
+            if now != _now(served):
+                served = self._moved(served, relabel, now)
+                cells, edits = plan_edits(intake, served.held, sent, True)
+            edits = relabel(served.held, edits, now, asked[KEY])
         trial, changes = served.tried(edits)
         check_links(intake, trial.held, cells)
         table = trial.held.tables[intake.predicted]
         held = table.match(cells[intake.predicted][KEY])
         return sent, edits, trial, changes, held
 
+    def _moved(
+        self, served: ServedGraph, relabel: Relabeller, now: float
+    ) -> ServedGraph:
+        """The graph whose labels are counted back from ``now``."""
+        held = served.held.fork()
+        held.apply(relabel.moved(held, _now(served), now), ExitStack())
+        intake, resources = served.intake, served.growing.resources
+        moved = ServedGraph(intake.asked_at(now), held, served.hubs, resources)
+        # Later calls will ask about this time too. The caller's read lock
+        # keeps any change from being lost.
+        is_kept = now > _now(served) and relabel.is_recorded(held, now)
+        if is_kept and self._changing.acquire(blocking=False):
+            self._served = moved
+            self._changing.release()
+        return moved
+
     def _commit(self, edits: Edits) -> None:
         if not edits:
             return
         if self._relabel:
-            edits = self._relabel(self._served.held, edits)
+            served = self._graph('update')
+            edits = self._relabel(served.held, edits, _now(served))
         try:
             with self._lock.writing():
                 self._served.commit(edits)
@@ -362,3 +388,10 @@ class Predictor:
     def _swap(self, served: ServedGraph | ServedLinks) -> None:
         with self._lock.writing():
             self._served = served
+
+
+def _now(served: ServedGraph) -> float:
+    """The time from which the held labels of an ``EventLabels`` count back."""
+    options = served.intake.options
+    assert options is not None and options.asked_at is not None
+    return options.asked_at

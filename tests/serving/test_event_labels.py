@@ -84,7 +84,7 @@ def test_a_new_value_of_by_becomes_an_entity():
     question = EventLabels('orders', by='buyer', horizon='30D', how='count')
     data = read_database(orders, labels=question)
     predictor = Predictor(model := trainer(preset=TOP_LAYER).fit(data), data)
-    own = orders[-20:].assign(buyer='newcomer')
+    own = orders[19::20].assign(buyer='newcomer')
     predictor.update({'orders': own})
     final = read_database(pd.concat([orders, own]), like=model.table_options_)
     expected = model.predict_table(final).query('buyer == "newcomer"')
@@ -95,3 +95,78 @@ def test_a_new_value_of_by_becomes_an_entity():
     np.testing.assert_allclose(
         found['prediction'], expected['prediction'], 1e-3
     )
+
+
+@pytest.mark.parametrize(
+    'question',
+    [
+        {'how': 'sum', 'value': 'amount', 'horizon': '30D', 'steps': 2},
+        {'how': 'mean', 'value': 'amount', 'horizon': '10D'},
+        {'how': 'count', 'horizon': '1M', 'active_within': '12D'},
+    ],
+)
+def test_new_entities_and_later_times_get_the_readers_rows(question, tmp_path):
+    orders, _, buyers = market().values()
+    orders = orders.drop(columns='item')
+    orders['at'] = orders['at'].dt.floor('D')
+    buyers['joined'] = START + pd.to_timedelta(buyers['age'] * 5, 'D')
+    new = ['buyer20', 'buyer29']
+    is_new, is_late = orders['buyer'].isin(new), orders['id'] >= 700
+    old = buyers[~buyers['id'].isin(new)]
+    links = {'buyer': 'buyers'}
+    tables = {
+        'orders': Table(
+            orders[~is_new & ~is_late], key='id', time='at', links=links
+        ),
+        'buyers': Table(old, key='id', time='joined'),
+    }
+    labels = EventLabels('orders', by='buyer', **question)
+    data = read_database(tables, labels=labels)
+    predictor = Predictor(model := trainer(preset=TOP_LAYER).fit(data), data)
+
+    def check(predictor, orders, as_of=None, sent=None):
+        final = read_database(
+            {'orders': orders, 'buyers': buyers},
+            like=model.table_options_,
+            as_of=as_of,
+        )
+        expected = model.predict_table(final).reset_index(drop=True)
+        key = [x for x in ('buyer', 'as_of', 'step') if x in expected]
+        found = predictor.predict({'labels': expected[key]} | (sent or {}))
+        pd.testing.assert_frame_equal(
+            found, expected, atol=2e-3, check_dtype=False
+        )
+        return expected[key]
+
+    now = orders['at'][~is_new & ~is_late].max()
+    own = orders[is_new & ~is_late]
+    sent = {'orders': own, 'buyers': buyers.drop(old.index)}
+    check(predictor, orders[~is_late], now, sent)
+    predictor.update({'orders': own[::2]})
+    predictor.update({'buyers': sent['buyers']})
+    predictor.update({'orders': own[1::2]})
+    first = check(predictor, orders[~is_late], now)
+    predictor.update({'orders': orders[is_late]})
+    check(predictor, orders, now + pd.Timedelta('30D'))
+    last = check(predictor, orders)
+    predictor.save(tmp_path)
+    predictor = Predictor.load(tmp_path)
+    gone = orders[(orders['id'] < 110) | orders['id'].between(600, 640)]
+    predictor.remove({'orders': gone[['id']]})
+    check(predictor, orders.drop(gone.index))
+    if 'active_within' not in question:
+        check(predictor, orders.drop(gone.index), now + pd.Timedelta('150D'))
+    with pytest.raises(ValueError, match='each as_of in a call of its own'):
+        predictor.predict(pd.concat([first, last]))
+
+
+def test_labels_that_read_a_dropped_column_stop_a_change():
+    orders = market()['orders'].drop(columns='item')
+    question = EventLabels(
+        'orders', by='buyer', horizon='30D', how='sum', value='amount'
+    )
+    table = Table(orders, key='id', time='at', drop=['amount'])
+    data = read_database({'orders': table}, labels=question)
+    predictor = Predictor(trainer(preset=TOP_LAYER).fit(data), data)
+    with pytest.raises(ValueError, match="read 'amount'"):
+        predictor.remove({'orders': orders[['id']][500:501]})

@@ -94,8 +94,8 @@ def test_a_removal_names_what_is_not_held(shop):
         predictor.remove({'orders': pd.DataFrame({'id': [5, 99999, 6]})})
 
 
-def test_a_removal_names_the_learner_that_keeps_its_rows():
+def test_a_learner_that_keeps_its_rows_refuses_a_removal():
     data = read_tables(rows := town(), target='price')
     predictor = Predictor(plain(['knn']).fit(data), data)
-    with pytest.warns(UserWarning, match="'knn' learner"):
+    with pytest.raises(ValueError, match="'knn' learner"):
         predictor.remove(rows[['id']][:1])

@@ -1,282 +1,315 @@
-"""Keeps the labels of an ``EventLabels`` true to the events that are held."""
+"""Keeps the rows of an ``EventLabels`` those that the reader would make."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from bestow_pyg.data.keyed import KEY, SOURCE, TARGET
+from bestow_pyg.data.keyed import KEY, RowReader
 from bestow_pyg.data.time.parsing import Times
-from bestow_pyg.serving.held.cells import Cells, is_gap, join, size_of, take
-from bestow_pyg.serving.held.intake import Intake
-from bestow_pyg.serving.held.labels import read_labels
-from bestow_pyg.serving.held.table import LABEL, Edit
-from bestow_pyg.serving.held.tables import Edits, HeldTables
-from bestow_pyg.tables.assembly.typed import node_type
-from bestow_pyg.tables.cells.parser import Parser
-from bestow_pyg.tables.cells.sheets import named_sheet
-from bestow_pyg.tables.labels.horizons import read_values
-from bestow_pyg.tables.labels.periods import Period, to_ticks
-from bestow_pyg.tables.labels.windows import summarise
-from bestow_pyg.tables.notes import UnsaidNotes, listing
-from bestow_pyg.tables.questions.events import find_clock
-from bestow_pyg.tables.questions.filters import meet_where
-from bestow_pyg.tables.questions.parents import (
-    Ancestor,
-    find_ancestors,
-    find_inherited,
+from bestow_pyg.data.time.strays import find_strays
+from bestow_pyg.serving.held.cells import (
+    Cells,
+    hash_rows,
+    is_gap,
+    join,
+    size_of,
+    take,
 )
-from bestow_pyg.tables.schema.roles import ForeignKey
-from bestow_pyg.tables.survey.opened import OpenTable
-from bestow_pyg.utils.warn import warn
+from bestow_pyg.serving.held.events import HeldEvents
+from bestow_pyg.serving.held.intake import Intake
+from bestow_pyg.serving.held.table import LABEL, NUMBER, Edit, no_rows
+from bestow_pyg.serving.held.tables import Edits, HeldTables
+from bestow_pyg.tables.labels.periods import Period, to_ticks
+from bestow_pyg.tables.notes import listing
+from bestow_pyg.tables.questions.clock import QuestionClock, quiet_time
+from bestow_pyg.tables.questions.rows import Cutoffs, as_cells
+from bestow_pyg.tables.survey.proposals.names import is_start
 
-
-@dataclass(frozen=True, eq=False)
-class _Filled(Ancestor):
-    """An ancestor whose table has only the rows of some events."""
-
-    places: np.ndarray | None = None
-
-    def per_event(self, cells: np.ndarray, missing: object) -> np.ndarray:
-        return np.append(cells, np.array(missing, cells.dtype))[self.places]
+# The first event of a held entity is looked for among so many at first.
+_EARLIEST = 64
 
 
 class Relabeller:
-    """Recomputes the known labels whose windows gain or lose an event."""
+    """Adds, recomputes and withdraws the rows of labels.
 
-    def __init__(self, intake: Intake) -> None:
+    Their cutoffs are counted back from ``now``, the time that is asked about.
+    """
+
+    def __init__(
+        self, intake: Intake, reader: RowReader, held: HeldTables
+    ) -> None:
         schema = intake.options
         assert schema is not None and schema.labels is not None
-        self._intake, self._question = intake, (question := schema.labels)
-        tables = {
-            name: OpenTable(
-                name,
-                _parser(
-                    name, pd.DataFrame(columns=schema.known_columns(name))
-                ),
-                spec.roles,
-                spec,
-            )
-            for name, spec in schema.tables.items()
-        }
-        self._ancestors = ancestors = find_ancestors(tables, question.events)
-        self._clock = find_clock(ancestors)
-        by = [find_inherited(ancestors, x, '') for x in question.by]
-        self._owner, columns = by[0][0], {column for _, column in by}
-        self._link = next(
-            link
-            for link in self._owner.table.roles.links or ()
-            if {*link.columns} == columns
-        )
-        self._used, self._lacking = {self._clock, self._owner}, []
-        names = [x[0] for group in question.where for x in group]
-        for name in filter(None, [*names, question.value]):
-            try:
-                ancestor, column = find_inherited(ancestors, name, '')
-            except ValueError:
-                self._lacking.append(name)
-                continue
-            self._used.add(ancestor)
-            if column not in self._held_columns(ancestor.table):
-                self._lacking.append(name)
-        for each in reversed(ancestors):
-            if each in self._used and each.child:
-                self._used.add(each.child)
+        self._intake, self._reader, self._schema = intake, reader, schema
+        self._question = question = schema.labels
+        self._events = events = HeldEvents(intake)
+        self._title = f'link {events.link.name}'
+        self._to = intake.layouts[intake.predicted].links[self._title]
+        table = held.tables[intake.predicted]
+        first = table.take(table.all_rows()[:1])
+        moments = first['node_id'][len(question.by)]
+        self._zone = zone = getattr(moments.dtype, 'tz', None)
+        kind = intake.time_kind or ('date' if intake.dates else 'number')
+        self._times = times = Times(first['time'], kind, 'as_of')
+        self._period = Period.read(question.horizon, times, 'horizon', zone)
+        self._recent, self._delay = None, 0.0
+        if (recent := question.active_within) is not None:
+            self._recent = Period.read(recent, times, 'active_within', zone)
+        if events.is_delayed:
+            start = self._ticks(first['time'])
+            end = _seconds(self._period.after(start, self._steps(first)))
+            self._delay = float(np.fmax(first['known_at'] - end, 0)[0])
 
-    def __call__(self, held: HeldTables, edits: Edits) -> Edits:
-        """``edits``, with those of the labels that follow from them."""
-        if not any(self._name(x.table) in edits for x in self._used):
+    def __call__(
+        self,
+        held: HeldTables,
+        edits: Edits,
+        now: float,
+        asked: np.ndarray | None = None,
+    ) -> Edits:
+        """``edits``, with those of the labels that follow from them.
+
+        Args:
+            asked: The keys of rows that must stay.
+        """
+        if self._events.tables.isdisjoint(edits):
             return edits
-        after, predicted = held.fork(), self._intake.predicted
+        return self._with_labels(held, edits, now, now, asked)
+
+    def moved(self, held: HeldTables, old: float, now: float) -> Edits:
+        """The edits after which the cutoffs are those of another time."""
+        return self._with_labels(held, {}, old, now, None)
+
+    def time_for(
+        self, held: HeldTables, now: float, asked: np.ndarray
+    ) -> float:
+        """``now`` if its cutoffs have the ``asked`` times, or their last."""
+        asked = np.unique(asked[~np.isnan(asked)])
+        if (asked == now).all():
+            return now
+        for time in now, float(asked[-1]):
+            cutoffs = self._cutoffs(held, time)
+            origins = cutoffs.bounds[cutoffs.origins]
+            if len(asked) == 1 and time != now:
+                return time
+            if np.isin(self._ticks(asked), origins).all():
+                return time
+        raise ValueError(
+            f'These rows have {len(asked)} values of as_of that need '
+            f'different earlier labels, since those are counted back from '
+            f'as_of. Send each as_of in a call of its own.'
+        )
+
+    def is_recorded(self, held: HeldTables, time: float) -> bool:
+        return time <= self._span(held, time)[1]
+
+    def _with_labels(
+        self,
+        held: HeldTables,
+        edits: Edits,
+        old: float,
+        now: float,
+        asked: np.ndarray | None,
+    ) -> Edits:
+        events, to, predicted = self._events, self._to, self._intake.predicted
+        after = held.fork()
         written = after.apply(edits, ExitStack())
         gone = {
             name: np.append(edit.removed, edit.replaced[edit.replaced >= 0])
             for name, edit in edits.items()
         }
-        both = self._events_of(held, gone), self._events_of(after, written)
+        both = events.events_of(held, gone), events.events_of(after, written)
         keys, times = map(np.concatenate, zip(*both, strict=True))
-        table, title = after.tables[predicted], f'link {self._link.name}'
-        rows = table.take(table.rows_with(np.unique(keys), title)[1])
-        rows = take(rows, np.flatnonzero(~is_gap(rows[LABEL])))
-        if size_of(rows):
+        was, cutoffs = self._cutoffs(held, old), self._cutoffs(after, now)
+        earlier = was.bounds[was.origins]
+        parents = after.tables[to.parent]
+        own_keys = parents.keys[to.parent_key].values
+        if np.array_equal(earlier, cutoffs.bounds[cutoffs.origins]):
+            sent = own_keys[written.get(to.parent, no_rows())]
+            touched = np.union1d(keys, sent)
+        else:
+            touched = np.unique(own_keys[parents.all_rows()])
+        touched = touched[parents.find(touched, to.parent_key) >= 0]
+        if not len(touched):
+            return edits
+
+        table, own = after.tables[predicted], edits.get(predicted, Edit())
+        places = table.rows_with(touched, self._title)[1]
+        rows = table.take(places)
+        rows.setdefault(LABEL, np.full(len(places), np.nan, np.float32))
+        whose, when, step = self._wanted(after, touched, cutoffs)
+        wanted = _names(touched[whose], cutoffs.bounds[when], step)
+        ticks = self._ticks(rows['time'])
+        names = _names(rows[self._title], ticks, self._steps(rows))
+        is_wanted, is_known = np.isin(names, wanted), ~is_gap(rows[LABEL])
+        is_sent = np.isin(places, written.get(predicted, no_rows()))
+        # A row at any other time is the user's own.
+        is_free = np.isin(ticks, earlier) & ~is_sent
+        if asked is not None:
+            is_free &= ~np.isin(rows[KEY], asked)
+        is_unwanted = is_free & ~is_wanted
+        is_stale = is_wanted & ~is_known & (ticks < self._ticks(now))
+        if len(keys) and len(known := np.flatnonzero(is_known & ~is_sent)):
             ones = np.ones(len(keys))
-            counts = self._summarise(rows, keys, times, ones)
-            rows = take(rows, np.flatnonzero(counts > 0))
-        if not size_of(rows):
-            return edits
-        if self._lacking:
-            warn(
-                f'{size_of(rows):,} labels may have changed with these rows, '
-                f'but are left as they are, since {listing(self._lacking)} is '
-                f'not among the columns that are held. Send those labels.'
+            counts = events.summarise(
+                take(rows, known), cutoffs.bounds, keys, times, ones
             )
-            return edits
-        rows[LABEL] = self._labels(after, rows)
-        own = edits.get(predicted, Edit())
+            is_stale[known] = counts > 0
+        is_stale &= ~is_unwanted
+        parts = [take(rows, np.flatnonzero(is_stale))]
+        # A row that was sent to be predicted need not have had its known_at.
+        found = pd.Index(wanted).get_indexer(names[is_stale])
+        due = _seconds(cutoffs.known_at)[when + step]
+        known_at = parts[0]['known_at'].copy()
+        fill = np.isnan(known_at) & (found >= 0)
+        known_at[fill] = due[found[fill]]
+        parts[0]['known_at'] = known_at
+        if (new := ~np.isin(wanted, names)).any():
+            pick = touched[whose[new]], when[new], step[new]
+            parts.append(self._new_rows(after, cutoffs, *pick))
+        rows = join(parts)
+        is_past = self._ticks(rows['time']) < self._ticks(now)
+        is_past[: is_stale.sum()] = True
+        if is_past.any():
+            past = take(rows, np.flatnonzero(is_past))
+            labels = events.labels(after, past, cutoffs.bounds)
+            rows[LABEL] = rows[LABEL].copy()
+            rows[LABEL][is_past] = labels
+        # The mean of no events is neither a label nor a row to predict.
+        is_empty = is_past & is_gap(rows[LABEL])
+        is_empty[: is_stale.sum()] &= is_free[is_stale]
+        is_unwanted[is_stale] = is_empty[: is_stale.sum()]
+        rows = take(rows, np.flatnonzero(~is_empty))
         if own.cells:
             others = np.flatnonzero(~np.isin(own.cells[KEY], rows[KEY]))
             rows = join([take(own.cells, others), rows])
         edit = held.tables[predicted].plan(rows, np.ones(size_of(rows), bool))
-        edit = replace(edit, removed=own.removed)
+        if not len(edit):
+            edit = Edit()
+        edit = replace(
+            edit, removed=np.union1d(own.removed, places[is_unwanted])
+        )
         return edits | {predicted: edit} if len(edit) else edits
 
-    def _labels(self, held: HeldTables, rows: Cells) -> np.ndarray:
-        question, owner = self._question, self._owner
-        keys = np.unique(rows[f'link {self._link.name}'])
-        table = held.tables[self._name(owner.table)]
-        found = table.rows_with(keys, self._title(owner.table, self._link))[1]
-        events = self._descend(held, owner, found)
-        filled: dict[Ancestor | None, Ancestor] = {}
-        for each in filter(self._used.__contains__, self._ancestors):
-            parents = self._ascend(held, each, events)
-            distinct = np.unique(parents[parents >= 0])
-            frame = self._frame(held, each.table, distinct)
-            filled[each] = _Filled(
-                replace(each.table, parser=_parser(each.table.name, frame)),
-                filled.get(each.child),
-                each.link,
-                np.where(parents < 0, -1, distinct.searchsorted(parents)),
-            )
-        ancestors, values = [*filled.values()], np.ones(len(events))
-        if len(events):
-            if question.value is not None:
-                source, name = find_inherited(ancestors, question.value, '')
-                values = read_values(source.table, name)
-                values = source.per_event(values, np.nan)
-            values = np.where(meet_where(ancestors, question), values, np.nan)
-        how = 'any' if question.is_yes_or_no else question.how
-        whose = self._keys_and_times(held, events)
-        labels = self._summarise(rows, *whose, values, how)
-        labels = 1 - labels if question.how == 'none' else labels
-        intake = self._intake
-        given = labels.astype(int) if question.is_yes_or_no else labels
-        table = held.tables[intake.predicted]
-        return read_labels(intake.model, {'y': given}, table)
+    def _wanted(
+        self, held: HeldTables, keys: np.ndarray, cutoffs: Cutoffs
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The place in ``keys``, the bound and the step of each row."""
+        events, to, steps = self._events, self._to, self._question.steps
+        whose, times = events.keys_and_times(
+            held, events.of_entities(held, keys)
+        )
+        whose = keys.searchsorted(whose)[~np.isnan(times)]
+        times = times[~np.isnan(times)]
+        first = np.full(len(keys), np.inf)
+        np.minimum.at(first, whose, times)
+        entities, starts = events.entities, np.full(len(keys), -np.inf)
+        if entities.name == self._schema.entities:
+            starts = first
+        elif column := entities.roles.time:
+            table = held.tables[to.parent]
+            own = table.take(table.find(keys, to.parent_key)).get('time')
+            if own is not None:
+                starts = np.where(np.isnan(own), -np.inf, own)
+            if not is_start(column, entities.name, ()):
+                starts = np.fmin(starts, first)
+        bounds = _seconds(cutoffs.bounds)
+        starts = self._ticks(starts.clip(bounds[0] - 1, bounds[-1]))
+        whose, when = cutoffs.pairs(
+            starts, whose, self._ticks(times), self._recent
+        )
+        step = np.tile(np.arange(1, steps + 1), len(whose))
+        return whose.repeat(steps), when.repeat(steps), step
 
-    def _summarise(
+    def _new_rows(
         self,
-        rows: Cells,
+        held: HeldTables,
+        cutoffs: Cutoffs,
         keys: np.ndarray,
-        times: np.ndarray,
-        values: np.ndarray,
-        how: str = 'count',
-    ) -> np.ndarray:
-        """These events' ``values``, in the window of each row of labels."""
-        dates, question = self._intake.dates, self._question
-        moments = rows['node_id'][len(question.by)]
-        clock = Times(rows['time'], 'date' if dates else 'number', 'as_of')
-        zone = getattr(moments.dtype, 'tz', None)
-        period = Period.read(question.horizon, clock, 'horizon', zone)
-        step = np.ones(size_of(rows), int)
-        if question.steps > 1:
-            step = rows['node_id'][len(question.by) + 1].to_numpy(int)
-        start = to_ticks(rows['time'], dates)
-        end = period.after(start, step)
-        own = rows[f'link {self._link.name}']
-        entities = pd.Index(np.unique(own))
-        whose = entities.get_indexer(keys)
-        counted = (whose >= 0) & ~np.isnan(times) & ~np.isnan(values)
-        return summarise(
-            whose[counted],
-            to_ticks(times[counted], dates),
-            values[counted],
-            entities.get_indexer(own),
-            period.after(start, step - 1),
-            np.minimum(end, to_ticks(rows['known_at'], dates)),
-            how,
-        )
-
-    def _events_of(
-        self, held: HeldTables, rows: dict[str, np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The entities and the times of the events that read ``rows``."""
-        events = [
-            self._descend(held, each, rows[self._name(each.table)])
-            for each in self._used
-            if self._name(each.table) in rows
-        ]
-        return self._keys_and_times(held, np.unique(np.concatenate(events)))
-
-    def _keys_and_times(
-        self, held: HeldTables, events: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        keys, times = np.zeros(len(events), 'u8'), np.full(len(events), np.nan)
-        owner, clock = self._owner.table, self._clock.table
-        rows = self._ascend(held, self._owner, events)
-        own = held.tables[self._name(owner)].keys[
-            self._title(owner, self._link)
-        ]
-        keys[rows >= 0] = own.values[rows[rows >= 0]]
-        rows = self._ascend(held, self._clock, events)
-        cells = held.tables[self._name(clock)].take(rows[rows >= 0])
-        times[rows >= 0] = cells.get('time', np.nan)
-        return keys, times
-
-    def _descend(
-        self, held: HeldTables, ancestor: Ancestor, rows: np.ndarray
-    ) -> np.ndarray:
-        """The events that lead to these rows of ``ancestor``."""
-        if (child := ancestor.child) is None or ancestor.link is None:
-            return rows
-        title = self._title(child.table, ancestor.link)
-        children = held.children(self._name(child.table), title, rows)
-        return self._descend(held, child, children)
-
-    def _ascend(
-        self, held: HeldTables, ancestor: Ancestor, events: np.ndarray
-    ) -> np.ndarray:
-        """Each event's row of ``ancestor``, or -1."""
-        if (child := ancestor.child) is None or ancestor.link is None:
-            return events
-        rows = self._ascend(held, child, events).copy()
-        title = self._title(child.table, ancestor.link)
-        rows[rows >= 0] = held.parents(
-            self._name(child.table), title, rows[rows >= 0]
-        )
-        return rows
-
-    def _frame(
-        self, held: HeldTables, table: OpenTable, rows: np.ndarray
-    ) -> pd.DataFrame:
-        cells = held.tables[self._name(table)].take(rows)
-        frame = cells.get('table', pd.DataFrame(index=range(len(rows))))
-        ids = enumerate(table.roles.key or ())
-        frame = frame.assign(**{x: cells['node_id'][at] for at, x in ids})
-        for link in filter(_holds_key, table.roles.links or ()):
-            found = held.parents(
-                self._name(table), self._title(table, link), rows
+        when: np.ndarray,
+        step: np.ndarray,
+    ) -> Cells:
+        """Rows without labels, read as if they had been sent."""
+        events, to, name = self._events, self._to, self._intake.predicted
+        link, by = events.link, len(self._question.by)
+        found = held.tables[to.parent].find(keys, to.parent_key)
+        parents = events.frame(held, events.entities, found)
+        columns = [*(link.parent_columns or events.entities.roles.key or ())]
+        if not {*columns} <= {*parents}:
+            raise ValueError(
+                f'That needs new rows of {name}, but {listing(columns)} of '
+                f'{link.parent}, which names them, is not held. Read the new '
+                f'tables with like=, and build a new Predictor on them.'
             )
-            parents = held.tables[node_type(link.parent)].take(
-                found[found >= 0]
-            )
-            named = parents['node_id'].set_axis(np.flatnonzero(found >= 0))
-            for at, column in enumerate(link.columns):
-                if column not in frame:
-                    frame[column] = named[at].convert_dtypes()
-        return frame
+        frame = parents[columns].set_axis(link.columns, axis=1)
+        roles = self._schema.tables[str(self._schema.predicted)].roles
+        time, *steps = (roles.key or [])[by:]
+        bounds = as_cells(cutoffs.bounds, self._times, self._zone)
+        frame[time] = bounds.array[when]
+        frame = frame.assign(**dict.fromkeys(steps, step))
+        sent = self._reader.read(frame, None, held, False)
+        cells = self._intake.read(sent)[name]
+        cells['known_at'] = _seconds(cutoffs.known_at)[when + step]
+        cells[NUMBER] = held.next_number(name) + np.arange(len(keys))
+        return self._intake.completed(name, cells)
 
-    def _held_columns(self, table: OpenTable) -> list[str]:
-        columns = table.saved.columns if table.saved else ()
-        links = filter(_holds_key, table.roles.links or ())
-        linked = [column for link in links for column in link.columns]
-        return [*columns, *(table.roles.key or ()), *linked]
+    def _cutoffs(self, held: HeldTables, now: float) -> Cutoffs:
+        first, recorded = self._span(held, now)
+        past = self._period.bounds(*self._ticks([min(first, now), now]))
+        clock = QuestionClock(now, now, recorded, self._zone, 0)
+        steps = self._question.steps
+        return Cutoffs.of(self._period, past, steps, self._delay, clock)
 
-    def _name(self, table: OpenTable) -> str:
-        if (name := node_type(table.name)) in self._intake.layouts:
-            return name
-        source, target = (node_type(x.parent) for x in table.roles.links or ())
-        return f'{source}/{table.name}/{target}'
+    def _span(self, held: HeldTables, now: float) -> tuple[float, float]:
+        """The first event's time, and until when events are recorded."""
+        events, to = self._events, self._to
+        times = self._usual_times(held, events.dated)
+        if not len(rows := np.flatnonzero(~np.isnan(times))):
+            return now, now
+        order = np.argpartition(times[rows], min(_EARLIEST, len(rows)) - 1)
+        first = now
+        for part in np.split(rows[order], [_EARLIEST]):
+            keys, own = events.events_of(held, {events.dated: part})
+            is_held = held.tables[to.parent].find(keys, to.parent_key) >= 0
+            if is_held.any():
+                first = own[is_held].min()
+                break
+        if now <= (last := times[rows].max()):
+            return first, now
+        seen = replace(self._times, seconds=times[rows])
+        quiet, end = quiet_time(seen, self._question.horizon), last
+        sources = {to.parent, events.dated}
+        for name in held.tables.keys() - {self._intake.predicted}:
+            own = np.nanmax(self._usual_times(held, name), initial=last)
+            parents = {x.parent for x in held.layouts[name].links.values()}
+            if own <= last + quiet or parents & sources:
+                end = max(end, own)
+        return first, min(end + quiet, now)
 
-    def _title(self, table: OpenTable, link: ForeignKey) -> str:
-        if node_type(table.name) in self._intake.layouts:
-            return f'link {link.name}'
-        return (SOURCE, TARGET)[(table.roles.links or []).index(link)]
+    def _usual_times(self, held: HeldTables, name: str) -> np.ndarray:
+        times = held.tables[name].times()
+        if not np.isnan(times).all():
+            times[find_strays(times, self._intake.dates)] = np.nan
+        return times
+
+    def _steps(self, rows: Cells) -> np.ndarray:
+        if self._question.steps == 1:
+            return np.ones(size_of(rows), int)
+        return rows['node_id'][len(self._question.by) + 1].to_numpy(int)
+
+    def _ticks(self, seconds: object) -> np.ndarray:
+        return to_ticks(np.asarray(seconds, float), self._intake.dates)
 
 
-def _holds_key(link: ForeignKey) -> bool:
-    return not link.parent_columns
+def _seconds(ticks: np.ndarray) -> np.ndarray:
+    if ticks.dtype.kind != 'M':
+        return ticks.astype(float)
+    return ticks.astype('M8[us]').astype(np.int64) / 1e6
 
 
-def _parser(name: str, frame: pd.DataFrame) -> Parser:
-    return Parser(named_sheet(name, frame), UnsaidNotes())
+def _names(
+    keys: np.ndarray, ticks: np.ndarray, step: np.ndarray
+) -> np.ndarray:
+    return hash_rows([keys, ticks, step], len(keys))

@@ -16,7 +16,6 @@ from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.summary import FitSummary
 from bestow_pyg.tables.schema.stored import TableSpec
 from bestow_pyg.utils.storable import TAGS
-from bestow_pyg.utils.warn import warn
 
 
 def without_rows(model: FittedModel) -> FittedModel:
@@ -46,16 +45,18 @@ def without_scored(summary: FitSummary) -> FitSummary:
     return replace(summary, held_out=held_out, notes=[])
 
 
-def warn_of_kept_rows(model: FittedModel) -> None:
+def check_forgets(model: object) -> None:
+    if not isinstance(model, FittedModel):
+        return
     members = model.stack.plan.members
     if any(
         isinstance(x.learner, KNN) and x.number in model.stack.bags
         for x in members
     ):
-        warn(
-            "The model's 'knn' learner is made of its training rows, so it "
-            'still holds any of these that it was trained on. To forget them, '
-            'fit again without them.'
+        raise ValueError(
+            "Nothing was removed: the model's 'knn' learner is made of its "
+            'training rows, and would go on answering from these. Fit again '
+            "without them, or without 'knn'."
         )
 
 

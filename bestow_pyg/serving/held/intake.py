@@ -144,6 +144,11 @@ class Intake:
     def _paths(self) -> PathPlan | None:
         return None if self.is_of_links else self.model.stack.plan.paths
 
+    def asked_at(self, time: float) -> 'Intake':
+        """With the time from which an ``EventLabels`` counts its windows."""
+        assert self.options is not None
+        return replace(self, options=replace(self.options, asked_at=time))
+
     def read(self, tables: Mapping[str, KeyedRows]) -> dict[str, Cells]:
         """A call's rows, without their labels."""
         stores = [rows.store for rows in tables.values()]

@@ -62,6 +62,8 @@ def hold(
     )
     own, hubs = tables[intake.predicted], {}
     size = size_of(own)
+    if options and options.labels:
+        intake = intake.asked_at(float(own['time'].max()))
     own[LABEL] = with_gaps(rows.labels, rows.known)[:size]
     if not model.is_dated:
         own['held_out'] = rows.held_out.numpy()[:size]

@@ -133,9 +133,20 @@ class HeldTable(Forkable):
         is_later = self.numbers.values[rows] >= first_number
         return self.take(rows[is_later & self._is_held.values[rows]])
 
+    def times(self) -> np.ndarray:
+        """Each written row's time: NaN if it has none, or has gone."""
+        times = [
+            x['time'] if 'time' in x else np.full(size_of(x), np.nan)
+            for x in self._chunks
+        ]
+        return np.where(self._is_held.values[:], np.concatenate(times), np.nan)
+
+    def all_rows(self) -> np.ndarray:
+        return np.flatnonzero(self._is_held.values[:])
+
     def all_cells(self) -> Cells:
         """The rows that are held, by number. Nothing of any other is left."""
-        rows = np.flatnonzero(self._is_held.values[:])
+        rows = self.all_rows()
         order = np.argsort(self.numbers.values[rows], kind='stable')
         return take(join([*self._chunks]), rows[order])
 

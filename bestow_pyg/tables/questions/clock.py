@@ -113,6 +113,12 @@ def set_clock(
     return QuestionClock(as_of, as_of, recorded, zone, min(0.9 * pause, part))
 
 
+def quiet_time(times: Times, horizon: Any) -> float:
+    """How long after the last of these events no event still means none."""
+    pause = _longest_pause(times, -np.inf, np.inf)
+    return max(_PAUSES * pause, _small_part(times, horizon))
+
+
 def _span(table: OpenTable, times: Times) -> tuple[float, float]:
     if table.roles.time in table.roles.known_upfront:
         return np.nanmin(times.seconds), np.nanmax(times.seconds)

@@ -1,5 +1,6 @@
 """A row for each entity, time and step, with its label."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,64 @@ from bestow_pyg.tables.notes import Notes, listing, option, quote
 from bestow_pyg.tables.questions.clock import QuestionClock
 from bestow_pyg.tables.questions.events import Entities, QuestionEvents
 from bestow_pyg.tables.schema.event_labels import EventLabels
+
+
+@dataclass(frozen=True)
+class Cutoffs:
+    """The times that a question's windows lie between, as ticks.
+
+    Attributes:
+        known_at: When the window that ends at each is known.
+        origins: The places of those that have rows; the last is to predict.
+    """
+
+    bounds: np.ndarray
+    known_at: np.ndarray
+    is_known: np.ndarray
+    origins: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        period: Period,
+        past: np.ndarray,
+        steps: int,
+        delay: float,
+        clock: QuestionClock,
+    ) -> 'Cutoffs':
+        is_date = past.dtype.kind == 'M'
+        later = period.after(past[-1], np.arange(1, steps + 1))
+        bounds = np.append(past, later)
+        known_at = bounds + _as_length(delay, is_date)
+        is_known = known_at <= to_ticks(np.float64(clock.known), is_date)
+        is_known &= bounds <= to_ticks(np.float64(clock.recorded), is_date)
+        origins = np.flatnonzero(is_known[steps : len(past) - 1 + steps])
+        origins = np.append(origins, len(past) - 1)
+        return cls(bounds, known_at, is_known, origins)
+
+    def pairs(
+        self,
+        starts: np.ndarray,
+        whose_events: np.ndarray,
+        ticks: np.ndarray,
+        recent: Period | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each entity and bound that have rows, as two places.
+
+        Args:
+            starts: The tick from which each entity exists.
+            recent: The question's ``active_within``.
+        """
+        bounds = self.bounds
+        whose, when = started_by(starts, bounds[self.origins])
+        when = self.origins[when]
+        if recent is None:
+            return whose, when
+        since = recent.after(bounds, -1)[when]
+        counts = summarise(
+            whose_events, ticks, ticks, whose, since, bounds[when], 'count'
+        )
+        return whose[counts > 0], when[counts > 0]
 
 
 def make_rows(
@@ -53,35 +112,23 @@ def make_rows(
     past = period.bounds(ticks.min(), now)
     warn_of_one_window(past, notes)
     check_size(steps)
-    bounds = np.append(past, period.after(now, np.arange(1, steps + 1)))
-    known_at = bounds + _as_length(events.delay, is_date)
-    is_known = known_at <= to_ticks(np.float64(clock.known), is_date)
-    is_known &= bounds <= to_ticks(np.float64(clock.recorded), is_date)
+    cutoffs = Cutoffs.of(period, past, steps, events.delay, clock)
+    bounds, known_at = cutoffs.bounds, cutoffs.known_at
+    is_known, origins = cutoffs.is_known, cutoffs.origins
     if clock.is_looking_back and not is_known[len(past)]:
         raise ValueError(_describe_wait(known_at[len(past)], times, clock))
-    origins = np.flatnonzero(is_known[steps : len(past) - 1 + steps])
-    if not len(origins):
+    if len(origins) == 1:
         raise ValueError(_describe_short_history(question, events))
-    origins = np.append(origins, len(past) - 1)
 
-    starts = np.clip(entities.starts, times.seconds[usable].min() - 1, None)
-    listed = np.flatnonzero(starts <= clock.as_of)
-    whose, when = started_by(
-        to_ticks(starts[listed], is_date), bounds[origins]
-    )
-    whose, when = listed[whose], origins[when]
+    recent = None
     if question.active_within is not None:
         recent = Period.read(
             question.active_within, times, 'active_within', clock.zone
         )
-        since = recent.after(bounds, -1)[when]
-        is_active = (
-            summarise(
-                whose_events, ticks, ticks, whose, since, bounds[when], 'count'
-            )
-            > 0
-        )
-        whose, when = whose[is_active], when[is_active]
+    # An entity that never exists starts after the last bound.
+    starts = np.clip(entities.starts, times.seconds[usable].min() - 1, None)
+    starts = to_ticks(np.fmin(starts, clock.as_of + 1), is_date)
+    whose, when = cutoffs.pairs(starts, whose_events, ticks, recent)
     is_asked = when == origins[-1]
     if is_asked.all() or not is_asked.any():
         raise ValueError(_describe_nobody(question, is_asked, times, clock))
@@ -106,12 +153,12 @@ def make_rows(
 
     frame = entities.ids.take(whose).reset_index(drop=True)
     own = {
-        'as_of': _as_cells(bounds, times, clock.zone).array[when],
+        'as_of': as_cells(bounds, times, clock.zone).array[when],
         'step': step if steps > 1 else None,
         question.target_name: pd.Series(
             label, dtype='Int64' if question.is_yes_or_no else float
         ),
-        'known_at': _as_cells(known_at, times, clock.zone).array[when + step],
+        'known_at': as_cells(known_at, times, clock.zone).array[when + step],
     }
     for name, column in own.items():
         if column is not None:
@@ -130,7 +177,7 @@ def _as_length(seconds: float, is_date: bool) -> Any:
     return np.timedelta64(round(seconds * 1e6), 'us') if is_date else seconds
 
 
-def _as_cells(ticks: np.ndarray, times: Times, zone: Any) -> pd.Series:
+def as_cells(ticks: np.ndarray, times: Times, zone: Any) -> pd.Series:
     """The ticks as the same kind of time that the events have."""
     moments = in_zone(ticks, zone)
     if times.kind == 'day' and (moments == moments.dt.normalize()).all():
@@ -139,7 +186,7 @@ def _as_cells(ticks: np.ndarray, times: Times, zone: Any) -> pd.Series:
 
 
 def _describe_wait(due: Any, times: Times, clock: QuestionClock) -> str:
-    due = value_to_text(_as_cells(np.array([due]), times, clock.zone)[0])
+    due = value_to_text(as_cells(np.array([due]), times, clock.zone)[0])
     return (
         f'The outcomes are not in: the first are known at {due}, and the '
         f'events end before that. Give a later source. If this one is '
