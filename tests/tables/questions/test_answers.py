@@ -83,7 +83,7 @@ def test_a_predictor_answers_by_the_same_names(fitted):
     later = predictor.predict(rows)
     assert later[KEY].to_numpy().tolist() == rows.to_numpy().tolist()
     assert (later['prediction'] != table['prediction'].to_numpy()).all()
-    with pytest.raises(ValueError, match="lacks 'step'"):
+    with pytest.raises(ValueError, match="lack 'step'"):
         predictor.predict(rows.drop(columns='step'))
 
 
