@@ -130,3 +130,12 @@ def test_the_switch_and_a_learner_of_ones_own_keep_every_column():
     off = replace(LINEAR, column_screen=False)
     assert columns_read(data, preset=off) == set(data.table)
     assert columns_read(data, [toys.Spy()]) == set(data.table)
+
+
+def test_a_few_extreme_values_are_a_group_of_their_own():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=640)
+    is_extreme = x > np.quantile(x, 31 / 32)
+    y = rng.normal(size=640) + is_extreme
+    squares, _ = between_groups(group_codes(x, False), whitened(y[:, None]))
+    assert squares >= 640 * scipy.stats.pearsonr(is_extreme, y)[0] ** 2

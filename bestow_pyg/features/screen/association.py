@@ -4,7 +4,8 @@ import numpy as np
 import scipy.sparse
 from scipy.stats import chi2
 
-_NUM_BINS = 8
+# Eighths, and both tails, as a few extreme values may hold all the signal.
+_SHARES = 1 / 32, *(np.arange(1, 8) / 8), 31 / 32
 _NUM_SHUFFLES = 40
 _MIN_TERM_ROWS = 5
 
@@ -20,8 +21,7 @@ def group_codes(values: np.ndarray, is_category: bool) -> np.ndarray:
     """A group for each category or quantile, with the gaps in group 0."""
     gaps = np.isnan(values)
     if not is_category and not gaps.all():
-        shares = np.arange(1, _NUM_BINS) / _NUM_BINS
-        edges = np.quantile(values[~gaps], shares)
+        edges = np.quantile(values[~gaps], _SHARES)
         # A value that many rows share gets a group of its own.
         values = edges.searchsorted(values) + edges.searchsorted(
             values, 'right'
