@@ -1,7 +1,7 @@
 """The public class: its answers, its errors and its saved form."""
 
+import itertools
 import pickle
-import time
 import warnings
 
 import numpy as np
@@ -136,14 +136,22 @@ def test_a_second_fit_resumes_from_the_checkpoints(tmp_path, monkeypatch):
     assert clone(model).fit(shop()).score_ == model.score_
 
 
-def test_the_time_limit_holds(model, monkeypatch):
-    # In CPU time, so that other work on the machine does not count.
-    monkeypatch.setattr(Timer.clock, 'now', time.process_time)
+def test_the_time_limit_cuts_the_work_short(monkeypatch):
+    # A second passes at each look at the clock, so the machine has no say.
+    seconds = itertools.count()
+    monkeypatch.setattr(Timer.clock, 'now', lambda: next(seconds))
     monkeypatch.setattr(Timer.clock, 'wait', lambda event, _: event.wait())
-    data, start = communities(2000, inside=0.1), time.process_time()
-    limited = LinkEnsemble(time_limit=3, n_jobs=1, verbose=False).fit(data)
-    assert time.process_time() - start < 4.5
-    assert limited.score_ > 0.8
+    data = communities(300, inside=0.3)
+
+    def fit(limit):
+        start = next(seconds)
+        model = LinkEnsemble('fast', time_limit=limit, n_jobs=1, verbose=False)
+        return model.fit(data).score_, next(seconds) - start
+
+    _, whole = fit(10**6)
+    score, spent = fit(0.6 * whole)
+    assert spent < 0.85 * whole
+    assert score > 0.9
 
 
 def test_a_quicker_preset_answers_if_the_slow_one_runs_out_of_time(
