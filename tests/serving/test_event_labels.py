@@ -79,6 +79,38 @@ def test_changed_events_give_the_answers_on_the_final_tables(
         )
 
 
+def test_labels_wait_for_the_longest_delay_of_the_held_events():
+    tables = market()
+    orders = tables.pop('orders').drop(columns='item')
+    orders['paid'] = orders['at'] + pd.Timedelta('1D')
+    given = {'key': 'id', 'time': 'at', 'links': {'buyer': 'buyers'}}
+    table = Table(orders, known_at='paid', known_later='amount', **given)
+    data = read_database(
+        {'orders': table, 'buyers': tables['buyers']},
+        labels=EventLabels(
+            'orders', by='buyer', horizon='20D', how='sum', value='amount'
+        ),
+        as_of='2024-10-20',
+    )
+    predictor = Predictor(model := trainer(preset=TOP_LAYER).fit(data), data)
+    first = model.predict_table().reset_index(drop=True)
+    slow = orders.copy()
+    slow.loc[100, 'paid'] += pd.Timedelta('45D')
+    final = read_database(
+        {'orders': slow, 'buyers': tables['buyers']},
+        like=model.table_options_,
+        as_of='2024-10-20',
+    )
+    second = model.predict_table(final).reset_index(drop=True)
+    assert (first['prediction'] - second['prediction']).abs().max() > 1
+    for rows, expected in (slow, second), (orders, first):
+        predictor.update({'orders': rows[100:101]})
+        found = predictor.predict(expected[['buyer', 'as_of']])
+        np.testing.assert_allclose(
+            found['prediction'], expected['prediction'], 1e-3
+        )
+
+
 def test_a_new_value_of_by_becomes_an_entity():
     orders = market()['orders'].drop(columns=['id', 'item'])
     question = EventLabels('orders', by='buyer', horizon='30D', how='count')

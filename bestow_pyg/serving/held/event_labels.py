@@ -54,13 +54,9 @@ class Relabeller:
         kind = intake.time_kind or ('date' if intake.dates else 'number')
         self._times = times = Times(first['time'], kind, 'as_of')
         self._period = Period.read(question.horizon, times, 'horizon', zone)
-        self._recent, self._delay = None, 0.0
+        self._recent = None
         if (recent := question.active_within) is not None:
             self._recent = Period.read(recent, times, 'active_within', zone)
-        if events.is_delayed:
-            start = self._ticks(first['time'])
-            end = _seconds(self._period.after(start, self._steps(first)))
-            self._delay = float(np.fmax(first['known_at'] - end, 0)[0])
 
     def __call__(
         self,
@@ -126,7 +122,10 @@ class Relabeller:
         earlier = was.bounds[was.origins]
         parents = after.tables[to.parent]
         own_keys = parents.keys[to.parent_key].values
-        if np.array_equal(earlier, cutoffs.bounds[cutoffs.origins]):
+        waits = [x.known_at[-1] - x.bounds[-1] for x in (was, cutoffs)]
+        is_redated = waits[0] != waits[1]
+        origins = cutoffs.bounds[cutoffs.origins]
+        if not is_redated and np.array_equal(earlier, origins):
             sent = own_keys[written.get(to.parent, no_rows())]
             touched = np.union1d(keys, sent)
         else:
@@ -157,13 +156,14 @@ class Relabeller:
                 take(rows, known), cutoffs.bounds, keys, times, ones
             )
             is_stale[known] = counts > 0
+        is_stale |= is_redated & is_wanted & is_known & ~is_sent
         is_stale &= ~is_unwanted
         parts = [take(rows, np.flatnonzero(is_stale))]
         # A row that was sent to be predicted need not have had its known_at.
         found = pd.Index(wanted).get_indexer(names[is_stale])
         due = _seconds(cutoffs.known_at)[when + step]
         known_at = parts[0]['known_at'].copy()
-        fill = np.isnan(known_at) & (found >= 0)
+        fill = (is_redated | np.isnan(known_at)) & (found >= 0)
         known_at[fill] = due[found[fill]]
         parts[0]['known_at'] = known_at
         if (new := ~np.isin(wanted, names)).any():
@@ -259,8 +259,8 @@ class Relabeller:
         first, recorded = self._span(held, now)
         past = self._period.bounds(*self._ticks([min(first, now), now]))
         clock = QuestionClock(now, now, recorded, self._zone, 0)
-        steps = self._question.steps
-        return Cutoffs.of(self._period, past, steps, self._delay, clock)
+        steps, delay = self._question.steps, self._events.delay(held)
+        return Cutoffs.of(self._period, past, steps, delay, clock)
 
     def _span(self, held: HeldTables, now: float) -> tuple[float, float]:
         """The first event's time, and until when events are recorded."""

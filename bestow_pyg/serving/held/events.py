@@ -7,6 +7,7 @@ import pandas as pd
 
 from bestow_pyg.data.keyed import SOURCE, TARGET
 from bestow_pyg.data.time.parsing import Times
+from bestow_pyg.data.time.strays import find_strays
 from bestow_pyg.serving.held.cells import Cells, size_of
 from bestow_pyg.serving.held.intake import Intake
 from bestow_pyg.serving.held.labels import read_labels
@@ -46,7 +47,6 @@ class HeldEvents:
     Attributes:
         link: The one that says whose event it is.
         entities: The table that it leads to.
-        is_delayed: Whether the labels read a column that is known later.
     """
 
     def __init__(self, intake: Intake) -> None:
@@ -75,7 +75,7 @@ class HeldEvents:
         )
         self.entities = tables[self.link.parent]
         self._used, self._lacking = {self._clock, self._owner}, []
-        self.is_delayed = False
+        self._late: set[Ancestor] = set()
         names = [x[0] for group in question.where for x in group]
         for name in filter(None, [*names, question.value]):
             try:
@@ -84,7 +84,8 @@ class HeldEvents:
                 self._lacking.append(name)
                 continue
             self._used.add(ancestor)
-            self.is_delayed |= ancestor.table.roles.is_known_later(column)
+            if ancestor.table.roles.is_known_later(column):
+                self._late.add(ancestor)
             if column not in self._held_columns(ancestor.table):
                 self._lacking.append(name)
         for each in reversed(ancestors):
@@ -101,6 +102,19 @@ class HeldEvents:
     def dated(self) -> str:
         """The held table that has the events' times."""
         return self._name(self._clock.table)
+
+    def delay(self, held: HeldTables) -> float:
+        """The longest that a cell of a label comes after its event."""
+        longest = 0.0
+        for owner in self._late:
+            table = held.tables[self._name(owner.table)]
+            events = self._descend(held, owner, table.all_rows())
+            cells = table.take(self._ascend(held, owner, events))
+            if (known := cells.get('known_at')) is not None:
+                waits = known - self.keys_and_times(held, events)[1]
+                waits[find_strays(known, self._intake.dates)] = np.nan
+                longest = float(np.nanmax(waits, initial=longest))
+        return longest
 
     def of_entities(self, held: HeldTables, keys: np.ndarray) -> np.ndarray:
         owner = self._owner
