@@ -20,17 +20,18 @@ from bestow_pyg.tables.sources.graphs.networks import (
     from_networkx,
 )
 
-_COMMENTS = r'(?:[ \t]*(?:[#%].*)?\r?\n)*+'
+# Atomic groups, since Python before 3.11.5 mismatches possessive ones.
+_COMMENTS = r'(?>(?:[ \t]*(?:[#%].*)?\r?\n)*)'
 # How each format starts. A file's suffix is too often .txt to go by.
 _OPENINGS = {
     'Matrix Market': r'(?i:%%?MatrixMarket\s)',
     'Pajek': _COMMENTS + r'\s*(?i:\*(?:network|vertices)\b)',
-    'GML': _COMMENTS + r'(?:\s*\w+[ \t]+(?:"[^"]*"|[\d.]+))*+\s*graph\s*\[',
+    'GML': _COMMENTS + r'(?>(?:\s*\w+[ \t]+(?:"[^"]*"|[\d.]+))*)\s*graph\s*\[',
     'node-link JSON': r'\s*\{\s*"\w+"\s*:',
     'networkx edge list': _COMMENTS
     + r'[^\s,;{]+[ \t,;][^\s,;{]+[ \t,;]\{[\'}]',
-    'networkx adjacency list': _COMMENTS + r'(?:\S+ \d+\r?\n)++\S+ \{[\'}]',
-    'DOT': r'(?:\s*//.*)*+\s*(?:strict )?(?:di)?graph\b[^\n,;]*\s*\{',
+    'networkx adjacency list': _COMMENTS + r'(?>(?:\S+ \d+\r?\n)+)\S+ \{[\'}]',
+    'DOT': r'(?>(?:\s*//.*)*)\s*(?:strict )?(?:di)?graph\b[^\n,;]*\s*\{',
 }
 _SAMPLE_LENGTH = 20_000
 _BYTES_PER_NODE = 50
