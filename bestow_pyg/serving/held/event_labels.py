@@ -245,7 +245,7 @@ class Relabeller:
             )
         frame = parents[columns].set_axis(link.columns, axis=1)
         roles = self._schema.tables[str(self._schema.predicted)].roles
-        time, *steps = (roles.key or [])[by:]
+        time, steps = roles.time, (roles.key or [])[by + 1 :]
         bounds = as_cells(cutoffs.bounds, self._times, self._zone)
         frame[time] = bounds.array[when]
         frame = frame.assign(**dict.fromkeys(steps, step))
