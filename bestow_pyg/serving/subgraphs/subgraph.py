@@ -8,6 +8,7 @@ import numpy as np
 from bestow_pyg.data.graphs.steps import Path, Step
 from bestow_pyg.serving.growing.changes import Changes
 from bestow_pyg.serving.growing.graph import GrowingGraph, sides
+from bestow_pyg.utils.ranges import distinct, find_keys
 
 _MAX_HOPS = 12
 _MIN_SAMPLE = 32
@@ -215,16 +216,12 @@ def _take_neighbourhood(
 
 
 def union(parts: list[np.ndarray]) -> np.ndarray:
-    """The distinct numbers in order. ``np.unique`` takes far longer."""
-    ordered = np.sort(np.concatenate([np.empty(0, np.int64), *parts]))
-    is_first = np.ones(len(ordered), bool)
-    is_first[1:] = ordered[1:] != ordered[:-1]
-    return ordered[is_first]
+    """The distinct numbers in order."""
+    return distinct(np.concatenate([np.empty(0, np.int64), *parts]))
 
 
 def _among(ordered: np.ndarray, some: np.ndarray) -> np.ndarray:
     """Which of the ``ordered`` numbers are among ``some``."""
-    mask, places = np.zeros(len(ordered), bool), ordered.searchsorted(some)
-    inside = places < len(ordered)
-    mask[places[inside][ordered[places[inside]] == some[inside]]] = True
+    mask, places = np.zeros(len(ordered), bool), find_keys(some, ordered)
+    mask[places[places >= 0]] = True
     return mask
