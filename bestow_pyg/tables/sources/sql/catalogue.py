@@ -74,7 +74,7 @@ def read_each(
     for address, name in names.items():
         table = tables[name]
         skipped = {*table.columns} - {*table.rows}
-        if needed := skipped & _key_columns(name, table, links):
+        if skipped and (needed := skipped & _key_columns(name, table, links)):
             tables[name] = table = read(address, skipped - needed)
         with_empty_columns(table.rows, table.columns)
     pairs = list(_caseless_pairs(tables, links))
