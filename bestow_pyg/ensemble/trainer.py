@@ -14,7 +14,9 @@ from bestow_pyg.data.batches import as_one_graph
 from bestow_pyg.data.edges.given import Level
 from bestow_pyg.data.masks import no_nodes
 from bestow_pyg.data.targets.labels import Task
-from bestow_pyg.ensemble.answers import Answers, AnyData
+from bestow_pyg.ensemble.answers import Answers
+from bestow_pyg.ensemble.base import AnyData
+from bestow_pyg.ensemble.diagnostics import Diagnostics
 from bestow_pyg.serialization import load_model, save_folder
 from bestow_pyg.stacking.arguments import FitCall, TrainerArguments
 from bestow_pyg.stacking.escalation import fit_within_limit
@@ -27,7 +29,7 @@ from bestow_pyg.stacking.runtime.deadline import Deadline
 from bestow_pyg.stacking.selection.metrics import Metric
 
 
-class StackedEnsemble(Answers):
+class StackedEnsemble(Answers, Diagnostics):
     r"""Bagged learners, stacked, with propagation between the layers, after
     `"Graph Neural Networks Formed via Layer-wise Ensembles of Heterogeneous
     Base Models" <https://arxiv.org/abs/2206.08473>`_.
