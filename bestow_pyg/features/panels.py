@@ -67,14 +67,14 @@ def spread_columns(
         return map(methodcaller('to', dtype), results)
 
     title = f'propagating {subject}'
-    each = map_units(results_of, panels, title, is_long(*size))
+    each = map_units(results_of, panels, title, is_long_propagation(*size))
     for results, columns in zip(each, panels, strict=True):
         for total in totals:
             total[:, columns] = next(results)
     return totals
 
 
-def is_long(num_nodes: int, num_copies: int, width: int) -> bool:
+def is_long_propagation(num_nodes: int, num_copies: int, width: int) -> bool:
     """Whether a propagation is worth a progress bar, and a cluster."""
     return num_nodes * num_copies * width > SIZES.propagated_cells
 

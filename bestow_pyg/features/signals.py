@@ -22,7 +22,7 @@ from bestow_pyg.data.graphs.graph import neighbour_sum
 from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.splits.folds import add_weighted
-from bestow_pyg.features.panels import is_long, list_panels
+from bestow_pyg.features.panels import is_long_propagation, list_panels
 from bestow_pyg.learners.base import mean_label
 from bestow_pyg.sparse import Adjacency, Operator, neighbour_extremes
 from bestow_pyg.utils.workspace import allocate, converted, map_units
@@ -291,7 +291,7 @@ def _by_fold(
             lambda panel: results_of(*panel),
             panels,
             f'propagating {subject}',
-            is_long(*size),
+            is_long_propagation(*size),
         ),
         panels,
         strict=True,

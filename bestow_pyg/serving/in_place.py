@@ -13,7 +13,7 @@ from bestow_pyg.serving.growing.adding import Adder
 from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
 from bestow_pyg.serving.growing.graph import GrowingGraph
 from bestow_pyg.serving.held.assembly import edge_store, node_store
-from bestow_pyg.serving.held.cells import is_gap, take
+from bestow_pyg.serving.held.cells import is_missing, take
 from bestow_pyg.serving.held.labels import labels_of
 from bestow_pyg.serving.held.table import LABEL, NUMBER, Edit, no_rows
 from bestow_pyg.serving.held.tables import Edits, HeldTables
@@ -200,7 +200,7 @@ class InPlaceWriter:
         numbers = self.additions.nodes[growing.predicted].numbers
         is_new = np.isin(numbers, self.adder.changes.added[growing.predicted])
         places = np.flatnonzero(
-            edit.changes(LABEL) | (is_new & ~is_gap(edit.cells[LABEL]))
+            edit.changes(LABEL) | (is_new & ~is_missing(edit.cells[LABEL]))
         )
         if len(places):
             labels = labels_of(growing.model, take(edit.cells, places))

@@ -12,7 +12,7 @@ from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.serving.growing.changes import Changes, NeedsRebuildError
 from bestow_pyg.serving.growing.graph import GrowingGraph
-from bestow_pyg.serving.held.cells import is_gap
+from bestow_pyg.serving.held.cells import is_missing
 from bestow_pyg.serving.held.intake import Intake
 from bestow_pyg.serving.held.matching import Hubs, match_held
 from bestow_pyg.serving.held.table import LABEL, Edit
@@ -197,5 +197,5 @@ def count_labels(edit: Edit) -> int:
     """How many labels are new, other or withdrawn."""
     if edit.cells is None or LABEL not in edit.cells:
         return 0
-    is_new = (edit.replaced < 0) & ~is_gap(edit.cells[LABEL])
+    is_new = (edit.replaced < 0) & ~is_missing(edit.cells[LABEL])
     return int((edit.changes(LABEL) | is_new).sum())

@@ -228,6 +228,6 @@ def perceptron(
     return x
 
 
-def take_rows(x: Tensor, rows: Tensor) -> Tensor:
+def gather_rows(x: Tensor, rows: Tensor) -> Tensor:
     """``x[rows]``, by whole rows, which is several times as fast."""
     return x.index_select(0, rows.flatten()).unflatten(0, rows.shape)

@@ -17,9 +17,9 @@ from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.learners.common.batched import (
     BatchedCopies,
     BatchedNetwork,
+    gather_rows,
     muon_pays,
     perceptron,
-    take_rows,
 )
 from bestow_pyg.learners.common.encoder import Encoder, level_budget
 from bestow_pyg.utils.storable import storable
@@ -131,7 +131,7 @@ class LabelAttention(BatchedNetwork):
             training_set,
             lambda weights, batch, masks: _forward(
                 weights,
-                _View(*(take_rows(part, batch) for part in view)),
+                _View(*(gather_rows(part, batch) for part in view)),
                 masks,
             ),
             labels.expand(training_set.held_out.shape[1], *labels.shape),

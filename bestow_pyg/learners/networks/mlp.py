@@ -17,9 +17,9 @@ from bestow_pyg.learners.common.batched import (
     CHUNK_ROWS,
     BatchedCopies,
     BatchedNetwork,
+    gather_rows,
     muon_pays,
     perceptron,
-    take_rows,
 )
 from bestow_pyg.learners.common.encoder import Encoder, level_budget
 from bestow_pyg.learners.common.movable import Movable
@@ -117,7 +117,7 @@ class MLP(BatchedNetwork):
             self,
             training_set,
             lambda weights, rows, masks: perceptron(
-                weights, take_rows(x, rows), masks
+                weights, gather_rows(x, rows), masks
             ),
             labels,
         )

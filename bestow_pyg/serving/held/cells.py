@@ -62,7 +62,7 @@ def features_of(cells: Cells) -> Features:
     )
 
 
-def is_gap(values: Any) -> np.ndarray:
+def is_missing(values: Any) -> np.ndarray:
     """Which rows of an attribute or a column are empty."""
     if scipy.sparse.issparse(values):
         return np.zeros(values.shape[0], bool)
@@ -72,7 +72,7 @@ def is_gap(values: Any) -> np.ndarray:
     return gaps.all(1) if gaps.ndim == 2 else gaps
 
 
-def hash_rows(parts: Iterable[Any], size: int) -> np.ndarray:
+def hash_cells(parts: Iterable[Any], size: int) -> np.ndarray:
     """A key for each row, from its values and not from their types."""
     keys = np.ones(size, np.uint64)
     for values in parts:
@@ -114,13 +114,13 @@ def _gaps(like: Any, size: int) -> Any:
 
 def _hashes(values: Any) -> np.ndarray:
     if isinstance(values, pd.DataFrame):
-        return hash_rows((values[x] for x in sorted(values)), len(values))
+        return hash_cells((values[x] for x in sorted(values)), len(values))
     if values.ndim == 2:
         matrix = scipy.sparse.csr_array(values.astype(np.float64))
-        each = hash_rows([matrix.indices, matrix.data], matrix.nnz)
+        each = hash_cells([matrix.indices, matrix.data], matrix.nnz)
         sums = np.append(np.uint64(0), pd.util.hash_array(each).cumsum())
         return np.diff(sums[matrix.indptr])
-    gaps = is_gap(values)
+    gaps = is_missing(values)
     if values.dtype == np.uint64:
         cells = np.asarray(values)
     elif values.dtype.kind == 'M':

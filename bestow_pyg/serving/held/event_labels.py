@@ -11,8 +11,8 @@ from bestow_pyg.data.time.parsing import Times
 from bestow_pyg.data.time.strays import find_strays
 from bestow_pyg.serving.held.cells import (
     Cells,
-    hash_rows,
-    is_gap,
+    hash_cells,
+    is_missing,
     join,
     size_of,
     take,
@@ -142,7 +142,7 @@ class Relabeller:
         wanted = _names(touched[whose], cutoffs.bounds[when], step)
         ticks = self._ticks(rows['time'])
         names = _names(rows[self._title], ticks, self._steps(rows))
-        is_wanted, is_known = np.isin(names, wanted), ~is_gap(rows[LABEL])
+        is_wanted, is_known = np.isin(names, wanted), ~is_missing(rows[LABEL])
         is_sent = np.isin(places, written.get(predicted, no_rows()))
         # A row at any other time is the user's own.
         is_free = np.isin(ticks, earlier) & ~is_sent
@@ -178,7 +178,7 @@ class Relabeller:
             rows[LABEL] = rows[LABEL].copy()
             rows[LABEL][is_past] = labels
         # The mean of no events is neither a label nor a row to predict.
-        is_empty = is_past & is_gap(rows[LABEL])
+        is_empty = is_past & is_missing(rows[LABEL])
         is_empty[: is_stale.sum()] &= is_free[is_stale]
         is_unwanted[is_stale] = is_empty[: is_stale.sum()]
         rows = take(rows, np.flatnonzero(~is_empty))
@@ -312,4 +312,4 @@ def _seconds(ticks: np.ndarray) -> np.ndarray:
 def _names(
     keys: np.ndarray, ticks: np.ndarray, step: np.ndarray
 ) -> np.ndarray:
-    return hash_rows([keys, ticks, step], len(keys))
+    return hash_cells([keys, ticks, step], len(keys))

@@ -27,8 +27,8 @@ from bestow_pyg.features.paths.plan import PathPlan
 from bestow_pyg.serving.held.cells import (
     Cells,
     features_of,
-    hash_rows,
-    is_gap,
+    hash_cells,
+    is_missing,
     join,
     size_of,
     take,
@@ -181,7 +181,7 @@ class Intake:
             return np.ones(size_of(cells), bool)
         if 'table' in cells and len(table.columns) > len(form.columns):
             parts[-1] = table[form.columns]
-        return ~np.all([*map(is_gap, parts)], axis=0)
+        return ~np.all([*map(is_missing, parts)], axis=0)
 
     def completed(self, name: str, cells: Cells) -> Cells:
         """Rows that are to be held. Raises if they lack what a row needs."""
@@ -238,7 +238,7 @@ class Intake:
         parts = [table[x] for x in columns if x in table] + [
             cells[x] for x in (*layout.links, 'time', *others) if x in cells
         ]
-        return hash_rows(parts, size_of(cells))
+        return hash_cells(parts, size_of(cells))
 
     def has_events(self, name: str) -> bool:
         """Whether two rows with the same cells can be different things.
@@ -386,7 +386,9 @@ def _as_array(values: Any) -> Any:
 
 
 def _check_known_at(cells: Cells) -> None:
-    if count := (~is_gap(cells[LABEL]) & is_gap(cells['known_at'])).sum():
+    if count := (
+        ~is_missing(cells[LABEL]) & is_missing(cells['known_at'])
+    ).sum():
         raise ValueError(
             f'{count} labels have no known_at, but the earlier labels have '
             f'one. Say when each became known.'

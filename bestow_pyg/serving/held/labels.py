@@ -14,7 +14,12 @@ from bestow_pyg.data.masks import no_nodes, read_mask
 from bestow_pyg.data.odd_values import is_mark
 from bestow_pyg.data.targets.labels import Labels
 from bestow_pyg.data.targets.odd_labels import check_added_labels
-from bestow_pyg.serving.held.cells import Cells, hash_rows, is_gap, size_of
+from bestow_pyg.serving.held.cells import (
+    Cells,
+    hash_cells,
+    is_missing,
+    size_of,
+)
 from bestow_pyg.serving.held.table import LABEL, HeldTable
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.timeline.base import encode_known_labels
@@ -55,16 +60,16 @@ def labels_of(model: FittedModel, cells: Cells) -> list[np.ndarray]:
     """
     size, nodes = size_of(cells), model.nodes
     labels = cells.get(LABEL, np.full((size, *nodes.labels.shape[1:]), np.nan))
-    known = ~is_gap(labels)
+    known = ~is_missing(labels)
     if model.is_dated:
         # A label with no time would reach every row, the earlier ones too.
-        known &= ~is_gap(cells['time']) if 'time' in cells else True
+        known &= ~is_missing(cells['time']) if 'time' in cells else True
     labels = labels.copy()
     labels[~known] = 0
     folds = np.arange(nodes.held_out.shape[1]) % nodes.num_folds
     held_out = cells.get('held_out', np.zeros((size, len(folds)), bool)).copy()
     if nodes.num_folds > 1 and (new := known & ~held_out.any(1)).any():
-        turns = hash_rows([cells[KEY][new]], int(new.sum())) % nodes.num_folds
+        turns = hash_cells([cells[KEY][new]], int(new.sum())) % nodes.num_folds
         held_out[new] = turns[:, None] == folds
     return [labels.astype(nodes.labels.numpy().dtype), known, held_out]
 
@@ -75,7 +80,7 @@ def _check_values(
     if not any(is_mark(x, short_too=False) for x in np.unique(values)):
         return
     held = table.all_cells()[LABEL]
-    if not len(held := held[~is_gap(held)]):
+    if not len(held := held[~is_missing(held)]):
         return
     held, _ = model.target.as_given(held, held.reshape(len(held), -1))
     for new, own in zip(values.T, held.reshape(len(held), -1).T, strict=True):

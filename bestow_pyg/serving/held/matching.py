@@ -12,7 +12,7 @@ from bestow_pyg.data.keyed import hash_keys
 from bestow_pyg.features.structure import extend_embedding
 from bestow_pyg.learners.base import Resources
 from bestow_pyg.serving.held.assembly import assemble
-from bestow_pyg.serving.held.cells import Cells, is_gap, size_of
+from bestow_pyg.serving.held.cells import Cells, is_missing, size_of
 from bestow_pyg.serving.held.forgetting import without_rows
 from bestow_pyg.serving.held.intake import Intake
 from bestow_pyg.serving.held.labels import labels_of, with_gaps
@@ -133,7 +133,7 @@ def _embedding(
         values[place] = np.nan if each is None else each
     embedding, is_placed = (
         torch.from_numpy(x).to(graph.device)
-        for x in (np.nan_to_num(values), ~is_gap(values))
+        for x in (np.nan_to_num(values), ~is_missing(values))
     )
     return extend_embedding(graph, embedding, is_placed)
 

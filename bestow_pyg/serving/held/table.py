@@ -13,8 +13,8 @@ from bestow_pyg.serving.growing.containers import GrowingIndex
 from bestow_pyg.serving.held.cells import (
     Cells,
     choose,
-    hash_rows,
-    is_gap,
+    hash_cells,
+    is_missing,
     join,
     size_of,
     take,
@@ -216,10 +216,10 @@ def _merged(
 
     def merge(name: str, old: object, new: object) -> object:
         if old is None:
-            differs = ~is_gap(new)
+            differs = ~is_missing(new)
         else:
-            differs = hash_rows([old], size) != hash_rows([new], size)
-            differs &= is_whole | ~is_gap(new)
+            differs = hash_cells([old], size) != hash_cells([new], size)
+            differs &= is_whole | ~is_missing(new)
         changed[name] = changed.get(name, False) | differs
         return new if old is None else choose(old, new, differs)
 
@@ -229,7 +229,7 @@ def _merged(
             continue
         if name == LABEL and new.ndim == 2 and old is not None:
             # Of several targets, a missing one keeps its label.
-            new = np.where(np.isnan(new) & ~is_gap(new)[:, None], old, new)
+            new = np.where(np.isnan(new) & ~is_missing(new)[:, None], old, new)
         if name in _FRAMES:
             old = pd.DataFrame(index=range(size)) if old is None else old
             columns = {
