@@ -34,6 +34,7 @@ from bestow_pyg.stacking.runtime.context import FitContext
 from bestow_pyg.stacking.runtime.deadline import Deadline
 from bestow_pyg.stacking.runtime.progress import Reporter
 from bestow_pyg.tables import SourceSchema
+from bestow_pyg.tables.notes import printing_proposals
 
 # The trainer's arguments that a table of pairs leaves no choice in.
 _FIXED = {
@@ -157,7 +158,8 @@ class LinkEnsemble(BaseEstimator):
         if any(name is not None for name in (events, source, target)):
             if edge_type is not None:
                 raise ValueError('Pass either edge_type or events, not both.')
-            ends, train = EventEnds.read(data, events, source, target)
+            with printing_proposals(self.verbose):
+                ends, train = EventEnds.read(data, events, source, target)
             graph, notes = ends.graph(train, self.use_time), train.notes
         else:
             graph = LinkGraph.of(train, edge_type, self.use_time)

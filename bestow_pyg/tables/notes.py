@@ -1,10 +1,14 @@
 """What the reader tells the user about the choices it made."""
 
-from collections.abc import Collection, Iterable
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from bestow_pyg.utils.warn import warn
 
 WARNING = 'Warning: '
+_PRINTS_PROPOSALS = ContextVar('prints_proposals', default=True)
 
 
 class TableWarning(UserWarning):
@@ -42,6 +46,20 @@ class TableNotes(Notes):
 
     def _named(self, message: str) -> str:
         return message if self.name in message else f'{self.name}: {message}'
+
+
+def print_proposal(line: str) -> None:
+    if _PRINTS_PROPOSALS.get():
+        print(line, file=sys.stderr)
+
+
+@contextmanager
+def printing_proposals(verbose: bool) -> Iterator[None]:
+    token = _PRINTS_PROPOSALS.set(verbose)
+    try:
+        yield
+    finally:
+        _PRINTS_PROPOSALS.reset(token)
 
 
 def option(name: str, typed: str = 'NAME') -> str:

@@ -1,6 +1,5 @@
 """Opens a database's tables, and settles each one's key, links and time."""
 
-import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -21,6 +20,7 @@ from bestow_pyg.tables.notes import (
     count,
     listing,
     option,
+    print_proposal,
     quote,
 )
 from bestow_pyg.tables.schema.later import align, later_target
@@ -158,7 +158,7 @@ def _announce(table: OpenTable) -> None:
     rows = f'{table.name}: {count(len(table), "row")}'
     table.notes.append(line := '; '.join([rows, *told]) + '.')
     if PROPOSED in origins.values():
-        print(line, file=sys.stderr)
+        print_proposal(line)
 
 
 def _list_entries(

@@ -125,6 +125,13 @@ def test_a_new_target_reaches_those_who_like_its_kind(model, tables):
     )
 
 
+def test_a_quiet_model_prints_no_proposals(tables, capsys):
+    fit(tables).recommend(tables)
+    assert capsys.readouterr().err == ''
+    read_database(tables)
+    assert '(proposed)' in capsys.readouterr().err
+
+
 def test_repeats_follow_the_data(model, tables):
     had = pairs_of(tables['orders'])
     assert had & pairs_of(model.recommend())
