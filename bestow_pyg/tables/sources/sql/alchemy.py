@@ -23,6 +23,7 @@ from bestow_pyg.tables.sources.sql.catalogue import (
 )
 from bestow_pyg.tables.sources.sql.postgres_copy import copy_rows
 from bestow_pyg.tables.sources.sql.rows import ROWS_AT_ONCE, from_rows
+from bestow_pyg.tables.sources.sql.sqlite_arrow import SqliteCopy
 from bestow_pyg.tables.sources.sql.urls import (
     create_engine,
     parse_url,
@@ -42,7 +43,8 @@ def read(source: Any, unread: Unread, notes: Notes) -> list[ReadTable]:
         with engine.connect() as connection, _snapshot(connection):
             database = _Database(sa, connection, url, notes)
             addresses = database.list_addresses()
-            return read_each(addresses, database.read, unread, notes)
+            with database.copy:
+                return read_each(addresses, database.read, unread, notes)
     except FileNotFoundError as error:
         failure = FileNotFoundError(without_secrets(error, url))
     except ImportError as error:
@@ -83,6 +85,7 @@ class _Database:
         self.dialect = connection.dialect.name
         self.inspector = sa.inspect(connection)
         self.default = self.inspector.default_schema_name
+        self.copy = SqliteCopy(connection.connection.driver_connection)
         self.family = postgres.Inheritance()
         if self.dialect == 'postgresql':
             self.family = postgres.Inheritance.of(connection, self.default)
@@ -198,6 +201,9 @@ class _Database:
             with contextlib.suppress(UnreadableTableError), self._attempt():
                 raw = self.connection.connection.driver_connection
                 return copy_rows(raw, address, names, own)
+        is_plain = driver == 'pysqlite' and not is_lenient
+        if is_plain and (rows := self.copy.read(name, names)) is not None:
+            return rows
         # The columns have no types, as SQLite's cells need not keep to them.
         table = sa.table(name, *map(sa.column, names), schema=schema)
         columns = list(table.columns)

@@ -125,6 +125,10 @@ def _key_columns(
     return {x for x in table.columns if x.lower() in map(str.lower, found)}
 
 
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def to_read(columns: Iterable[str], unread: Collection[str]) -> list[str]:
     """A query needs a column, so all are read where none is wanted."""
     return [x for x in columns if x not in unread] or list(columns)

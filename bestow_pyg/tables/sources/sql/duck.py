@@ -18,6 +18,7 @@ from bestow_pyg.tables.sources.sql.catalogue import (
     SqlTable,
     Unread,
     UnreadableTableError,
+    quoted,
     read_each,
     to_read,
 )
@@ -92,7 +93,7 @@ def _read_table(
     connection: Any, address: Address, unread: Collection[str]
 ) -> SqlTable:
     schema, name = address
-    path = '.'.join(_quoted(part) for part in address if part)
+    path = '.'.join(quoted(part) for part in address if part)
     relation = connection.sql(f'FROM {path}')
     wide = [
         name
@@ -100,7 +101,7 @@ def _read_table(
         if str(kind) in _AS_TEXT
     ]
     columns = [
-        f'{_quoted(x)}{"::VARCHAR" if x in wide else ""} AS {_quoted(x)}'
+        f'{quoted(x)}{"::VARCHAR" if x in wide else ""} AS {quoted(x)}'
         for x in to_read(relation.columns, unread)
     ]
     rows = from_arrow(pa.table(relation.select(', '.join(columns))), wide)
@@ -113,7 +114,3 @@ def _read_table(
             # A foreign key stays within its schema.
             references.append(Reference(own, (schema, parent), held))
     return SqlTable(rows, relation.columns, key, references)
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
