@@ -15,6 +15,7 @@ from bestow_pyg.tables.cells.text import is_filled, to_category_text
 from bestow_pyg.tables.links.nearest import nearest_earlier, nearest_pairs
 from bestow_pyg.tables.notes import Notes, count, listing, quote
 from bestow_pyg.tables.schema.stored import NodeTableSpec, SourceSchema
+from bestow_pyg.utils.ranges import distinct
 
 NUM_NEAREST = 10
 
@@ -146,9 +147,9 @@ def _nearest(
     globe = on_globe(columns.iloc[rows])
     places = points[rows] if globe is None else globe
     if time is None:
-        low, high = np.sort(rows[nearest_pairs(places, k, spread_ties)], 0)
-        distinct = np.unique(low * len(points) + high)
-        pairs = np.stack(np.divmod(distinct, len(points)))
+        ends = rows[nearest_pairs(places, k, spread_ties)]
+        keys = distinct(ends.min(0) * len(points) + ends.max(0))
+        pairs = np.stack(np.divmod(keys, len(points)))
     else:
         pairs = rows[nearest_earlier(places, time[rows], k)]
     notes.append(

@@ -1,10 +1,13 @@
 """Nearest-neighbour search that stays fast where many points are equal."""
 
+from typing import Any
+
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 _BRUTE_FORCE_ROWS = 256
+_MAX_TREE_WIDTH = 15
 
 
 def nearest_pairs(points: np.ndarray, k: int, spread_ties: bool) -> np.ndarray:
@@ -13,22 +16,46 @@ def nearest_pairs(points: np.ndarray, k: int, spread_ties: bool) -> np.ndarray:
     A tree search compares equal points all with all. So with
     ``spread_ties``, over ``k`` points in one place are joined in a ring.
     """
-    from sklearn.neighbors import NearestNeighbors
-
     size = len(points)
-    search = NearestNeighbors(n_neighbors=k)
     if not spread_ties:
-        nearest = search.fit(points).kneighbors(return_distance=False)
+        nearest = _nearest_others(points, k)
         return np.stack([np.arange(size).repeat(k), nearest.ravel()])
     order, ranks, tie_sizes = _rank_ties(points)
     kept = np.sort(order[ranks <= k])
     nearest = np.empty((size, k), np.int64)
-    search.fit(points[kept])
-    nearest[kept] = kept[search.kneighbors(return_distance=False)]
+    nearest[kept] = kept[_nearest_others(points[kept], k)]
     places = np.flatnonzero(tie_sizes > k)[:, None]
     steps = (ranks[places] + np.arange(1, k + 1)) % tie_sizes[places]
     nearest[order[places[:, 0]]] = order[places - ranks[places] + steps]
     return np.stack([np.arange(size).repeat(k), nearest.ravel()])
+
+
+def _nearest_others(points: np.ndarray, k: int) -> np.ndarray:
+    """``[N, k]``, as scikit-learn finds them. SciPy's tree is quicker."""
+    size, width = points.shape
+    if width > _MAX_TREE_WIDTH or size < _BRUTE_FORCE_ROWS + k:
+        return _search(points, k).kneighbors(return_distance=False)
+    tree = KDTree(points, balanced_tree=False)
+    # In the tree's order, each search finds its leaves in the cache.
+    rows = tree.indices
+    lengths, found = tree.query(points[rows], k + 2)
+    # A saved model's links follow scikit-learn's choice among equals.
+    is_tied = lengths[:, -2] >= lengths[:, -1] * (1 - 1e-9)
+    found = found[:, :-1]
+    if is_tied.any():
+        tied = points[rows[is_tied]]
+        found[is_tied] = _search(points, k).kneighbors(tied, k + 1, False)
+    is_left_out = found == rows[:, None]
+    is_left_out[:, 0] |= ~is_left_out.any(axis=1)
+    nearest = np.empty((size, k), np.int64)
+    nearest[rows] = found[~is_left_out].reshape(size, k)
+    return nearest
+
+
+def _search(points: np.ndarray, k: int) -> Any:
+    from sklearn.neighbors import NearestNeighbors
+
+    return NearestNeighbors(n_neighbors=k).fit(points)
 
 
 def _rank_ties(points: np.ndarray) -> tuple[np.ndarray, ...]:
