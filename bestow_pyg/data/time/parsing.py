@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 
 from bestow_pyg.data.time.spans import DAY
+from bestow_pyg.utils.text_shapes import each_shape
 
 Delay: TypeAlias = str | float | datetime.timedelta | np.timedelta64
 # A 'day' is a calendar date, such as SQL's DATE. Of a 'date' it is not known
@@ -204,6 +205,10 @@ def _as_seconds(delay: Any, shown: str) -> float:
         ) from None
 
 
+def _has_zone(text: pa.Array) -> np.ndarray:
+    return np.array(pc.match_substring_regex(text, _ZONE), bool)
+
+
 def _date_kind(cells: pd.Series, subject: str) -> TimeKind:
     """The offsets may differ, as they do between summer and winter."""
     if infer_dtype(cells) == 'date' or str(cells.dtype).startswith('date3'):
@@ -213,10 +218,9 @@ def _date_kind(cells: pd.Series, subject: str) -> TimeKind:
     if pd.to_numeric(cells.head(1), errors='coerce').notna().all():
         return 'date'
     text = cells.astype('string[pyarrow]')
-    zoned = np.array(
-        pc.match_substring_regex(pa.array(text.array), _ZONE), bool
-    )
+    zoned = _has_zone(each_shape(pa.array(text.array)))
     if zoned.any() and not zoned.all():
+        zoned = _has_zone(pa.array(text.array))
         one, other = text.index[zoned][0], text.index[~zoned][0]
         raise ValueError(
             f'{subject} has a time zone in row {one} '

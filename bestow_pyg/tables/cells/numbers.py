@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bestow_pyg.tables.cells.plain import plain_numbers
+from bestow_pyg.tables.cells.plain import are_words, has_only, plain_numbers
 from bestow_pyg.tables.cells.text import (
     is_filled,
     is_gap,
@@ -53,6 +53,9 @@ def read_numbers(column: pd.Series) -> ParsedNumbers:
     cells, unit = to_text(column), ''
     if column.dtype != object and (bare := _read_bare(cells)):
         return bare
+    if are_words(cells):
+        gaps = {mark: np.full(len(cells), np.nan) for mark in '.,'}
+        return ParsedNumbers(gaps, unit)
     if not matches(cells, r'-?[\d.,]*').all():
         cells, unit = _plain(cells.mask(is_gap(cells), ''))
     by_mark = {'.': _parse(cells, '.', ','), ',': _parse(cells, ',', '.')}
@@ -76,6 +79,8 @@ def _read_bare(cells: pd.Series) -> ParsedNumbers | None:
         point[filled] = text.filter(filled).cast(pa.float64())
     else:
         return None
+    if has_only(text, *b'09'):
+        return ParsedNumbers({'.': point, ',': point}, unit='')
     places = np.asarray(pc.find_substring(text, '.'))
     comma = np.where(places < 0, point, np.nan)
     has_three = (places > 0) & (

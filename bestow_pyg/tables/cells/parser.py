@@ -22,10 +22,12 @@ from bestow_pyg.tables.cells.text import (
     is_gap,
     matches,
     matches_among,
+    take_cells,
     to_category_text,
     to_text,
 )
 from bestow_pyg.tables.notes import Notes, count, option, quote, type_option
+from bestow_pyg.utils.ranges import distinct
 
 # With this share of numbers or dates in a column, the rest are mistakes.
 _MIN_SHARE = 0.75
@@ -69,11 +71,13 @@ class Parser:
         self._sibling: Parser | None = None
         self._marks: dict[str, str] = {}
         self._orders: set[str] = set()
+        # From inferring a column's type until that column is parsed.
+        self._inferred: dict[str, ParsedNumbers] = {}
 
     def on(self, sheet: Sheet) -> 'Parser':
         """A parser of this file's edited cells, which shares its format."""
         parser = copy.copy(self)
-        parser.sheet = sheet
+        parser.sheet, parser._inferred = sheet, {}
         return parser
 
     def follow(self, sibling: 'Parser') -> None:
@@ -98,7 +102,7 @@ class Parser:
         column = self.sheet.cells[name]
         if len(column) > _SAMPLE_SIZE and column.dtype.kind not in 'iufbM':
             generator = np.random.default_rng(0)
-            rows = np.unique(generator.integers(0, len(column), _SAMPLE_SIZE))
+            rows = distinct(generator.integers(0, len(column), _SAMPLE_SIZE))
             kind = self._on_rows(name, rows)._infer(name)
             # One odd cell elsewhere could show that numbers are really codes.
             if kind in ('category', 'text'):
@@ -106,7 +110,7 @@ class Parser:
         return self._infer(name)
 
     def _on_rows(self, name: str, rows: np.ndarray) -> 'Parser':
-        cells = self.sheet.cells[name].iloc[rows].to_frame()
+        cells = take_cells(self.sheet.cells[name], rows).to_frame()
         return self.on(replace(self.sheet, cells=cells))
 
     def _infer(self, name: str) -> ColumnType:
@@ -124,7 +128,8 @@ class Parser:
         if _is_padded(cells) and not matches(cells, r'-?\d+[.,]\d+').any():
             return infer_column_type(cells)
         kind: ColumnType = 'number'
-        fits = read_numbers(column).is_number[filled]
+        self._inferred = {name: read_numbers(column)}
+        fits = self._inferred[name].is_number[filled]
         if not fits.all():
             dated = dates.looks_like_date(cells)
             if dated.sum() > fits.sum():
@@ -192,7 +197,7 @@ class Parser:
         if column.dtype.kind in 'iufb':
             values = column.to_numpy(float, na_value=np.nan)
         else:
-            numbers = read_numbers(column)
+            numbers = self._inferred.pop(name, None) or read_numbers(column)
             values = numbers.by_mark[self._decimal_mark(name, numbers)]
             if not strict and np.isnan(values).all():
                 values = _as_flags(column, otherwise=values)

@@ -12,6 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bestow_pyg.utils.text_shapes import each_shape
+
 # A shorter column is read as quickly in the general way.
 MIN_ROWS = 1_000
 _MINUS, _POINT, _ZERO, _NINE = b'-.09'
@@ -36,6 +38,16 @@ def has_only(text: pa.Array, first: int, last: int) -> bool:
         first <= data.min(initial=first) and data.max(initial=last) <= last
         for data, _ in _blocks(text)
     )
+
+
+def is_trimmed_ascii(text: pa.Array) -> bool:
+    """Whether the column is long and printable, with no space at an end."""
+    if has_only(text, *b'!~'):
+        return True
+    if not has_only(text, *b' ~'):
+        return False
+    shapes = each_shape(text)
+    return all((bytes_at(shapes, x) != ord(' ')).all() for x in (0, -1))
 
 
 def bytes_at(text: pa.Array, place: int) -> np.ndarray:
@@ -70,6 +82,19 @@ def _cast(text: pa.Array, kind: pa.DataType) -> np.ndarray | None:
     except pa.ArrowInvalid:
         return None
     return np.asarray(values)
+
+
+def are_words(cells: pd.Series) -> bool:
+    """Whether the column is long, and no cell can be a number."""
+    text = _as_arrow(cells)
+    return (
+        text is not None
+        and has_only(text, 0, 127)
+        and not any(
+            is_digit(data).any() or b'inf' in data.tobytes().lower()
+            for data, _ in _blocks(text)
+        )
+    )
 
 
 def plain_integers(cells: pd.Series | pd.Index) -> np.ndarray | None:
@@ -108,9 +133,10 @@ def plain_dates(cells: pd.Series) -> np.ndarray | None:
     """
     if (text := _as_arrow(cells)) is None:
         return None
-    has_time = bytes_at(text, _DAY_LENGTH) > 0
+    shapes = each_shape(text)
+    has_time = bytes_at(shapes, _DAY_LENGTH) > 0
     # Arrow would also take an hour with no minutes.
-    if (bytes_at(text, _HOUR_LENGTH)[has_time] != ord(':')).any():
+    if (bytes_at(shapes, _HOUR_LENGTH)[has_time] != ord(':')).any():
         return None
     dates = _cast(text, pa.timestamp('us'))
     return _cast(text, pa.timestamp('us', 'UTC')) if dates is None else dates

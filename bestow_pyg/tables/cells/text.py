@@ -43,7 +43,7 @@ def to_text(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.StringDtype) or column.dtype.kind in 'iu':
         text = pc.cast(pa.array(column.array), pa.large_string())
         text = pc.fill_null(text, _EMPTY) if text.null_count else text
-        if plain.has_only(text, *b'!~'):
+        if plain.is_trimmed_ascii(text):
             return _as_cells(text, column)
         text = pc.utf8_trim_whitespace(text)
     else:
@@ -67,6 +67,26 @@ def to_text(column: pd.Series) -> pd.Series:
 def _as_cells(text: pa.Array, like: pd.Series) -> pd.Series:
     cells = pd.arrays.ArrowStringArray(text)
     return pd.Series(cells, index=like.index, name=like.name, copy=False)
+
+
+def take_cells(column: pd.Series, rows: np.ndarray) -> pd.Series:
+    """``column.iloc[rows]``, for which Arrow would first join all chunks."""
+    is_arrow = isinstance(column.array, pd.arrays.ArrowStringArray)
+    if not is_arrow or len(column) < 2 * len(rows) + plain.MIN_ROWS:
+        return column.iloc[rows]
+    text = pa.array(column.array)
+    chunks = getattr(text, 'chunks', [text])
+    starts = np.cumsum([0, *map(len, chunks)])
+    order = rows.argsort()
+    parts = np.split(rows[order], rows[order].searchsorted(starts[1:-1]))
+    found = pa.concat_arrays(
+        [
+            x.take(at - n)
+            for x, at, n in zip(chunks, parts, starts, strict=False)
+        ]
+    )
+    cells = pd.array(found.take(order.argsort()), column.dtype)
+    return pd.Series(cells, column.index[rows], name=column.name)
 
 
 def value_to_text(value: object) -> str:

@@ -187,7 +187,7 @@ def _split_below_top(
 
     Titles, comments and the header are at the top, which the csv module reads.
     """
-    if separator == '\t' and '"' in text and re.search(_BARE_QUOTES, text):
+    if _has_bare_quotes(text, separator):
         return text, []
     sample, width = text[:MAX_CELL_LENGTH], 0
     lines = io.StringIO(sample, newline='')
@@ -223,10 +223,15 @@ def _with_corner(text: str, separator: str) -> str:
     return text
 
 
+def _has_bare_quotes(text: str, separator: str) -> bool:
+    may = separator == '\t' and '"' in text
+    return may and bool(re.search(_BARE_QUOTES, text))
+
+
 def _rows(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
     if separator == ' ':
         text = text.replace('\t', ' ')
-    bare_quotes = separator == '\t' and re.search(_BARE_QUOTES, text)
+    bare_quotes = _has_bare_quotes(text, separator)
     return csv.reader(
         io.StringIO(text, newline=''),
         delimiter=separator,

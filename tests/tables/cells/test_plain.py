@@ -9,7 +9,7 @@ from bestow_pyg.tables.cells import ids, plain
 from bestow_pyg.tables.cells.keys import read_ids
 from bestow_pyg.tables.cells.parser import Parser
 from bestow_pyg.tables.cells.sheets import Sheet
-from bestow_pyg.tables.cells.text import TEXT
+from bestow_pyg.tables.cells.text import TEXT, take_cells
 from bestow_pyg.tables.cells.times import read_time
 from bestow_pyg.tables.notes import Notes
 
@@ -27,6 +27,7 @@ ODD_DATES = [
 COLUMNS = {
     'whole': ([*map(str, range(30))], ODD_NUMBERS),
     'decimal': ([f'{x / 8 - 1:.2f}' for x in range(30)], ODD_NUMBERS),
+    'words': (['tea', 'green tea'] * 15, [*ODD_NUMBERS, '-Inf', '∞', 'tea ']),
     'days': ([f'2024-01-{x:02}' for x in range(1, 31)], ODD_DATES),
     'zoned': (
         [f'2024-01-01T10:{x}:00+01:00' for x in range(10, 40)],
@@ -97,3 +98,9 @@ def test_cells_are_found_among_many_ids(step, count, prefix):
         pd.Index(own, dtype=TEXT), pd.Series(wanted, dtype=TEXT)
     )
     assert found.tolist() == [places.get(name, -1) for name in wanted]
+
+
+def test_cells_are_taken_from_their_chunks():
+    column = as_column([*map(str, range(2000)), None]).rename(lambda x: x + 5)
+    rows = np.array([2000, 8, 0, 7, 8, 1999])
+    pd.testing.assert_series_equal(take_cells(column, rows), column.iloc[rows])

@@ -117,11 +117,11 @@ def _is_mostly_distinct(cells: pd.Series) -> bool:
 def _first_if_ids(sheet: Sheet, taken: Collection[str]) -> str | None:
     """The first column, unless it plainly holds no ids."""
     first = sheet.cells.columns[0]
+    if first in taken:
+        return None
     cells = to_text(sheet.cells[first])
     measured = matches(cells, r'-?\d+[.,]\d*[1-9]\d*').mean() > 0.5
-    if first in taken or measured or not _is_mostly_distinct(cells):
-        return None
-    return first
+    return None if measured or not _is_mostly_distinct(cells) else first
 
 
 def _mentions(other: Opened) -> pd.Series | None:

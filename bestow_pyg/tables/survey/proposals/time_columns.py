@@ -17,7 +17,7 @@ from bestow_pyg.tables.cells.dates import (
     looks_like_date,
     read_dates,
 )
-from bestow_pyg.tables.cells.text import is_gap, to_text
+from bestow_pyg.tables.cells.text import is_gap, take_cells, to_text
 from bestow_pyg.tables.survey.opened import OpenTable
 from bestow_pyg.tables.survey.proposals import names
 from bestow_pyg.utils.ranges import sample_evenly
@@ -109,7 +109,7 @@ def _varies(seconds: np.ndarray, span: Span) -> bool:
 
 
 def _sample(table: OpenTable, name: str, rows: np.ndarray) -> Sample | None:
-    column = table.sheet.cells[name].iloc[rows]
+    column = take_cells(table.sheet.cells[name], rows)
     if column.dtype.kind == 'M':
         dates = pd.to_datetime(column, utc=True).dt.tz_localize(None)
         return Sample(name, to_seconds(dates), True)
