@@ -114,8 +114,10 @@ def spectral_embedding(graph: Graph, seed: int, width: int = 16) -> Tensor:
     shape = graph.num_nodes, min(width + width // 2, graph.num_nodes)
     basis = torch.randn(shape, generator=generator, device='cpu')
     basis = basis.to(graph.device)
-    for _ in range(10):
-        basis = torch.linalg.qr(step.run(basis, 4))[0].contiguous()
+    # A wide basis costs more to orthogonalise than to propagate.
+    stride = 8 if 64 < width <= graph.num_nodes // 8 else 4
+    for _ in range(40 // stride):
+        basis = torch.linalg.qr(step.run(basis, stride))[0].contiguous()
     rotation = torch.linalg.eigh(basis.T @ step.run(basis, 1))[1]
     leading = basis @ rotation[:, -width:]
     # A row that is only rounding noise must not be blown up to length 1.

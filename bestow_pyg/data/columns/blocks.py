@@ -107,7 +107,11 @@ class Block:
         if self.positions is not None:
             rows = self.positions[rows.to(self.positions.device)]
         if self.is_dense:
-            return self.values[rows.to(self.values.device)].float()
+            rows = rows.to(self.values.device)
+            if rows.ndim == 1 and rows.dtype == torch.long:
+                # By whole rows, which is several times as fast.
+                return self.values.index_select(0, rows).float()
+            return self.values[rows].float()
         return self.values[rows.cpu().numpy()]
 
     def subset(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +12,7 @@ from bestow_pyg.data.columns.blocks import Block, Origin
 from bestow_pyg.data.problem import Rows
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.learners.common.movable import Movable
+from bestow_pyg.sparse.jit import kernel
 from bestow_pyg.utils.storable import storable
 from bestow_pyg.utils.workspace import by_rows
 
@@ -27,6 +29,7 @@ FEW_LEVELS = 384
 _MANY_LEVELS = 1024
 # On so few rows, the calls for each block cost more than their work.
 _FEW_ROWS = 128
+_MANY_ROWS = 2048
 
 
 @storable('encoder.one_hot')
@@ -60,7 +63,7 @@ class OneHot:
         )
 
     def __call__(self, x: Tensor) -> list[Tensor]:
-        x = x.nan_to_num(-1)[:, self.columns.to(x.device)]
+        x = x.nan_to_num(-1).index_select(1, self.columns.to(x.device))
         return [(x == self.codes.to(x.device)).float()]
 
 
@@ -98,7 +101,7 @@ class NumberEncoder:
             scale = spread.square().mean().sqrt().expand_as(spread)
             return cls(centre.cpu(), gapped, _nonzero(scale))
         levels = (torch.arange(_NUM_QUANTILES, device=x.device) + 0.5) * len(x)
-        quantiles = x.sort(0)[0][(levels / _NUM_QUANTILES).long()]
+        quantiles = _sorted(x)[(levels / _NUM_QUANTILES).long()]
         quartiles = quantiles[_NUM_QUANTILES // 4 :: _NUM_QUANTILES // 2]
         scale = torch.maximum((quartiles[1] - quartiles[0]) / 1.35, spread / 4)
         if x.shape[1] > _MAX_RANKED_WIDTH:
@@ -110,13 +113,13 @@ class NumberEncoder:
 
     def __call__(self, x: Tensor) -> list[Tensor]:
         centre = self.centre.to(x.device)
-        gaps = x[:, self.gapped.to(x.device)].isnan().float()
+        gaps = x.index_select(1, self.gapped.to(x.device)).isnan().float()
         if self.scale is None:
             return [torch.where(x.isnan(), centre, x), gaps]
         x = (x - centre).nan_to_num_()
         ranks = self._normal_ranks(x)
         clip = _CLIP if self.clips is None else self.clips.to(x.device)
-        x = x.div_(self.scale.to(x.device) * clip).tanh_().mul_(clip)
+        x = _tanh_(x.div_(self.scale.to(x.device) * clip)).mul_(clip)
         return [x, gaps, *ranks]
 
     def for_amounts(self, x: Tensor) -> 'NumberEncoder':
@@ -156,12 +159,13 @@ class NumberEncoder:
         ):
             return []
         knots = self.quantiles.to(x.device)
-        values = x[:, self.skewed.to(x.device)].T.contiguous()
-        upper = torch.searchsorted(knots, values).clamp(1, knots.shape[1] - 1)
+        values = x.T.index_select(0, self.skewed.to(x.device))
+        upper = _knots_below(knots, values).clamp_(1, knots.shape[1] - 1)
         low, high = knots.gather(1, upper - 1), knots.gather(1, upper)
-        between = ((values - low) / (high - low)).nan_to_num().clamp(0, 1)
-        rank = (between + upper - 0.5) / knots.shape[1]
-        return [torch.special.ndtri(rank).T]
+        between = values.sub_(low).div_(high.sub_(low)).nan_to_num_()
+        rank = between.clamp_(0, 1).add_(upper).sub_(0.5).div_(knots.shape[1])
+        # This is ndtri, which torch does not vectorise.
+        return [rank.mul_(2).sub_(1).erfinv_().mul_(2**0.5).T]
 
 
 _Part = OneHot | NumberEncoder
@@ -284,6 +288,42 @@ def _without_ties(knots: Tensor) -> Tensor:
     )
     highest = (knots - ramp).cummax(1)[0]
     return knots.where(highest == knots - ramp, highest + ramp).contiguous()
+
+
+def _tanh_(x: Tensor) -> Tensor:
+    """NumPy's tanh and sort are ten times as fast as torch's on a CPU."""
+    if not x.is_cpu:
+        return x.tanh_()
+    np.tanh(x.numpy(), out=x.numpy())
+    return x
+
+
+def _sorted(x: Tensor) -> Tensor:
+    return (
+        torch.from_numpy(np.sort(x.numpy(), 0)) if x.is_cpu else x.sort(0)[0]
+    )
+
+
+def _knots_below(knots: Tensor, values: Tensor) -> Tensor:
+    if not values.is_cpu or values.shape[1] < _MANY_ROWS:
+        return torch.searchsorted(knots, values)
+    counts = torch.zeros_like(values, dtype=torch.int32)
+    _count_below(knots.contiguous().numpy(), values.numpy(), counts.numpy())
+    return counts.long()
+
+
+@kernel
+def _count_below(
+    knots: np.ndarray, values: np.ndarray, counts: np.ndarray
+) -> None:
+    # Comparing with every knot is vectorised, and a binary search is not.
+    for column in range(len(values)):
+        for start in range(0, values.shape[1], _MANY_ROWS):
+            cells = values[column, start : start + _MANY_ROWS]
+            found = counts[column, start : start + _MANY_ROWS]
+            for knot in knots[column]:
+                for row in range(len(cells)):
+                    found[row] += knot < cells[row]
 
 
 def _is_sum(origin: Origin) -> bool:

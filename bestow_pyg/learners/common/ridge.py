@@ -1,5 +1,6 @@
 """Ridge regression that tunes itself, shared by the linear learners."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -75,16 +76,59 @@ def fit_ridge(
     Leave-one-out predictions, which ridge has in closed form, choose
     ``alpha`` if it is not given, and turn class scores into probabilities.
     """
-    ridge = _Ridge(x, targets, weights)
+    return _solve_all(_Ridge(x, targets, weights), alpha)
+
+
+def tuned(ridge: 'Ridge', link: Link) -> Affine:
+    """The fit at the best penalty, or at each target's."""
+    if not link.has_several_targets:
+        return _solve_all(ridge, None)
+    weight, bias = _solve_each(ridge, link, None)
+    return Affine(weight.cpu(), bias.cpu(), link.kind)
+
+
+def penalties(variance: float) -> list[float]:
+    """Those to try, on columns of this total variance."""
+    return [(variance + 1e-12) * 4.0**power for power in range(-4, 6)]
+
+
+def _solve_all(ridge: 'Ridge', alpha: float | None) -> Affine:
     if alpha is None:
         alpha = min(ridge.alphas, key=lambda a: float(ridge.errors(a).sum()))
     weight, bias = ridge.solve(alpha)
-    if targets.shape[1] == 1:
+    if len(bias) == 1:
         return Affine(weight.cpu(), bias.cpu())
     return calibrated(weight, bias, ridge.left_out(alpha), ridge.sample)
 
 
-class _Ridge:
+class Ridge(ABC):
+    """A problem that is solved for each of ``alphas``.
+
+    Attributes:
+        total: The sum of the rows' weights.
+        sample: The targets of the rows that choose the penalty.
+    """
+
+    alphas: list[float]
+    total: Tensor
+    y_mean: Tensor
+    sample: Tensor
+    sample_weights: Tensor
+
+    @abstractmethod
+    def solve(self, alpha: float | Tensor) -> tuple[Tensor, Tensor]:
+        """The weight and bias, for one penalty or one for each column."""
+
+    @abstractmethod
+    def left_out(self, alpha: float) -> Tensor:
+        """The prediction for each row of ``sample``, fitted without it."""
+
+    def errors(self, alpha: float) -> Tensor:
+        errors = self.left_out(alpha) - self.sample
+        return errors.square() * self.sample_weights
+
+
+class _Ridge(Ridge):
     """One eigendecomposition, which serves every penalty and target."""
 
     def __init__(
@@ -100,8 +144,7 @@ class _Ridge:
             x, self.x_mean, root, (targets - self.y_mean) * root
         )
         self.moment = self.basis.T @ moment
-        typical = float(self.spectrum.sum() / total) + 1e-12
-        self.alphas = [typical * 4.0**power for power in range(-4, 6)]
+        self.alphas = penalties(float(self.spectrum.sum() / total))
 
         rows = slice(None, None, len(x) // _TUNING_ROWS + 1)
         self.rotated = (x[rows] - self.x_mean).double() @ self.basis
@@ -110,22 +153,16 @@ class _Ridge:
         self.sample_weights = weights[rows, None]
 
     def solve(self, alpha: float | Tensor) -> tuple[Tensor, Tensor]:
-        """The weight and bias, for one penalty or one for each column."""
         shrunk = self.moment / (self.spectrum[:, None] + alpha)
         weight = (self.basis @ shrunk).float()
         return weight, self.y_mean - self.x_mean @ weight
 
     def left_out(self, alpha: float) -> Tensor:
-        """The prediction for each row of ``sample``, fitted without it."""
         inverse = 1 / (self.spectrum + alpha)
         leverage = (self.squares @ inverse)[:, None] + 1 / self.total
         fitted = self.rotated @ (self.moment * inverse[:, None])
         kept = (1 - leverage * self.sample_weights).clamp(min=1e-6)
         return self.sample - (self.sample - self.y_mean - fitted) / kept
-
-    def errors(self, alpha: float) -> Tensor:
-        errors = self.left_out(alpha) - self.sample
-        return errors.square() * self.sample_weights
 
 
 def _by_columns(
@@ -156,7 +193,7 @@ def _by_rows(
 
 
 def _solve_each(
-    ridge: _Ridge, link: Link, alpha: float | None
+    ridge: Ridge, link: Link, alpha: float | None
 ) -> tuple[Tensor, Tensor]:
     alphas = ridge.alphas if alpha is None else [alpha]
     trials = torch.stack([ridge.left_out(each) for each in alphas])

@@ -10,12 +10,15 @@ from torch import Tensor
 
 from bestow_pyg.data.columns.blocks import Block
 from bestow_pyg.data.problem import Rows, Shape
-from bestow_pyg.data.targets.sample_weight import weights_at
 from bestow_pyg.learners.base import Learner, TrainingSet
+from bestow_pyg.learners.common.dual_ridge import fit_copies
 from bestow_pyg.learners.common.encoder import Encoder
-from bestow_pyg.learners.common.ridge import Affine, fit_labels
+from bestow_pyg.learners.common.ridge import Affine
 from bestow_pyg.learners.ridge.sparse_linear import SparseLinear
 from bestow_pyg.utils.storable import storable
+
+_JITTER = 1e-8
+_DENSE_SHARE = 0.06
 
 
 @storable('bag_inputs')
@@ -105,31 +108,28 @@ class ExactBagRidge(BagRidge):
 
     def fit(self, training_set: TrainingSet) -> 'BagRidgeModel':
         inputs = BagInputs.fit(training_set.rows, self.block)
-        x, labels = inputs(training_set.rows), training_set.labels.cpu()
-        spectrum, basis = torch.linalg.eigh(
-            torch.from_numpy((x @ x.T).toarray())
+        x, weights = inputs(training_set.rows), training_set.weights
+        kernel = _kernel(x)
+        kernel.diagonal().add_(_JITTER * (1 + kernel.diagonal().max()))
+        # The factor's rows have the same products as those of x.
+        factor = torch.linalg.cholesky(kernel)
+        copies = fit_copies(
+            factor.float(),
+            training_set.labels.cpu(),
+            training_set.held_out.cpu(),
+            training_set.link,
+            weights=None if weights is None else weights.cpu(),
         )
-        kept = spectrum >= 1e-4 * spectrum[-1].clamp(min=0)
-        root, basis = spectrum[kept].clamp(min=1e-12).sqrt(), basis[:, kept]
-        weights = (
-            None
-            if training_set.weights is None
-            else training_set.weights.cpu()
-        )
-        copies = []
-        for train in ~training_set.held_out.cpu().T:
-            copy = fit_labels(
-                (basis * root)[train],
-                labels[train],
-                training_set.link,
-                weights=weights_at(weights, train),
+        for place, copy in enumerate(copies):
+            dual = torch.linalg.solve_triangular(
+                factor.T, copy.weight.double(), upper=True
             )
-            weight = x.T @ ((basis / root) @ copy.weight).numpy()
-            copies.append(replace(copy, weight=torch.from_numpy(weight)))
+            weight = torch.from_numpy(x.T @ dual.numpy()).float()
+            copies[place] = replace(copy, weight=weight)
         return BagRidgeModel(inputs, copies)
 
     def seconds(self, shape: Shape) -> float:
-        return 2e-10 * shape.num_train**3 * shape.num_copies
+        return 5e-10 * shape.num_train**3
 
 
 @storable('model.bag_ridge')
@@ -151,3 +151,14 @@ def _plain(rows: Rows) -> Rows:
     own = [block for block in rows.blocks if not block.needs]
     kinds = 'number', 'category'
     return replace(rows, blocks=[b for b in own if b.kind in kinds])
+
+
+def _kernel(x: scipy.sparse.csr_array) -> Tensor:
+    """``x @ x.T``. The columns that many rows have go as a dense matrix."""
+    uses = np.bincount(x.indices, minlength=x.shape[1])
+    is_common, x = uses > _DENSE_SHARE * x.shape[0], x.astype(np.float64)
+    common, rare = (
+        torch.from_numpy(x[:, is_common].toarray()),
+        x[:, ~is_common],
+    )
+    return torch.from_numpy((rare @ rare.T).toarray()).addmm_(common, common.T)

@@ -9,6 +9,7 @@ from torch import Tensor
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.data.targets.sample_weight import weights_at
 from bestow_pyg.learners.base import Learner, TrainingSet
+from bestow_pyg.learners.common.dual_ridge import fit_copies
 from bestow_pyg.learners.common.encoder import FEW_LEVELS, Encoder
 from bestow_pyg.learners.common.level_effects import LevelEffects, level_codes
 from bestow_pyg.learners.common.movable import Movable
@@ -47,27 +48,33 @@ class Linear(Learner):
         )
         levels = [b.levels for b in rows.blocks_of('category')]
         has_many = any(sum(counts) > FEW_LEVELS for counts in levels)
-        all_x, copies, effects = encoder(rows), [], []
-        for train in ~training_set.held_out.T:
+        all_x, held_out = encoder(rows), training_set.held_out
+        plain = fit_copies(
+            all_x,
+            training_set.labels,
+            held_out,
+            link,
+            self.alpha,
+            training_set.weights,
+        )
+        if not has_many:
+            return LinearModel(encoder, plain)
+        copies, effects = [], []
+        for copy, train in zip(plain, ~held_out.T, strict=True):
             x, labels = all_x[train], training_set.labels[train]
             weights = weights_at(training_set.weights, train)
-            copy = fit_labels(x, labels, link, self.alpha, weights)
-            if has_many:
-                errors = (link.targets(labels) - copy(x)) * link.present(
-                    labels
-                )
-                errors = link.informative(errors)
-                found, sums = LevelEffects.fit(
-                    *level_codes(rows.at(train)),
-                    # The penalty suits columns of about unit size.
-                    errors / errors.double().std().clamp(min=1e-30).float(),
-                    x.new_ones(len(x)) if weights is None else weights,
-                )
-                x = torch.cat([x, sums], dim=1)
-                copy = fit_labels(x, labels, link, self.alpha, weights)
-                effects.append(found)
-            copies.append(copy)
-        return LinearModel(encoder, copies, effects or None)
+            errors = (link.targets(labels) - copy(x)) * link.present(labels)
+            errors = link.informative(errors)
+            found, sums = LevelEffects.fit(
+                *level_codes(rows.at(train)),
+                # The penalty suits columns of about unit size.
+                errors / errors.double().std().clamp(min=1e-30).float(),
+                x.new_ones(len(x)) if weights is None else weights,
+            )
+            x = torch.cat([x, sums], dim=1)
+            copies.append(fit_labels(x, labels, link, self.alpha, weights))
+            effects.append(found)
+        return LinearModel(encoder, copies, effects)
 
     def seconds(self, shape: Shape) -> float:
         return 1e-10 * shape.num_train * shape.width**2 * shape.num_copies

@@ -168,7 +168,15 @@ class Metric:
             )
         if name == 'roc_auc' and self.target.num_classes == 2:
             return roc_auc(*self._as_given(y, prediction), weights)
+        if name == 'mae':
+            values, means = self.target.as_given(y, prediction)
+            return float(np.average(np.abs(values - means), weights=weights))
         class_weights = self.class_weights(y, prediction, weights)
+        if name == 'f1_macro':
+            decided = (prediction * class_weights).argmax(1)
+            classes = np.union1d(y, decided)
+            cells = y[:, None] == classes, decided[:, None] == classes
+            return thresholds.f1(*cells, False, weights)
         return self(y, prediction, class_weights, weights)
 
     def __call__(

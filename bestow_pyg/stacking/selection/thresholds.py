@@ -57,8 +57,9 @@ def for_each_f1(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """Each target's threshold, shrunk to the shared one if it is rare."""
     positives = (y == 1).sum(0)
     pooled = _POOLED_POSITIVES / (_POOLED_POSITIVES + positives)
-    own = _half_of_best_f1(y, probabilities)
     joined = for_joined_f1(y, probabilities)
+    y, probabilities = _ranked(y, probabilities)
+    own = _half_of_best_f1(y, probabilities)
     cuts = own ** (1 - pooled) * joined**pooled
     # Labels that hold no positive show no gain from saying yes sooner.
     return np.where(positives > 0, _unless_beaten(cuts, y, probabilities), 0.5)
@@ -66,7 +67,7 @@ def for_each_f1(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
 
 def for_joined_f1(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """One threshold for all, since a cell counts the same in any target."""
-    cells = y.reshape(-1, 1), probabilities.reshape(-1, 1)
+    cells = _ranked(y.reshape(-1, 1), probabilities.reshape(-1, 1))
     cut = _unless_beaten(_half_of_best_f1(*cells), *cells)
     return np.full(y.shape[1], cut[0] if (y == 1).any() else 0.5)
 
@@ -76,6 +77,17 @@ def for_balanced_accuracy(
 ) -> np.ndarray:
     """Each target's threshold is its mean probability."""
     return np.where((y == 1).any(0), probabilities.mean(0), 0.5)
+
+
+def _ranked(
+    y: np.ndarray, probabilities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column from its likeliest row down, for the helpers below."""
+    y, probabilities = map(np.ascontiguousarray, (y.T, probabilities.T))
+    order = (
+        np.argsort(-probabilities) + np.arange(len(y))[:, None] * y.shape[1]
+    )
+    return y.take(order).T, probabilities.take(order).T
 
 
 def _half_of_best_f1(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -103,15 +115,21 @@ def _unless_beaten(
 
 
 def _best_f1(
-    y: np.ndarray, probabilities: np.ndarray
+    y: np.ndarray, ranked: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each column's best F1, and a threshold that gives it."""
-    order = np.argsort(-probabilities, axis=0)
-    y, ranked = (np.take_along_axis(x, order, 0) for x in (y, probabilities))
-    hits, taken = np.nancumsum(y, 0), (~np.isnan(y)).cumsum(0)
+    taken = np.arange(1, len(y) + 1)[:, None]
+    if (missing := np.isnan(y)).any():
+        y, taken = np.where(missing, 0, y), (~missing).cumsum(0)
+    hits = y.cumsum(0)
     following = np.pad(ranked[1:], ((0, 1), (0, 0)))
     # No threshold can separate equal probabilities.
-    scores = 2 * hits / (taken + hits[-1]).clip(1) * (ranked > following)
+    scores = (
+        2
+        * hits
+        / np.add(taken, hits[-1], order='F').clip(1)
+        * (ranked > following)
+    )
     best = scores.argmax(0), np.arange(y.shape[1])
     return scores[best], (ranked[best] + following[best]) / 2
 
