@@ -17,10 +17,12 @@ def problem():
     return x, x[:, :2] + noise * torch.tensor([0.1, 2.0]), weights
 
 
-def test_a_copy_and_its_left_out_rows_solve_the_normal_equations():
+@pytest.mark.parametrize('place', [0, 4])
+def test_a_copy_and_its_left_out_rows_solve_the_normal_equations(place):
     x, y, weights = problem()
-    ridge = dual_ridge._dual_ridges(x, y, HELD_OUT, weights)[1]
-    alpha, rows = ridge.alphas[3], (~HELD_OUT[:, 1]).nonzero()[:, 0]
+    kernel = dual_ridge._Kernel(x, weights)
+    ridge = dual_ridge._DualRidge(kernel, y, HELD_OUT[:, 1])
+    alpha, rows = kernel.alphas[place], (~HELD_OUT[:, 1]).nonzero()[:, 0]
     design = torch.nn.functional.pad(x.double(), (0, 1), value=1.0)
 
     def solved(rows):
@@ -34,6 +36,8 @@ def test_a_copy_and_its_left_out_rows_solve_the_normal_equations():
     assert torch.allclose(found, solved(rows), atol=1e-4)
     left_out = design[rows[0]] @ solved(rows[1:])
     assert torch.allclose(ridge.left_out(alpha)[0], left_out, atol=1e-4)
+    errors = torch.stack([ridge.errors(x).sum(0) for x in kernel.alphas])
+    assert {kernel.alphas[x] for x in errors.argmin(0)} <= {*ridge.alphas}
 
 
 @pytest.mark.parametrize('kind', ['identity', 'sigmoid'])

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from bestow_pyg.data.targets.link import Link
 from bestow_pyg.data.targets.sample_weight import weights_at
@@ -14,6 +15,7 @@ from bestow_pyg.learners.common.ridge import (
 )
 
 _MIN_ROWS = 200
+_MAX_SINGLE_CONDITION = 500
 
 
 def fit_copies(
@@ -31,81 +33,99 @@ def fit_copies(
         and (weights is None or bool(weights.min() > 0))
     )
     fewest = int((~held_out).sum(0).min())
-    # The inverses for all penalties cost about two eigendecompositions.
-    pays = held_out.shape[1] * min(fewest, x.shape[1]) ** 3 > 2 * len(x) ** 3
+    # The inverses cost about as much as one eigendecomposition.
+    pays = held_out.shape[1] * min(fewest, x.shape[1]) ** 3 > len(x) ** 3
     if is_plain and pays and fewest >= _MIN_ROWS:
-        weights = x.new_ones(len(x)) if weights is None else weights
-        ridges = _dual_ridges(x, link.targets(labels), held_out, weights)
-        return [tuned(ridge, link) for ridge in ridges]
+        kernel = _Kernel(x, x.new_ones(len(x)) if weights is None else weights)
+        return [
+            tuned(_DualRidge(kernel, link.targets(labels), held), link)
+            for held in held_out.T
+        ]
     return [
         fit_labels(x[at], labels[at], link, alpha, weights_at(weights, at))
         for at in ~held_out.T
     ]
 
 
-class _DualRidge(Ridge):
-    """One copy's solutions, as coefficients of its rows.
+class _Kernel:
+    """The products of all rows, and an inverse for each penalty on demand."""
 
-    Attributes:
-        coefficients: ``[n, C]``, by penalty.
-        residuals: The same of each row's error, when fitted without it.
+    def __init__(self, x: Tensor, weights: Tensor) -> None:
+        self.x, self.weights = x, weights
+        self.root = weights.sqrt()[:, None]
+        self.alphas = penalties(float(x.var(0, correction=0).sum()))
+        centred = x.double() * self.root
+        self._unit = normalize(self.root.double(), dim=0)
+        centred.addmm_(self._unit, self._unit.T @ centred, alpha=-1)
+        self._products = centred @ centred.T
+        self._size = float(self._products.norm())
+        self._inverses: dict[float, Tensor] = {}
+
+    def inverse(self, alpha: float) -> Tensor:
+        """It takes the targets to the rows' coefficients."""
+        if alpha not in self._inverses:
+            is_stable = self._size < _MAX_SINGLE_CONDITION * alpha
+            dtype = torch.float32 if is_stable else torch.float64
+            matrix, unit = self._products.to(dtype, copy=True), self._unit
+            matrix.diagonal().add_(alpha)
+            matrix = torch.cholesky_inverse(torch.linalg.cholesky(matrix)).T
+            # This leaves the intercept without a penalty.
+            matrix.addmm_(unit.to(dtype), unit.to(dtype).T, alpha=-1 / alpha)
+            self._inverses[alpha] = matrix
+        return self._inverses[alpha]
+
+
+class _DualRidge(Ridge):
+    """One copy. A Schur complement takes its ``held`` rows out of an inverse.
+
+    Their labels are never read. Its ``alphas`` spread from the middle ones
+    until each target's error has begun to rise.
     """
 
-    def __init__(
-        self, x: Tensor, targets: Tensor, weights: Tensor, alphas: list[float]
-    ) -> None:
-        self.total = weights.sum()
-        self.x_mean = weights @ x / self.total
+    def __init__(self, kernel: _Kernel, targets: Tensor, held: Tensor) -> None:
+        self._kernel, self._held = kernel, held.nonzero()[:, 0]
+        self._train = (~held).nonzero()[:, 0]
+        weights, targets = kernel.weights[~held], targets[~held]
+        self.total, self.sample_weights = weights.sum(), weights[:, None]
         self.y_mean = weights @ targets / self.total
-        self.x, self.alphas = x, alphas
-        self.sample, self.sample_weights = targets.double(), weights[:, None]
-        self.coefficients: dict[float, Tensor] = {}
-        self.residuals: dict[float, Tensor] = {}
+        self.sample = targets.double()
+        self._solutions: dict[float, tuple[Tensor, Tensor]] = {}
+        every = kernel.alphas
+        low, high = len(every) // 2 - 1, len(every) // 2
+        while True:
+            self.alphas = every[low : high + 1]
+            errors = [self.errors(alpha).sum(0) for alpha in self.alphas]
+            best = (low + torch.stack(errors).argmin(0)).tolist()
+            if 0 < low == min(best):
+                low -= 1
+            elif max(best) == high < len(every) - 1:
+                high += 1
+            else:
+                break
 
     def solve(self, alpha: float | Tensor) -> tuple[Tensor, Tensor]:
         chosen = self.sample.new_zeros(self.sample.shape[1]) + alpha
         columns = enumerate(chosen.tolist())
-        found = [self.coefficients[each][:, place] for place, each in columns]
-        weight = (self.x.double().T @ torch.stack(found, dim=1)).float()
-        return weight, self.y_mean - self.x_mean @ weight
+        found = [self._solution(each)[0][:, place] for place, each in columns]
+        x = self._kernel.x.index_select(0, self._train)
+        x_mean = self.sample_weights[:, 0] @ x / self.total
+        weight = x.sub_(x_mean).T @ torch.stack(found, dim=1).float()
+        return weight, self.y_mean - x_mean @ weight
 
     def left_out(self, alpha: float) -> Tensor:
-        return self.sample - self.residuals[alpha]
+        return self.sample - self._solution(alpha)[1]
 
-
-def _dual_ridges(
-    x: Tensor, targets: Tensor, held_out: Tensor, weights: Tensor
-) -> list[_DualRidge]:
-    """A ridge without each column of ``held_out``. Weights are positive.
-
-    A penalty takes one inverse for all copies. A Schur complement then takes
-    a copy's held-out rows out of it, with no use of their labels.
-    """
-    root = weights.double().sqrt()[:, None]
-    unit, centred = root / root.norm(), x * root
-    centred -= unit @ (unit.T @ centred)
-    kernel = centred @ centred.T
-    alphas = penalties(float(x.var(0, correction=0).sum()))
-    copies = [
-        _DualRidge(x[~held], targets[~held], weights[~held], alphas)
-        for held in held_out.T
-    ]
-    identity = torch.eye(len(x), dtype=kernel.dtype, device=x.device)
-    for alpha in alphas:
-        factor = torch.linalg.cholesky(kernel.add(identity, alpha=alpha))
-        # The last term leaves the intercept without a penalty.
-        inverse = torch.cholesky_inverse(factor).addmm_(
-            unit, unit.T, alpha=-1 / alpha
-        )
-        for copy, held in zip(copies, held_out.T, strict=True):
-            y = torch.zeros_like(targets, dtype=kernel.dtype)
-            y[~held] = (copy.sample - copy.y_mean) * root[~held]
-            block = inverse[held]
-            block = torch.linalg.solve_triangular(
-                torch.linalg.cholesky(block[:, held]), block, upper=False
-            )
-            dual = (inverse @ y - block.T @ (block @ y))[~held]
-            kept = (inverse.diagonal() - block.square().sum(0))[~held, None]
-            copy.coefficients[alpha] = dual * root[~held]
-            copy.residuals[alpha] = dual / kept / root[~held]
-    return copies
+    def _solution(self, alpha: float) -> tuple[Tensor, Tensor]:
+        """Each row's coefficients, and its error when fitted without it."""
+        if alpha not in self._solutions:
+            inverse, train = self._kernel.inverse(alpha), self._train
+            root = self._kernel.root[train]
+            y = inverse.new_zeros(len(inverse), self.sample.shape[1])
+            y[train] = ((self.sample - self.y_mean) * root).to(y.dtype)
+            block = inverse.index_select(0, self._held)
+            factor = torch.linalg.cholesky(block.index_select(1, self._held))
+            block = torch.linalg.solve_triangular(factor, block, upper=False)
+            dual = (inverse @ y - block.T @ (block @ y))[train]
+            kept = (inverse.diagonal() - block.square_().sum(0))[train, None]
+            self._solutions[alpha] = dual * root, dual / kept / root
+        return self._solutions[alpha]

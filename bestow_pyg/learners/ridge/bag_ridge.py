@@ -129,7 +129,7 @@ class ExactBagRidge(BagRidge):
         return BagRidgeModel(inputs, copies)
 
     def seconds(self, shape: Shape) -> float:
-        return 5e-10 * shape.num_train**3
+        return 3e-10 * shape.num_train**3
 
 
 @storable('model.bag_ridge')
