@@ -61,6 +61,8 @@ class RandomForest(Learner):
             max_levels=level_budget(len(training_set.rows)),
         )
         x = encoder(training_set.rows).numpy()[training_set.train_mask]
+        # A split reads one column of many rows.
+        x = np.asfortranarray(x)
         y = training_set.targets.numpy()[training_set.train_mask]
         weights = training_set.sample_weight(training_set.train_mask)
         forest = getattr(ensemble, self.forest)(
