@@ -35,9 +35,10 @@ def test_a_copy_and_its_left_out_rows_solve_the_normal_equations(place):
     found = torch.cat([weight, bias[None]]).double()
     assert torch.allclose(found, solved(rows), atol=1e-4)
     left_out = design[rows[0]] @ solved(rows[1:])
-    assert torch.allclose(ridge.left_out(alpha)[0], left_out, atol=1e-4)
-    errors = torch.stack([ridge.errors(x).sum(0) for x in kernel.alphas])
-    assert {kernel.alphas[x] for x in errors.argmin(0)} <= {*ridge.alphas}
+    assert torch.allclose(ridge.left_out(alpha)[1][0, 0], left_out, atol=1e-4)
+    errors = torch.cat([ridge.left_out(x)[2] for x in kernel.alphas])
+    tried = ridge.left_out(None)[0].tolist()
+    assert all(kernel.alphas[x] in tried for x in errors.argmin(0))
 
 
 @pytest.mark.parametrize('kind', ['identity', 'sigmoid'])

@@ -78,8 +78,8 @@ class _Kernel:
 class _DualRidge(Ridge):
     """One copy. A Schur complement takes its ``held`` rows out of an inverse.
 
-    Their labels are never read. Its ``alphas`` spread from the middle ones
-    until each target's error has begun to rise.
+    Their labels are never read. It tries penalties outwards from the middle
+    ones, until each target's error has begun to rise.
     """
 
     def __init__(self, kernel: _Kernel, targets: Tensor, held: Tensor) -> None:
@@ -90,18 +90,6 @@ class _DualRidge(Ridge):
         self.y_mean = weights @ targets / self.total
         self.sample = targets.double()
         self._solutions: dict[float, tuple[Tensor, Tensor]] = {}
-        every = kernel.alphas
-        low, high = len(every) // 2 - 1, len(every) // 2
-        while True:
-            self.alphas = every[low : high + 1]
-            errors = [self.errors(alpha).sum(0) for alpha in self.alphas]
-            best = (low + torch.stack(errors).argmin(0)).tolist()
-            if 0 < low == min(best):
-                low -= 1
-            elif max(best) == high < len(every) - 1:
-                high += 1
-            else:
-                break
 
     def solve(self, alpha: float | Tensor) -> tuple[Tensor, Tensor]:
         chosen = self.sample.new_zeros(self.sample.shape[1]) + alpha
@@ -112,8 +100,22 @@ class _DualRidge(Ridge):
         weight = x.sub_(x_mean).T @ torch.stack(found, dim=1).float()
         return weight, self.y_mean - x_mean @ weight
 
-    def left_out(self, alpha: float) -> Tensor:
-        return self.sample - self._solution(alpha)[1]
+    def left_out(self, alpha: float | None) -> tuple[Tensor, Tensor, Tensor]:
+        every = self._kernel.alphas if alpha is None else [alpha]
+        low, high = (len(every) - 1) // 2, len(every) // 2
+        while True:
+            alphas = every[low : high + 1]
+            errors = torch.stack(
+                [self._solution(x)[1].double() for x in alphas]
+            )
+            squares = (errors.square() * self.sample_weights).sum(1)
+            best = (low + squares.argmin(0)).tolist()
+            if 0 < low == min(best):
+                low -= 1
+            elif max(best) == high < len(every) - 1:
+                high += 1
+            else:
+                return errors.new_tensor(alphas), self.sample - errors, squares
 
     def _solution(self, alpha: float) -> tuple[Tensor, Tensor]:
         """Each row's coefficients, and its error when fitted without it."""

@@ -1,8 +1,10 @@
 """Ridge regression that tunes itself, shared by the linear learners."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -93,23 +95,22 @@ def penalties(variance: float) -> list[float]:
 
 
 def _solve_all(ridge: 'Ridge', alpha: float | None) -> Affine:
-    if alpha is None:
-        alpha = min(ridge.alphas, key=lambda a: float(ridge.errors(a).sum()))
-    weight, bias = ridge.solve(alpha)
+    alphas, trials, errors = ridge.left_out(alpha)
+    best = errors.sum(1).argmin()
+    weight, bias = ridge.solve(alphas[best])
     if len(bias) == 1:
         return Affine(weight.cpu(), bias.cpu())
-    return calibrated(weight, bias, ridge.left_out(alpha), ridge.sample)
+    return calibrated(weight, bias, trials[best], ridge.sample)
 
 
 class Ridge(ABC):
-    """A problem that is solved for each of ``alphas``.
+    """A problem that is solved for several penalties.
 
     Attributes:
         total: The sum of the rows' weights.
         sample: The targets of the rows that choose the penalty.
     """
 
-    alphas: list[float]
     total: Tensor
     y_mean: Tensor
     sample: Tensor
@@ -120,12 +121,13 @@ class Ridge(ABC):
         """The weight and bias, for one penalty or one for each column."""
 
     @abstractmethod
-    def left_out(self, alpha: float) -> Tensor:
-        """The prediction for each row of ``sample``, fitted without it."""
+    def left_out(self, alpha: float | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Predicts each row of ``sample`` from a fit without it.
 
-    def errors(self, alpha: float) -> Tensor:
-        errors = self.left_out(alpha) - self.sample
-        return errors.square() * self.sample_weights
+        Returns:
+            ``alpha``, or else the ``A`` penalties to choose from; their
+            ``[A, n, C]`` predictions; and their ``[A, C]`` squared errors.
+        """
 
 
 class _Ridge(Ridge):
@@ -148,7 +150,6 @@ class _Ridge(Ridge):
 
         rows = slice(None, None, len(x) // _TUNING_ROWS + 1)
         self.rotated = (x[rows] - self.x_mean).double() @ self.basis
-        self.squares = self.rotated.square()
         self.sample = targets[rows].double()
         self.sample_weights = weights[rows, None]
 
@@ -157,12 +158,18 @@ class _Ridge(Ridge):
         weight = (self.basis @ shrunk).float()
         return weight, self.y_mean - self.x_mean @ weight
 
-    def left_out(self, alpha: float) -> Tensor:
-        inverse = 1 / (self.spectrum + alpha)
-        leverage = (self.squares @ inverse)[:, None] + 1 / self.total
-        fitted = self.rotated @ (self.moment * inverse[:, None])
+    def left_out(self, alpha: float | None) -> tuple[Tensor, Tensor, Tensor]:
+        alphas = self.spectrum.new_tensor(
+            self.alphas if alpha is None else [alpha]
+        )
+        inverse = 1 / (self.spectrum[:, None] + alphas)
+        leverage = self.rotated.square() @ inverse + 1 / self.total
+        shrunk = inverse[:, :, None] * self.moment[:, None]
+        fitted = torch.tensordot(self.rotated, shrunk, 1).transpose(0, 1)
         kept = (1 - leverage * self.sample_weights).clamp(min=1e-6)
-        return self.sample - (self.sample - self.y_mean - fitted) / kept
+        errors = (self.sample - self.y_mean - fitted) / kept.T[:, :, None]
+        squares = (errors.square() * self.sample_weights).sum(1)
+        return alphas, self.sample - errors, squares
 
 
 def _by_columns(
@@ -195,11 +202,9 @@ def _by_rows(
 def _solve_each(
     ridge: Ridge, link: Link, alpha: float | None
 ) -> tuple[Tensor, Tensor]:
-    alphas = ridge.alphas if alpha is None else [alpha]
-    trials = torch.stack([ridge.left_out(each) for each in alphas])
-    errors = (trials - ridge.sample).square() * ridge.sample_weights
-    best = errors.sum(1).argmin(0)
-    weight, bias = ridge.solve(trials.new_tensor(alphas)[best])
+    alphas, trials, errors = ridge.left_out(alpha)
+    best = errors.argmin(0)
+    weight, bias = ridge.solve(alphas[best])
     if not link.gives_probabilities:
         return weight, bias
     scores = trials.take_along_dim(best[None, None], 0)[0]
@@ -306,8 +311,13 @@ def calibrated(
     weight: Tensor, bias: Tensor, scores: Tensor, targets: Tensor
 ) -> Affine:
     """Scales class scores so that their softmax best fits ``targets``."""
-    sharpness = max(
-        (1.3**power for power in range(20)),
-        key=lambda s: float((log_softmax(s * scores, 1) * targets).sum()),
+
+    @cache
+    def likelihood(power: int) -> float:
+        return float((log_softmax(1.3**power * scores, 1) * targets).sum())
+
+    # It is concave, so the best is the first that the next does not pass.
+    sharpness = 1.3 ** bisect_left(
+        range(19), True, key=lambda x: likelihood(x + 1) <= likelihood(x)
     )
     return Affine(sharpness * weight.cpu(), sharpness * bias.cpu())
