@@ -21,6 +21,8 @@ class Sizes:
         many_dated_labels: From here on, dated rows get quicker trees.
         max_host_seconds: On one core, of a preset's learner that cannot use
             the GPU that is there.
+        max_batched_seconds: On one core, of a network whose copies train as
+            one batch.
         probes: Start vectors with which kriging measures its walks.
         kernel_cells: Of the walks that kriging takes at once.
         embedding_cells: Of a spectral embedding widened for many targets.
@@ -59,6 +61,7 @@ class Sizes:
     max_exact_bag_labels: int = 1500
     max_tree_cells: int = 1_000_000
     max_host_seconds: int = 120
+    max_batched_seconds: int = 60
     max_smoothed_nodes: int = 200_000
     max_term_nodes: int = 50_000
     max_self_trained_labels: int = 3000

@@ -1,8 +1,8 @@
 """The protocol that every learner follows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, get_args
 
@@ -38,6 +38,8 @@ class TrainingSet:
         num_classes: 0 for regression.
         report: A callback that takes the finished share of the work.
         weights: ``[n]`` sample weights, or ``None`` if the fit has none.
+        only: The one copy to fit, which a learner that ``joins_copies`` may
+            be asked for. It is the copy that a fit of all would give.
     """
 
     rows: Rows
@@ -49,6 +51,33 @@ class TrainingSet:
     timer: Timer = field(default_factory=Timer)
     report: Callable[[float], None] = lambda done: None
     weights: Tensor | None = None
+    only: int | None = None
+
+    @property
+    def copies(self) -> slice:
+        """The columns of ``held_out`` to fit."""
+        if self.only is None:
+            return slice(self.held_out.shape[1])
+        return slice(self.only, self.only + 1)
+
+    def in_turn(self) -> Iterator['TrainingSet']:
+        """Each copy's own set, with its seed and its share of the time."""
+        copies = range(self.held_out.shape[1])[self.copies]
+        for done, copy in enumerate(copies):
+
+            def report(share: float, done: int = done) -> None:
+                self.report((done + share) / len(copies))
+
+            seconds = self.timer.remaining() / (len(copies) - done)
+            yield replace(
+                self,
+                held_out=self.held_out[:, copy, None],
+                seed=self.seed + copy,
+                timer=Timer(seconds, self.timer.cancelled),
+                report=report,
+                only=None,
+            )
+            report(1)
 
     @property
     def link(self) -> Link:
@@ -132,8 +161,9 @@ class Learner(ABC):
             ``'allowed'``, ``'never'``, or ``'unless_named'`` by the user.
         pretrained: Whether it starts from a stored model. If so,
             :meth:`pinned` and :meth:`features` run before any training.
-        joins_copies: Whether a learner of scope ``'bag'`` reads only its rows,
-            and has :meth:`join`. Its copies may then train apart.
+        joins_copies: Whether it heeds ``training_set.only``, and has
+            :meth:`join`. Its copies may then train apart. Under the scope
+            ``'bag'`` it must read only its rows, unless it is ``pretrained``.
     """
 
     name: ClassVar[str]
@@ -180,6 +210,12 @@ class Learner(ABC):
         return self.scope == 'graph' or bool(self.needs)
 
     @property
+    def is_detachable(self) -> bool:
+        """Whether it needs only the rows that it trains on or predicts."""
+        alone = self.joins_copies and not self.pretrained
+        return (self.scope == 'fold' or alone) and not self.reads_graph
+
+    @property
     def fold_consistent(self) -> bool:
         """Whether each copy ignores its held-out labels, at every node.
 
@@ -205,9 +241,17 @@ class Learner(ABC):
     @abstractmethod
     def fit(self, training_set: TrainingSet, /) -> Model: ...
 
+    def trains_apart(self, shape: Shape, on_cluster: bool) -> bool:
+        """Whether each copy is to be a unit of work, with its own ``fit``."""
+        return self.joins_copies and on_cluster
+
     def join(self, models: list[Any], /) -> Model:
-        """One model, of copies that were fitted apart on the same rows."""
-        raise NotImplementedError
+        """One model, of copies that were fitted apart on the same rows.
+
+        By default a model is a dataclass with a list of ``copies``.
+        """
+        copies = [copy for model in models for copy in model.copies]
+        return replace(models[0], copies=copies)
 
     def label(self) -> str:
         """Its name on the leaderboard."""

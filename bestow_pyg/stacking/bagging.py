@@ -118,9 +118,13 @@ class Pool:
     """Runs jobs on threads, or on the joblib back end that the caller set.
 
     Make it in the caller's thread, which is where joblib keeps that choice.
+
+    Args:
+        splits: What the learner's ``trains_apart`` says.
     """
 
-    def __init__(self, num_workers: int) -> None:
+    def __init__(self, num_workers: int, splits: bool = False) -> None:
+        self.splits = splits
         backend = joblib.parallel.get_active_backend(prefer='threads')[0]
         self._local = getattr(backend, 'uses_threads', False)
         if not self._local:
@@ -215,9 +219,8 @@ def _fit_copies(
     learner: Learner, training_set: TrainingSet, pool: Pool
 ) -> Bag:
     if learner.scope != 'fold':
-        return Bag(
-            [_fit_together(learner, training_set)], learner.scope == 'graph'
-        )
+        model = _fit_together(learner, training_set, pool.splits)
+        return Bag([model], learner.scope == 'graph')
     num_copies = training_set.held_out.shape[1]
     workers = min(pool.size, num_copies)
     waves = -(-num_copies // workers)
@@ -251,18 +254,22 @@ def _fit_copies(
     return Bag(models, whole_graph=False)
 
 
-def _fit_together(learner: Learner, training_set: TrainingSet) -> Model:
+def streams(learner: Learner) -> bool:
+    """Whether it trains on a GPU that is too small for the graph."""
+    return learner.scope == 'bag' and learner.is_detachable
+
+
+def _fit_together(
+    learner: Learner, training_set: TrainingSet, is_split: bool
+) -> Model:
     """One model of all copies, from here, a GPU or the cluster."""
     space, problem = current(), training_set.rows.problem
-    if learner.joins_copies and space.gpu:
+    if space.gpu and streams(learner):
         return learner.fit(_moved(training_set, space.gpu))
-    if learner.pretrained or not problem or problem.graph.device.type != 'cpu':
+    if not problem or problem.graph.device.type != 'cpu':
         return learner.fit(training_set)
-    size = problem.graph.num_nodes, problem.target.width
-    is_split = learner.joins_copies and is_large_block(*size)
-    if not (is_split or space.workers):
+    if not is_split and (learner.pretrained or not space.workers):
         return learner.fit(training_set)
-    # The copies are split with no cluster too, so that it changes no answer.
     count = training_set.held_out.shape[1] if is_split else 1
     waves = -(-count // (space.workers.size if space.workers else 1))
     timer = training_set.timer
@@ -275,12 +282,8 @@ def _fit_together(learner: Learner, training_set: TrainingSet) -> Model:
     def fit_part(copy: int) -> Model:
         if shared.timer.cancelled.is_set():
             raise TimeoutError
-        part = replace(
-            shared,
-            held_out=shared.held_out.tensor_split(count, dim=1)[copy],
-            seed=shared.seed + copy,
-            timer=shared.timer.restarted(),
-        )
+        only = copy if is_split else None
+        part = replace(shared, only=only, timer=shared.timer.restarted())
         return learner.fit(part)
 
     models = []

@@ -242,6 +242,20 @@ def test_rebuilt_and_refitted_copies_answer_alike(tiny):
     )
 
 
+def test_copies_that_train_apart_are_those_of_one_fit(tiny):
+    whole = training_set_of(torch.arange(40) % 2)
+    whole = replace(
+        whole, held_out=torch.cat([whole.held_out, ~whole.held_out], 1)
+    )
+    learner = Transformer(tiny, 1, learning_rate=1e-2)
+    joined = learner.join(
+        [learner.fit(replace(whole, only=x)) for x in (0, 1)]
+    )
+    expected = learner.fit(whole)
+    for rows in whole.rows, Rows([text_block([' a', ' b'])], torch.arange(2)):
+        assert torch.equal(joined.predict(rows), expected.predict(rows))
+
+
 @pytest.mark.parametrize(('patience', 'epochs_run'), [(2, 3), (None, 6)])
 def test_it_stops_when_the_held_out_fold_suffers(
     tiny, monkeypatch, patience, epochs_run

@@ -1,6 +1,6 @@
 """Training all fold copies of a network as one batched network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -46,6 +46,13 @@ class BatchedNetwork(Learner):
     def takes_weights(self) -> bool:
         return True
 
+    def trains_apart(self, shape: Shape, on_cluster: bool) -> bool:
+        # A copy rounds differently in a batch, so the cluster has no say.
+        return self.joins_copies and (
+            is_large_block(shape.num_nodes, shape.outputs)
+            or self.seconds(shape) > SIZES.max_batched_seconds
+        )
+
     def count_epochs(self, num_rows: int) -> int:
         steps = self._count_steps(num_rows)
         return max(min(self.num_epochs, self.max_steps // steps), 1)
@@ -79,6 +86,8 @@ def muon_pays(shape: Shape) -> bool:
 class BatchedCopies:
     """Trains all copies side by side. No information passes between them.
 
+    Where only one copy is asked for, the others' random numbers are drawn too.
+
     Args:
         labels: The labels that each copy is to predict, by copy.
 
@@ -94,7 +103,7 @@ class BatchedCopies:
         labels: Tensor,
     ) -> None:
         self.network, self.training_set = network, training_set
-        self.forward, self.labels = forward, labels
+        self.forward, self.labels = forward, labels[training_set.copies]
         self.generator = torch.Generator(labels.device).manual_seed(
             training_set.seed
         )
@@ -114,9 +123,8 @@ class BatchedCopies:
                     self._empty(len(self.pools), rows, fan_out),
                     fan_in**-0.5,
                 )
-                weights.append(
-                    weight.uniform_(-bound, bound, generator=self.generator)
-                )
+                weight.uniform_(-bound, bound, generator=self.generator)
+                weights.append(weight[self.training_set.copies])
         return weights
 
     def run(self, weights: list[Tensor]) -> list[Tensor]:
@@ -157,6 +165,7 @@ class BatchedCopies:
         size, kept = self.batch_size, 1 - self.network.dropout
         steps = max(len(self.pools[0]) // size, _MIN_STEPS_PER_EPOCH)
         order = torch.stack([self._draw(p, steps * size) for p in self.pools])
+        order = order[self.training_set.copies]
         # Drawing a mask costs as much as a layer, so all steps share a draw.
         widest = max(weight.shape[2] for weight in weights)
         noise = self._empty(size + 2 * steps + 8, widest)
@@ -191,6 +200,7 @@ class _EarlyStopping:
         self.copies, self.averages = copies, averages
         held_out = copies.training_set.held_out.T
         size = min(int(held_out.sum(1).max()), _MAX_STOPPING_ROWS)
+        held_out = held_out[copies.training_set.copies]
         self.patience = copies.network.patience if size else None
         self.rows = (~held_out).byte().argsort(dim=1, stable=True)[:, :size]
         self.counted = held_out.gather(1, self.rows)
@@ -226,6 +236,11 @@ def perceptron(
                 x = x * masks[depth % len(masks)][:, : x.shape[2]]
         x = torch.baddbmm(weights[2 * depth + 1], x, weights[2 * depth])
     return x
+
+
+def joined_weights(parts: Iterable[list[Tensor]]) -> list[Tensor]:
+    """Those of copies that were trained apart, as one batched network's."""
+    return [torch.cat(copies) for copies in zip(*parts, strict=True)]
 
 
 def gather_rows(x: Tensor, rows: Tensor) -> Tensor:

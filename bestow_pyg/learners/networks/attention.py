@@ -18,6 +18,7 @@ from bestow_pyg.learners.common.batched import (
     BatchedCopies,
     BatchedNetwork,
     gather_rows,
+    joined_weights,
     muon_pays,
     perceptron,
 )
@@ -78,6 +79,7 @@ class LabelAttention(BatchedNetwork):
     screening: ClassVar = 'allowed'
     scope: ClassVar = 'graph'
     needs: ClassVar = LABELS
+    joins_copies: ClassVar = True
     # It hides labels by the row's fold, whichever copy is asked.
     fold_consistent: ClassVar = False
 
@@ -140,6 +142,12 @@ class LabelAttention(BatchedNetwork):
         view = _View(own, pairs, present, view.start)
         weights = copies.run(self._initial(copies, view))
         return LabelAttentionModel(viewer, weights)
+
+    def join(
+        self, models: list['LabelAttentionModel']
+    ) -> 'LabelAttentionModel':
+        weights = joined_weights(model.weights for model in models)
+        return replace(models[0], weights=weights)
 
     def _initial(self, copies: BatchedCopies, view: _View) -> list[Tensor]:
         own, outputs = view.own.shape[1], view.start.shape[1]

@@ -23,7 +23,6 @@ from bestow_pyg.learners.base import Learner, TrainingSet, mean_label
 from bestow_pyg.learners.common.encoder import FEW_LEVELS, Encoder
 from bestow_pyg.learners.common.muon import Optimizer
 from bestow_pyg.learners.common.precision import training_dtype
-from bestow_pyg.learners.common.timer import Timer
 from bestow_pyg.nn.energy_propagation import EnergyPropagation
 from bestow_pyg.utils.storable import storable
 
@@ -73,6 +72,7 @@ class DeepGNN(Learner):
     scope: ClassVar = 'graph'
     needs: ClassVar = LABELS
     general: ClassVar = False
+    joins_copies: ClassVar = True
     # It hides labels by the row's fold, whichever copy is asked.
     fold_consistent: ClassVar = False
 
@@ -117,25 +117,15 @@ class DeepGNN(Learner):
         return [(first, self.tolerance + _SLACK), (second, self.tolerance)]
 
     def fit(self, training_set: TrainingSet) -> 'DeepGNNModel':
-        problem, count = (
-            training_set.rows.whole,
-            training_set.held_out.shape[1],
-        )
+        problem = training_set.rows.whole
         all_rows = _feature_rows(problem)
         encoder = Encoder.fit(
             all_rows.at(training_set.rows.index), max_levels=FEW_LEVELS
         )
-        x, means, copies = encoder(all_rows), _neighbour_means(problem), []
-        for copy in range(count):
-            share = training_set.timer.remaining() / (count - copy)
-            own = replace(
-                training_set,
-                held_out=training_set.held_out[:, copy, None],
-                seed=training_set.seed + copy,
-                timer=Timer(share, training_set.timer.cancelled),
-            )
-            copies.append(self._fit_copy(own, x, means))
-            training_set.report((copy + 1) / count)
+        x, means = encoder(all_rows), _neighbour_means(problem)
+        copies = [
+            self._fit_copy(own, x, means) for own in training_set.in_turn()
+        ]
         return DeepGNNModel(encoder, copies)
 
     def _fit_copy(

@@ -15,7 +15,6 @@ from bestow_pyg.learners.base import Learner, TrainingSet
 from bestow_pyg.learners.common.edges import EdgeArguments, EdgeEncoder
 from bestow_pyg.learners.common.encoder import Encoder
 from bestow_pyg.learners.common.seeding import seeded
-from bestow_pyg.learners.common.timer import Timer
 from bestow_pyg.utils.storable import storable
 
 # Answers for some nodes, and what to add to the loss.
@@ -38,6 +37,7 @@ class FullBatchGNN(Learner):
     needs: ClassVar = GRAPH
     general: ClassVar = False
     fold_consistent: ClassVar = True
+    joins_copies: ClassVar = True
 
     @abstractmethod
     def build(
@@ -74,7 +74,7 @@ class FullBatchGNN(Learner):
         return True
 
     def fit(self, training_set: TrainingSet) -> 'GNNModel':
-        rows, timer = training_set.rows, training_set.timer
+        rows = training_set.rows
         encoder = Encoder.fit(self.dense(rows))
         x, graph = self.inputs(rows, encoder), rows.whole.graph
         classes = training_set.num_classes
@@ -82,14 +82,10 @@ class FullBatchGNN(Learner):
             edge_encoder = self.edge_encoder(rows, x, max(classes, 1))
         edges = edge_encoder(graph)
         copies: list[GNNCopy] = []
-        num_copies = training_set.held_out.shape[1]
-        for done, held_out in enumerate(training_set.held_out.T):
-            share = timer.remaining() / (num_copies - done)
-            own = replace(training_set, timer=Timer(share, timer.cancelled))
-            with seeded(training_set.seed + done, graph.device):
+        for own in training_set.in_turn():
+            with seeded(own.seed, graph.device):
                 network = self.build(x, classes, edge_encoder).to(graph.device)
-                copies.append(self._train(own, network, x, edges, held_out))
-            training_set.report((done + 1) / num_copies)
+                copies.append(self._train(own, network, x, edges))
         return GNNModel(self, encoder, classes, copies, edge_encoder)
 
     @torch.enable_grad()
@@ -99,9 +95,8 @@ class FullBatchGNN(Learner):
         network: Module,
         x: Any,
         edges: EdgeArguments,
-        held_out: Tensor,
     ) -> 'GNNCopy':
-        link = training_set.link
+        link, held_out = training_set.link, training_set.held_out[:, 0]
         y, centre, scale = link.standardised(training_set.labels, ~held_out)
         train, held = (
             self.bind(network, x, edges, training_set.rows.index[mask])

@@ -18,6 +18,7 @@ from bestow_pyg.learners.common.batched import (
     BatchedCopies,
     BatchedNetwork,
     gather_rows,
+    joined_weights,
     muon_pays,
     perceptron,
 )
@@ -124,6 +125,7 @@ class MLP(BatchedNetwork):
         x = x.to(copies.dtype)
         sizes = [x.shape[1], *self.hidden, targets.shape[1]]
         weights = copies.layers(sizes)
+        centre, scale = centre[training_set.copies], scale[training_set.copies]
         if link.kind == 'sigmoid':
             # Otherwise many steps go to learning that a target is rare.
             weights[-1] += link.scores(centre)[:, None]
@@ -131,10 +133,9 @@ class MLP(BatchedNetwork):
         return MLPModel(encoder, weights, centre.cpu(), scale.cpu(), link.kind)
 
     def join(self, models: list['MLPModel']) -> 'MLPModel':
-        layers = zip(*(model.weights for model in models), strict=True)
         return replace(
             models[0],
-            weights=[torch.cat(copies) for copies in layers],
+            weights=joined_weights(model.weights for model in models),
             centre=torch.cat([model.centre for model in models]),
             scale=torch.cat([model.scale for model in models]),
         )

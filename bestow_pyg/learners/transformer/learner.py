@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
@@ -23,7 +24,11 @@ from bestow_pyg.learners.transformer.cache import (
     embed_in_chunks,
 )
 from bestow_pyg.learners.transformer.encoder import TextEncoder, find_revision
-from bestow_pyg.learners.transformer.tuning import STEP_COST, fine_tune
+from bestow_pyg.learners.transformer.tuning import (
+    STEP_COST,
+    TunedModel,
+    fine_tune,
+)
 from bestow_pyg.utils.extras import import_extra
 from bestow_pyg.utils.storable import storable
 
@@ -66,6 +71,10 @@ class Transformer(Learner):
     scope: ClassVar = 'bag'
     general: ClassVar = False
     pretrained: ClassVar = True
+
+    @property
+    def joins_copies(self) -> bool:  # type: ignore[override]
+        return bool(self.epochs)
 
     def label(self) -> str:
         state = 'fine-tuned' if self.epochs else 'frozen'
@@ -139,6 +148,12 @@ class Transformer(Learner):
         return OnBlock(
             self._block, Linear().fit(replace(training_set, rows=rows))
         )
+
+    def join(self, models: list[TunedModel]) -> Model:
+        values = torch.cat([model.answers.values for model in models], 1)
+        answers = TextCache(models[0].answers.keys, values)
+        copies = [copy for model in models for copy in model.copies]
+        return replace(models[0], copies=copies, answers=answers)
 
     def seconds(self, shape: Shape) -> float:
         if not self.epochs:

@@ -107,30 +107,22 @@ def fine_tune(
 ) -> TunedModel:
     """Trains each copy, and predicts all texts with it while it is loaded."""
     texts = Texts.of(join_texts(training_set.rows.blocks))
-    device, num_copies = (
-        training_set.labels.device,
-        training_set.held_out.shape[1],
-    )
+    device = training_set.labels.device
     dtype = storage_dtype(len(texts.keys), training_set.num_classes)
     # Prediction may overrun a little, so that the training is not lost.
     grace = Timer(
         _GRACE * training_set.timer.remaining(), training_set.timer.cancelled
     )
     copies, answers = [], []
-    for number, held_out in enumerate(training_set.held_out.cpu().T):
+    for own in training_set.in_turn():
+        held_out = own.held_out[:, 0].cpu()
         steps = STEP_COST * settings.epochs * int((~held_out).sum())
-        training = steps / (steps + len(texts.keys)) / num_copies
-        start, end = number / num_copies, (number + 1) / num_copies
-        share = training_set.timer.remaining() / (num_copies - number)
-        own = replace(
-            training_set,
-            timer=Timer(share, training_set.timer.cancelled),
-            report=_between(training_set.report, start, start + training),
-        )
+        training = steps / (steps + len(texts.keys))
+        report = _between(own.report, training, 1)
+        own = replace(own, report=_between(own.report, 0, training))
         encoder = settings.load().to(device)
-        with seeded(training_set.seed + number, device):
+        with seeded(own.seed, device):
             copy = _train(settings, encoder, own, held_out, len(texts.keys))
-        report = _between(training_set.report, start + training, end)
         answer = copy.answer(encoder, texts, grace, report)
         copies.append(copy)
         answers.append(answer.to(dtype))

@@ -59,10 +59,7 @@ class StoredRows:
 def reads_own_rows(plan: Plan) -> bool:
     """Whether above the first layer a node's answer needs only its own row."""
     upper = [member.learner for member in plan.members if member.layer > 1]
-    return plan.preset.fold_consistent and all(
-        (x.scope == 'fold' or x.joins_copies) and not x.reads_graph
-        for x in upper
-    )
+    return plan.preset.fold_consistent and all(x.is_detachable for x in upper)
 
 
 def are_few(num_stored: int, num_nodes: int) -> bool:

@@ -1,8 +1,10 @@
 """Units of work on Dask, whose workers map the arrays from a shared folder."""
 
+import ctypes
 import io
 import os
 import pickle
+import platform
 import socket
 import uuid
 from collections import deque
@@ -33,6 +35,9 @@ from bestow_pyg.utils.workspace.folder import (
 _FILE_BYTES = 2**20
 # Units that are sent for each thread. Their results wait on the disk.
 UNITS_AHEAD = 2
+# glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
+_MALLOC_OPTIONS = {-1: 2**27, -2: 2**26, -3: 2**25}
+_HAS_GLIBC = platform.libc_ver()[0] == 'glibc'
 
 # A file, and the range of bytes in it.
 _Place = tuple[Path, int, int]
@@ -138,6 +143,7 @@ def _run_unit(task: Path, unit: Any) -> _Message | list[_Message]:
         )
     work, sizes = _loads(pickle.loads(task.read_bytes()), map_file)
     vars(SIZES).update(sizes)
+    _reuse_freed_memory()
 
     def send(result: Any) -> _Message:
         return _dumps(result, lambda x: (_write(task.parent, x), 0, len(x)))
@@ -146,6 +152,13 @@ def _run_unit(task: Path, unit: Any) -> _Message | list[_Message]:
     return (
         [*map(send, result)] if isinstance(result, Iterator) else send(result)
     )
+
+
+def _reuse_freed_memory() -> None:
+    """Dask has glibc unmap each freed tensor, whose pages then fault again."""
+    if _HAS_GLIBC:
+        for option in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(*option)
 
 
 def _write(folder: Path, content: Any) -> Path:

@@ -10,6 +10,7 @@ from bestow_pyg.data.sizes import SIZES, cells_at_once
 from bestow_pyg.features.panels import PANEL_CELL_BYTES, WIDTHS
 from bestow_pyg.sparse.edges import MAX_SIZE
 from bestow_pyg.sparse.stepper import free_device_bytes
+from bestow_pyg.stacking.bagging import streams
 from bestow_pyg.stacking.layers.stored_rows import are_few, reads_own_rows
 from bestow_pyg.stacking.plan import Member, Plan
 from bestow_pyg.utils.free_memory import free_host_bytes
@@ -108,7 +109,7 @@ def streamed_cells(plan: Plan, shape: Shape, free: int) -> int:
     matrices, nodes = 1 + 2 * shape.directed, shape.num_nodes
     # cuSPARSE needs a weight for each entry.
     room = free - matrices * (8 * shape.num_stored + 4 * nodes) - 100 * nodes
-    batched = [x for x in plan.members if x.learner.joins_copies]
+    batched = [x for x in plan.members if streams(x.learner)]
     least = max(
         _GPU_CELL_BYTES * nodes * WIDTHS[-1],
         _predicting_bytes(plan, shape),

@@ -19,7 +19,7 @@ from bestow_pyg.stacking.runtime.context import TOO_LATE, FitContext
 from bestow_pyg.stacking.runtime.deadline import run_within
 from bestow_pyg.stacking.runtime.job import Job
 from bestow_pyg.utils.warn import warn
-from bestow_pyg.utils.workspace import WorkFolderError
+from bestow_pyg.utils.workspace import WorkFolderError, current
 
 # Of a time limit: kept for the selection, and the most that one member gets.
 _SELECTION_SHARE = 0.05
@@ -194,9 +194,12 @@ class BagTrainer:
         self, member: Member, rows: Rows, timer: Timer
     ) -> tuple[AnyBag, Tensor]:
         sized, learner = self.job.sized, member.learner
-        needed = learner.bytes(self.job.plan.input_shape(member, sized.shape))
-        side_by_side = 1 + sized.spare_bytes // max(needed, 1)
-        pool = Pool(min(self._context.arguments.threads, side_by_side))
+        shape = self.job.plan.input_shape(member, sized.shape)
+        side_by_side = 1 + sized.spare_bytes // max(learner.bytes(shape), 1)
+        pool = Pool(
+            min(self._context.arguments.threads, side_by_side),
+            learner.trains_apart(shape, current().workers is not None),
+        )
         with self._reporter.bar(sized.title(member)) as report:
             training_set = self._training_set(member, rows, timer, report)
 

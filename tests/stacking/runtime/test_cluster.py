@@ -1,4 +1,6 @@
+import ctypes
 import os
+import platform
 import signal
 import threading
 import time
@@ -11,7 +13,15 @@ import torch
 
 from bestow_pyg import Preset
 from bestow_pyg.data.problem import Rows
-from bestow_pyg.learners import MLP, LabelPropagation, LightGBM, Linear
+from bestow_pyg.learners import (
+    LGCN,
+    MLP,
+    DeepGNN,
+    LabelAttention,
+    LabelPropagation,
+    LightGBM,
+    Linear,
+)
 from bestow_pyg.learners.networks.mlp import MLPModel
 from bestow_pyg.sparse import Operator
 from bestow_pyg.stacking.runtime.cluster import Cluster
@@ -115,6 +125,57 @@ def test_every_kind_of_learner_trains_there(client, monkeypatch):
     model = fit_on_the_cluster(trainer(learners), graph())
     assert not model.failures_
     assert torch.equal(model.predict(), expected)
+
+
+@pytest.mark.parametrize(
+    'learner',
+    [
+        NET,
+        LabelAttention(max_steps=16),
+        DeepGNN(num_blocks=2, num_epochs=4),
+        LGCN(num_epochs=3),
+    ],
+    ids=lambda learner: learner.name,
+)
+def test_each_fold_of_a_network_is_a_task(client, sizes, monkeypatch, learner):
+    sizes(max_batched_seconds=0)
+    expected = trainer([learner], num_folds=3).fit(graph())
+    units, submit = [], client.submit
+
+    def recorded(run, task, unit, **options):
+        units.append(unit)
+        return submit(run, task, unit, **options)
+
+    monkeypatch.setattr(client, 'submit', recorded)
+    model = fit_on_the_cluster(trainer([learner], num_folds=3), graph())
+    assert not model.failures_
+    members = model.fitted_.stack.plan.members
+    bags = sum(x.learner.name == learner.name for x in members)
+    assert units.count(1) == units.count(2) == bags > 0
+    scores = [
+        x.leaderboard().drop(columns='seconds') for x in (model, expected)
+    ]
+    assert scores[0].equals(scores[1])
+    assert torch.equal(model.predict(), expected.predict())
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != 'glibc', reason='needs glibc')
+def test_a_worker_reuses_the_memory_that_it_frees(client, tmp_path):
+    def count_faults(unit):
+        import resource
+
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        for _ in range(200):
+            torch.ones(2**18)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    # What Dask's environment does to a worker that it spawns.
+    client.run(lambda: ctypes.CDLL(None).mallopt(-1, 65536))
+    client.run(lambda: ctypes.CDLL(None).mallopt(-3, 2**17))
+    with Workspace(work_dir=tmp_path).entered() as space:
+        space.workers = Cluster(client, space.folder)
+        # Fresh memory would fault 200 times on each of 256 pages.
+        assert max(map_units(count_faults, [1, 2])) < 10_000
 
 
 def test_a_large_graph_is_propagated_and_predicted_there(
