@@ -12,6 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from bestow_pyg.utils.workspace import allocate_array
+
 _HEADROOM = 1.25
 
 
@@ -43,6 +45,14 @@ class GrowingArray(Forkable):
     def __init__(self, values: np.ndarray, fill: Any = 0) -> None:
         self._buffer, self._size, self._fill = values, len(values), fill
         self._reserve(len(values) + 1)
+
+    @classmethod
+    def zeros(cls, shape: tuple[int, ...], dtype: Any) -> Self:
+        """Its pages take no memory until they are written."""
+        array = cls(np.empty((0, *shape[1:]), dtype))
+        array._reserve(shape[0] + 1)
+        array._size = shape[0]
+        return array
 
     def __len__(self) -> int:
         return self._size
@@ -83,7 +93,7 @@ class GrowingArray(Forkable):
     def _reserve(self, size: int) -> None:
         if size > len(old := self._buffer):
             shape = int(size * _HEADROOM) + 16, *old.shape[1:]
-            self._buffer = np.empty(shape, old.dtype)
+            self._buffer = allocate_array(shape, old.dtype)
             self._buffer[: self._size] = old[: self._size]
 
 

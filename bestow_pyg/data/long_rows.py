@@ -2,11 +2,10 @@
 
 import numpy as np
 import pandas as pd
-import torch
 
 from bestow_pyg.data.sizes import is_long
 from bestow_pyg.utils.ranges import as_run
-from bestow_pyg.utils.workspace import allocate, row_chunks
+from bestow_pyg.utils.workspace import allocate_array, row_chunks
 
 
 def take_along(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -15,8 +14,7 @@ def take_along(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return values[..., rows]
     if isinstance(run := as_run(rows), slice):
         return values[..., run]
-    shape = *values.shape[:-1], len(rows) * values.itemsize
-    taken = allocate(shape, torch.uint8, 'cpu').numpy().view(values.dtype)
+    taken = allocate_array((*values.shape[:-1], len(rows)), values.dtype)
     for chunk in row_chunks(len(rows), 1):
         taken[..., chunk] = values[..., rows[chunk]]
     return taken

@@ -1,7 +1,7 @@
 """The predictions of a fitted trainer."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from math import inf
 from typing import Any
 
 import pandas as pd
@@ -18,8 +18,7 @@ from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 from bestow_pyg.stacking.inference.outputs import intervals, tabulate
 from bestow_pyg.stacking.inference.shift.profile import warn_of
 from bestow_pyg.stacking.inference.stack import Prediction
-from bestow_pyg.utils.free_memory import free_host_bytes
-from bestow_pyg.utils.workspace import Workspace, converted
+from bestow_pyg.utils.workspace import converted, spilling
 
 _UNANSWERED = (
     'The fit answered only the rows of its three masks. Answering others'
@@ -153,12 +152,14 @@ class Answers(EnsembleBase):
         return features[slice(dataset.num_rows) if rows is None else rows]
 
     def _copied(self, values: Tensor) -> Tensor:
-        """A copy for the caller, in a file if memory is short."""
-        if not is_large_block(*values.shape):
-            return values.clone()
-        with Workspace(self.memory_limit, self.work_dir).entered() as space:
-            space.stored_bytes = min(free_host_bytes(), space.limit or inf) / 2
+        with self._for_copies(len(values)):
             return converted(values, values.dtype, copy=True)
+
+    def _for_copies(self, num_rows: int) -> AbstractContextManager:
+        """Lets a copy of so many answers go to a file, if memory is short."""
+        if not is_large_block(num_rows, self._fitted.target.width):
+            return nullcontext()
+        return spilling(self.memory_limit, self.work_dir)
 
     def _row_of(self, dataset: Dataset | None) -> Tensor | None:
         """Each labelled edge's row, if the labels are on edges."""
@@ -214,7 +215,9 @@ class Answers(EnsembleBase):
         if (row_of := self._row_of(dataset)) is not None:
             nodes = row_of if nodes is None else row_of[nodes]
         if dataset is None and known_mask is None and kept.covers(nodes):
-            kept = kept if nodes is None else kept.at(nodes)
+            if nodes is not None:
+                with self._for_copies(len(nodes)):
+                    kept = kept.at(nodes)
             return kept.decided_by(weights)
         use = 'known_mask' if known_mask is not None else _UNANSWERED
         dataset = self._read_or_fitted(dataset, use)

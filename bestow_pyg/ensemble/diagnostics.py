@@ -111,10 +111,9 @@ class Diagnostics(EnsembleBase):
         rows = (dataset.given or dataset).mask('mask', mask)
         if rows is None or not rows.any():
             raise ValueError('mask selects no node. Pass the rows to explain.')
-        matched = MatchedGraph.of(
-            fitted, dataset, self._resources(), known_mask
-        )
-        return explain(matched, rows, top, describe)
+        with self._placed(dataset, int(rows.sum())) as resources:
+            matched = MatchedGraph.of(fitted, dataset, resources, known_mask)
+            return explain(matched, rows, top, describe)
 
     def check(self, data: AnyData) -> pd.DataFrame:
         """How the rows to predict differ from those that gave ``score_``.

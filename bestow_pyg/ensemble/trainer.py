@@ -27,6 +27,7 @@ from bestow_pyg.stacking.presets import Preset, check_count
 from bestow_pyg.stacking.runtime.context import FitContext
 from bestow_pyg.stacking.runtime.deadline import Deadline
 from bestow_pyg.stacking.selection.metrics import Metric
+from bestow_pyg.utils.workspace import spilling
 
 
 class StackedEnsemble(Answers, Diagnostics):
@@ -255,18 +256,32 @@ class StackedEnsemble(Answers, Diagnostics):
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes a folder, which holds the training labels too."""
-        save_folder({'params': self._params(), 'fitted': self._fitted}, path)
+        with spilling(self.memory_limit, self.work_dir):
+            save_folder(
+                {'params': self._params(), 'fitted': self._fitted}, path
+            )
 
     @classmethod
-    def load(cls, path: str | os.PathLike, *, trust: bool = False) -> Self:
+    def load(
+        cls,
+        path: str | os.PathLike,
+        *,
+        trust: bool = False,
+        memory_limit: str | int | None = None,
+        work_dir: str | os.PathLike | None = None,
+    ) -> Self:
         """Opens a folder from :meth:`save` or from ``bestow fit``.
 
         Args:
             trust: Allow pickles, which run code. Only a user's own learner or
                 metric is saved as one.
+            memory_limit: With ``work_dir``, as in the constructor, for the
+                loading and for later calls. The fit's own are not kept.
         """
-        content = load_model(path, trust, 'fitted')
-        model = cls(**content['params'])
+        with spilling(memory_limit, work_dir):
+            content = load_model(path, trust, 'fitted')
+        room = {'memory_limit': memory_limit, 'work_dir': work_dir}
+        model = cls(**content['params'] | room)
         model._set_fitted(content['fitted'])
         return model
 

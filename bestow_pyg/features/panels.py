@@ -8,7 +8,12 @@ from torch import Tensor
 
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.sparse import Operator
-from bestow_pyg.utils.workspace import allocate, current, map_units
+from bestow_pyg.utils.workspace import (
+    allocate,
+    checkpointed,
+    current,
+    map_units,
+)
 from bestow_pyg.utils.workspace.scratch import reusing_scratch
 
 # A panel's input, its two latest steps and its result, in float32.
@@ -59,19 +64,25 @@ def spread_columns(
         dtype: That of the results, and by default that of ``x``.
     """
     dtype, size = dtype or x.dtype, (len(x), 1, x.shape[1])
-    totals = [allocate(x.shape, dtype, x.device) for _ in steps]
     panels = [columns for _, columns in list_panels(*size)]
 
     def results_of(columns: slice) -> Iterator[Tensor]:
         results = step.iterate(x[:, columns].contiguous(), steps)
         return map(methodcaller('to', dtype), results)
 
-    title = f'propagating {subject}'
-    each = map_units(results_of, panels, title, is_long_propagation(*size))
-    for results, columns in zip(each, panels, strict=True):
-        for total in totals:
-            total[:, columns] = next(results)
-    return totals
+    def join_panels() -> list[Tensor]:
+        totals = [allocate(x.shape, dtype, x.device) for _ in steps]
+        title = f'propagating {subject}'
+        each = map_units(results_of, panels, title, is_long_propagation(*size))
+        for results, columns in zip(each, panels, strict=True):
+            for total in totals:
+                total[:, columns] = next(results)
+        return totals
+
+    inputs = step, x, steps, str(dtype)
+    return checkpointed(
+        inputs, join_panels, x.is_cpu and is_long_propagation(*size)
+    )
 
 
 def is_long_propagation(num_nodes: int, num_copies: int, width: int) -> bool:

@@ -25,7 +25,12 @@ from bestow_pyg.data.splits.folds import add_weighted
 from bestow_pyg.features.panels import is_long_propagation, list_panels
 from bestow_pyg.learners.base import mean_label
 from bestow_pyg.sparse import Adjacency, Operator, neighbour_extremes
-from bestow_pyg.utils.workspace import allocate, converted, map_units
+from bestow_pyg.utils.workspace import (
+    allocate,
+    checkpointed,
+    converted,
+    map_units,
+)
 from bestow_pyg.utils.workspace.scratch import reusing_scratch, scratch
 
 
@@ -56,7 +61,9 @@ def propagate(
             values = values - centre[:, copies, columns]
         return _iterate(step, values, steps, rows)
 
-    return _by_fold(problem, results, 'predictions', rows)
+    return _by_fold(
+        problem, results, 'predictions', (step, guess, steps, centre), rows
+    )
 
 
 def nearby_errors(
@@ -72,7 +79,10 @@ def nearby_errors(
     With the training mean as the guess, these are the label signals.
     """
     results = partial(_errors, problem, walk, guess, steps, floor, rows)
-    return _by_fold(problem, results, 'labels and errors', rows, extra=1)
+    inputs = walk, guess, steps, floor
+    return _by_fold(
+        problem, results, 'labels and errors', inputs, rows, extra=1
+    )
 
 
 def nearby_mass(problem: Problem, walk: Walk, steps: Sequence[int]) -> Tensor:
@@ -83,7 +93,9 @@ def nearby_mass(problem: Problem, walk: Walk, steps: Sequence[int]) -> Tensor:
         visible /= problem.known_share(copies, by_cell=False).clamp(min=1e-12)
         return _iterate(walk, visible[..., None], steps)
 
-    return torch.cat(_by_fold(problem, mass, 'known shares', width=1), dim=1)
+    return torch.cat(
+        _by_fold(problem, mass, 'known shares', (walk, steps), width=1), dim=1
+    )
 
 
 def error_statistics(
@@ -129,7 +141,9 @@ def error_statistics(
         yield torch.stack(columns, dim=2).view(*size, -1)
 
     width = 5 * problem.link.num_informative
-    (values,) = _by_fold(problem, statistics, 'statistics', width=width)
+    (values,) = _by_fold(
+        problem, statistics, 'statistics', (adjacency, guess), width=width
+    )
     return converted(values, torch.float32)
 
 
@@ -159,7 +173,10 @@ def correct_and_smooth(
         walks = [_iterate(x, corrected, [num_steps], rows) for x in smooths]
         return chain.from_iterable(walks)
 
-    return _by_fold(problem, answers, 'corrected predictions', rows, extra=1)
+    inputs = correct, smooths, guess, num_steps, floor
+    return _by_fold(
+        problem, answers, 'corrected predictions', inputs, rows, extra=1
+    )
 
 
 def smooth_with_labels(
@@ -186,7 +203,8 @@ def smooth_with_labels(
         walks = _iterate(walk, informed - mean, steps)
         yield (start + mean + sum(walks) / len(steps)) / 2
 
-    return _by_fold(problem, answers, 'smoothed predictions')[0]
+    inputs = walk, guess, prior, steps
+    return _by_fold(problem, answers, 'smoothed predictions', inputs)[0]
 
 
 def prior_of(problem: Problem) -> Tensor:
@@ -265,6 +283,7 @@ def _by_fold(
     problem: Problem,
     results_of: Callable[[slice, slice], Iterator[Tensor]],
     subject: str,
+    inputs: tuple,
     rows: Tensor | None = None,
     extra: int = 0,
     width: int | None = None,
@@ -274,6 +293,7 @@ def _by_fold(
     Args:
         results_of: Takes the copies and the columns of a panel.
         subject: What is propagated, for the progress bar.
+        inputs: All that ``results_of`` reads, besides ``problem``.
         extra: As :func:`list_panels` takes it.
         width: That of a result whose columns cannot be computed apart. By
             default they are the target's.
@@ -285,23 +305,25 @@ def _by_fold(
         panels = [(x, slice(width)) for x, part in panels if not part.start]
     dtype = storage_dtype(len(shares), columns)
     shares = shares if rows is None else shares[rows]
-    totals: list[Tensor] = []
-    for results, (copies, part) in zip(
-        map_units(
-            lambda panel: results_of(*panel),
-            panels,
-            f'propagating {subject}',
-            is_long_propagation(*size),
-        ),
-        panels,
-        strict=True,
-    ):
-        index = 0  # enumerate would hold a result while the next is made.
-        for result in results:
-            if index == len(totals):
-                shape = len(shares), columns
-                totals.append(allocate(shape, dtype, shares.device))
-            add_weighted(totals[index][:, part], result, shares[:, copies])
-            del result
-            index += 1  # noqa: SIM113
-    return totals
+
+    def sum_panels() -> list[Tensor]:
+        totals: list[Tensor] = []
+        title = f'propagating {subject}'
+        each = map_units(
+            lambda x: results_of(*x), panels, title, is_long_propagation(*size)
+        )
+        for results, (copies, part) in zip(each, panels, strict=True):
+            index = 0  # enumerate would hold a result while the next is made.
+            for result in results:
+                if index == len(totals):
+                    shape = len(shares), columns
+                    totals.append(allocate(shape, dtype, shares.device))
+                add_weighted(totals[index][:, part], result, shares[:, copies])
+                del result
+                index += 1  # noqa: SIM113
+        return totals
+
+    inputs = subject, problem, rows, *inputs
+    return checkpointed(
+        inputs, sum_panels, shares.is_cpu and is_long_propagation(*size)
+    )

@@ -23,6 +23,7 @@ from torch import Tensor
 from bestow_pyg.data.masks import as_tensor
 from bestow_pyg.serialization.pickled_names import find_moved
 from bestow_pyg.utils.storable import CLASSES, TAGS
+from bestow_pyg.utils.workspace import converted
 
 _COLLECTIONS = {'list': list, 'tuple': tuple, 'frozenset': frozenset}
 # What a database's keys and classes may be, with how to read each from text.
@@ -46,6 +47,7 @@ class TreeWriter:
     def __init__(self) -> None:
         self.tensors: dict[str, Tensor] = {}
         self.pickled = False
+        self._in_place: set[int] = set()
 
     def write(self, value: Any) -> Any:
         kind = type(value).__name__
@@ -109,9 +111,13 @@ class TreeWriter:
 
     def _store(self, tensor: Tensor) -> str:
         key = str(len(self.tensors))
-        self.tensors[key] = tensor.detach().to(
-            'cpu', copy=True, memory_format=torch.contiguous_format
-        )
+        tensor = tensor.detach().cpu()
+        # safetensors refuses a tensor with gaps, and two that share memory.
+        start = tensor.untyped_storage().data_ptr()
+        if start in self._in_place or not tensor.is_contiguous():
+            tensor = converted(tensor, tensor.dtype, copy=True)
+        self._in_place.add(start)
+        self.tensors[key] = tensor
         return key
 
 
@@ -135,9 +141,9 @@ class TreeReader:
             case 'dict':
                 return {self.read(key): self.read(item) for key, item in body}
             case 'tensor':
-                return self.tensors[body].clone()
+                return self._copy(body)
             case 'array':
-                return self.tensors[body].numpy().copy()
+                return self._copy(body).numpy()
             case 'strings':
                 return np.array(body, dtype=str)
             case 'bytes':
@@ -154,6 +160,11 @@ class TreeReader:
                 raise UntrustedError(body[0])
         _check_complete(tag, body)
         return CLASSES[tag](**{name: self.read(x) for name, x in body.items()})
+
+    def _copy(self, key: str) -> Tensor:
+        """The saved file is mapped, and may be replaced later."""
+        tensor = self.tensors[key]
+        return converted(tensor, tensor.dtype, copy=True)
 
 
 def _check_complete(tag: str, body: dict[str, Any]) -> None:

@@ -18,7 +18,12 @@ from bestow_pyg.learners.base import Constant, Learner, Model, TrainingSet
 from bestow_pyg.learners.common.movable import Movable
 from bestow_pyg.learners.common.timer import Timer
 from bestow_pyg.utils.storable import storable
-from bestow_pyg.utils.workspace import allocate, current, map_units
+from bestow_pyg.utils.workspace import (
+    allocate,
+    checkpointed,
+    current,
+    map_units,
+)
 
 _CLUSTER_TRIES = 3
 # A GPU takes a chunk whole, so each copy's hidden layer counts towards it.
@@ -37,6 +42,18 @@ class Bag:
 
     def predict(self, rows: Rows, timer: Timer | None = None) -> Tensor:
         """``[n, M, C]``, on the graph's device."""
+        is_large = is_large_block(len(rows), rows.whole.target.width)
+        if self.whole_graph or not (is_large and rows.index.is_cpu):
+            return self._predict(rows, timer)
+        # They lie copy by copy, and are kept so.
+        (by_copy,) = checkpointed(
+            (self, rows),
+            lambda: [self._predict(rows, timer).transpose(0, 1)],
+            is_large,
+        )
+        return by_copy.transpose(0, 1)
+
+    def _predict(self, rows: Rows, timer: Timer | None) -> Tensor:
         problem, gpu = rows.whole, current().gpu
         answers = _new_answers(rows, problem.target.width)
         streams = gpu and all(isinstance(x, Movable) for x in self.models)

@@ -9,7 +9,10 @@ import torch
 
 from bestow_pyg.data.columns.blocks import Block
 from bestow_pyg.data.growing import Forkable, GrowingArray
+from bestow_pyg.data.sizes import is_long
+from bestow_pyg.sparse.jit import kernel
 from bestow_pyg.utils.ranges import spans
+from bestow_pyg.utils.workspace import allocate_array
 
 _MIN_RECENT = 4096
 
@@ -63,8 +66,8 @@ class GrowingIndex(Forkable):
     """
 
     def __init__(self, keys: np.ndarray) -> None:
-        order = np.argsort(keys, kind='stable')
-        self._runs = (keys[order], order), (keys[:0], order[:0])
+        keys, order = _sorted_with_order(keys)
+        self._runs = (keys, order), (keys[:0], order[:0])
         self._dropped = order[:0]
 
     def add(self, keys: np.ndarray, rows: np.ndarray, undo: ExitStack) -> None:
@@ -180,6 +183,35 @@ class GrowingIndex(Forkable):
             count = keys.searchsorted(high, 'right') - start
             found.append((rows, start, count))
         return found
+
+
+def _sorted_with_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A stable sort. Many node numbers are sorted in the workspace."""
+    are_many = is_long(len(keys)) and keys.dtype.kind == 'i'
+    if not (are_many and keys.min() >= 0 and keys.max() < 4 * len(keys)):
+        order = np.argsort(keys, kind='stable')
+        return keys[order], order
+    ordered = allocate_array(keys.shape, keys.dtype)
+    order = allocate_array(keys.shape, np.int64)
+    _sort_by_counting(keys, np.zeros(keys.max() + 2, np.int64), ordered, order)
+    return ordered, order
+
+
+@kernel
+def _sort_by_counting(
+    keys: np.ndarray,
+    starts: np.ndarray,
+    ordered: np.ndarray,
+    order: np.ndarray,
+) -> None:
+    for key in keys:
+        starts[key + 1] += 1
+    for key in range(len(starts) - 1):
+        starts[key + 1] += starts[key]
+        ordered[starts[key] : starts[key + 1]] = key
+    for row, key in enumerate(keys):
+        order[starts[key]] = row
+        starts[key] += 1
 
 
 def _merged(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from bestow_pyg.data.ids import KeyIds
@@ -46,7 +47,7 @@ def explain(
         cache_first_layer(growing, rows_read_by(growing, explained))
     else:
         # Only a dated subgraph gives exactly the whole graph's prediction.
-        answers = matched.predict().values[rows]
+        answers = matched.predict(nodes=torch.from_numpy(rows)).values
         near = [
             subgraph_of(growing, x, [], Changes()).rows[growing.predicted]
             for x in explained

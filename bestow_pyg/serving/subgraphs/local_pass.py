@@ -198,8 +198,8 @@ def cache_first_layer(
     dtype = 'f2' if is_large_block(shape[0], shape[2]) else 'f4'
     for member in growing.plan.members:
         if is_cached(growing, member):
-            growing.first_layer[member.number] = GrowingArray(
-                np.zeros(shape, dtype)
+            growing.first_layer[member.number] = GrowingArray.zeros(
+                shape, dtype
             )
 
     def run(member: Member, rows: Rows) -> Tensor:

@@ -23,7 +23,7 @@ from bestow_pyg.stacking.selection.intervals import (
 from bestow_pyg.stacking.selection.selector import EVERYTHING, Blend
 from bestow_pyg.stacking.timeline import timeline_of
 from bestow_pyg.utils.storable import storable
-from bestow_pyg.utils.workspace import allocate, row_chunks
+from bestow_pyg.utils.workspace import allocate, row_chunks, take_rows
 
 
 @storable('prediction')
@@ -64,10 +64,13 @@ class Prediction:
         rows: Any = nodes
         if self.nodes is not None and isinstance(nodes, Tensor):
             rows = torch.searchsorted(self.nodes, nodes)
-        rows = rows.numpy() if isinstance(rows, Tensor) else rows
+        if isinstance(rows, Tensor):
+            values, rows = take_rows(self.values, rows), rows.numpy()
+        else:
+            values = self.values[rows]
         features = self.error_features
         features = None if features is None else features[rows]
-        return Prediction(self.values[rows], self.blend, features)
+        return Prediction(values, self.blend, features)
 
 
 @storable('stack')

@@ -10,6 +10,7 @@ import torch
 from bestow_pyg.data.problem import Shape
 from bestow_pyg.stacking.plan import Plan
 from bestow_pyg.stacking.runtime import memory
+from bestow_pyg.stacking.runtime.array_checkpoints import ArrayCheckpoints
 from bestow_pyg.stacking.runtime.cluster import (
     UNITS_AHEAD,
     Cluster,
@@ -51,8 +52,14 @@ def in_workspace(run: Callable[P, T]) -> Callable[P, T]:
         arguments = context.arguments
         space = Workspace(arguments.memory_limit, arguments.work_dir)
         clear_abandoned(space.folder.parent)
+        cache = arguments.resources.cache
+        arrays = ArrayCheckpoints(cache / 'arrays') if cache else None
+        space.fetch = arrays.fetch if arrays else None
         with space.entered(context.reporter.bar):
-            return run(*args, **kwargs)
+            result = run(*args, **kwargs)
+        if arrays:
+            arrays.clear()
+        return result
 
     return wrapped
 
@@ -117,8 +124,9 @@ def _set_budgets(
         space.stored_bytes = 0
         waiting = UNITS_AHEAD * space.workers.size
         stored += memory.sent_bytes(plan, shape, num_rows, waiting)
-    if stored > space.stored_bytes:
-        space.folder.check_free(int(stored - space.stored_bytes))
+    space.disk_bytes = int(max(stored - space.stored_bytes, 0))
+    if space.disk_bytes:
+        space.folder.check_free(space.disk_bytes)
     if needed > limit:
         say(_describe(space, needed, limit, sum(least.values())))
     return max(limit - needed, 0)

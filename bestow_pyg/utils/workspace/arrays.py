@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,6 +26,15 @@ def allocate(
     return torch.from_numpy(raw).view(dtype).view(*shape)
 
 
+def allocate_array(shape: Sequence[int], dtype: Any) -> np.ndarray:
+    """The same for NumPy. Python objects stay in memory."""
+    dtype = np.dtype(dtype)
+    size = math.prod(shape) * dtype.itemsize
+    if dtype.hasobject or not _is_large(size, 'cpu'):
+        return np.zeros(shape, dtype)
+    return current().zero_bytes(size).view(dtype).reshape(shape)
+
+
 def converted(
     values: Tensor, dtype: torch.dtype, copy: bool = False
 ) -> Tensor:
@@ -36,7 +47,7 @@ def converted(
 def take_rows(values: Tensor, rows: Tensor) -> Tensor:
     """``values[rows]``, for positions."""
     return by_rows(
-        lambda chunk: values[rows[chunk]], len(rows), values[0].numel()
+        lambda chunk: values[rows[chunk]], len(rows), values[:1].numel()
     )
 
 

@@ -12,12 +12,15 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from bestow_pyg.utils.free_memory import free_host_bytes
 from bestow_pyg.utils.workspace.folder import WorkFolder
 
 T = TypeVar('T')
 U = TypeVar('U')
 Bar = Callable[[str], AbstractContextManager[Callable[[float], None]]]
+Fetch = Callable[[tuple, Callable[[], list[Tensor]]], list[Tensor]]
 
 _SIZE = re.compile(r'(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?', re.IGNORECASE)
 _ALIGNMENT = 64
@@ -42,6 +45,8 @@ class Workspace:
         limit: The bytes of memory that the call may add, if the user said.
         stored_bytes: What is left for arrays that could be in files.
         working_bytes: What one unit of work may take.
+        disk_bytes: What the files are expected to take.
+        fetch: Resumes a result from a checkpoint, if the call keeps any.
         workers: The cluster, if there is one that sees the folder.
         gpu: The device through which the work on the host's arrays streams.
         gpu_cells: Of the largest panel that fits there.
@@ -52,6 +57,8 @@ class Workspace:
         self.limit = _read_size(memory_limit)
         self.folder = WorkFolder(_read_folder(work_dir))
         self.stored_bytes = self.working_bytes = math.inf
+        self.disk_bytes = 0
+        self.fetch: Fetch | None = None
         self.workers: Workers | None = None
         self.gpu: torch.device | None = None
         self.gpu_cells = 0
@@ -104,6 +111,23 @@ def map_units(
         for done in range(len(units)):
             yield next(results)
             report((done + 1) / len(units))
+
+
+def checkpointed(
+    inputs: tuple, compute: Callable[[], list[Tensor]], is_large: bool
+) -> list[Tensor]:
+    """``compute()``, unless a stopped fit kept it for the same ``inputs``."""
+    fetch = current().fetch
+    return fetch(inputs, compute) if fetch and is_large else compute()
+
+
+@contextmanager
+def spilling(memory_limit: Any, work_dir: Any) -> Iterator[None]:
+    """A workspace for a call that only copies arrays."""
+    with Workspace(memory_limit, work_dir).entered() as space:
+        limit = min(free_host_bytes(), space.limit or math.inf)
+        space.stored_bytes = limit / 2
+        yield
 
 
 def current() -> Workspace:

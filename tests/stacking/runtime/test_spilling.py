@@ -11,10 +11,12 @@ import torch
 from torch_geometric.data import Data
 
 from bestow_pyg import Predictor, Preset, StackedEnsemble
+from bestow_pyg.features import panels, signals
 from bestow_pyg.learners import MLP
 from bestow_pyg.stacking import bagging
 from bestow_pyg.stacking.layers import stored_rows
 from bestow_pyg.stacking.runtime import memory
+from bestow_pyg.utils.workspace import map_units
 from bestow_pyg.utils.workspace.folder import WorkFolder
 from tests.toys import NET, Spy, graph, several, trainer
 
@@ -152,6 +154,80 @@ def test_a_disk_that_fills_stops_the_fit_and_a_checkpoint_resumes_it(
     assert not os.listdir(tmp_path / 'work')
     assert torch.equal(model.fit(data).predict(), expected)
     assert len(fitted) == count
+
+
+def test_a_stopped_fit_repeats_no_finished_propagation(
+    large, monkeypatch, tmp_path
+):
+    data, done = graph('multiclass', 1400, num_classes=5), []
+    stop_at, kept = [None], tmp_path / 'kept'
+
+    def counted(work, units, title=None, is_large=True):
+        if len(done) == stop_at[0]:
+            raise KeyboardInterrupt
+        done.extend([title] * is_large)
+        return map_units(work, units, title, is_large)
+
+    for module in signals, panels, bagging:
+        monkeypatch.setattr(module, 'map_units', counted)
+    options = {'preset': NETS, 'memory_limit': LIMIT, 'work_dir': tmp_path}
+    expected = trainer(**options).fit(data).predict_proba()
+    whole, stop_at[0] = [*done], len(done) - 2
+    assert {'predicting', 'propagating features'} < {*whole[:-2]}
+    done.clear()
+    with pytest.raises(KeyboardInterrupt):
+        trainer(**options, checkpoint_dir=kept).fit(data)
+    stop_at[0] = None
+    shutil.copytree(kept, tmp_path / 'again')
+    model = trainer(**options, checkpoint_dir=kept).fit(data)
+    assert done == whole
+    assert torch.equal(model.predict_proba(), expected)
+    assert not os.listdir(kept / 'arrays')
+
+    # With one label changed, only the features' propagation is of use.
+    row = int(data.train_mask.nonzero()[0])
+    data.y[row] = (data.y[row] + 1) % 5
+    other = trainer(**options, checkpoint_dir=tmp_path / 'again').fit(data)
+    assert torch.equal(
+        other.predict_proba(), trainer(**options).fit(data).predict_proba()
+    )
+
+
+def test_checkpoints_leave_room_for_the_work_files(
+    large, monkeypatch, tmp_path
+):
+    data, usage = graph('multiclass', 600), shutil.disk_usage
+    monkeypatch.setattr(
+        shutil,
+        'disk_usage',
+        lambda x: SimpleNamespace(free=9) if x.name == 'arrays' else usage(x),
+    )
+    with pytest.warns(UserWarning, match='No more arrays are kept') as caught:
+        model = trainer(preset=NETS, checkpoint_dir=tmp_path).fit(data)
+    assert len(caught) == 1 and not model.failures_
+
+
+def test_a_model_is_saved_loaded_and_used_within_the_limit(
+    large, sizes, files, tmp_path
+):
+    data = graph('multiclass', 1400, num_classes=5)
+    expected = trainer(preset=NETS).fit(data)
+    rows = torch.tensor([3, 700])
+    reasons = expected.explain(data, rows)
+    room = {'memory_limit': '16KiB', 'work_dir': tmp_path / 'work'}
+    trainer(preset=NETS, **room).fit(data).save(tmp_path / 'model')
+    files.clear()
+    model = StackedEnsemble.load(tmp_path / 'model', **room)
+    assert 4 * 1400 * 5 in files
+    shutil.rmtree(tmp_path / 'model')
+    assert torch.equal(model.predict_proba(), expected.predict_proba())
+    assert model.evaluate(data) == expected.evaluate(data)
+    files.clear()
+    sizes(long_rows=100)
+    assert model.explain(data, rows).equals(reasons)
+    # Each end of the edges has an index of two arrays.
+    assert files.count(8 * data.num_edges) >= 4
+    assert not os.listdir(tmp_path / 'work')
 
 
 def test_few_labels_store_few_rows(large, files, monkeypatch, tmp_path):
