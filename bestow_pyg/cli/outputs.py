@@ -42,19 +42,28 @@ def check_run_folder(
             f'{folder} is the source, where {PREDICTIONS} would be read as a '
             f'table. Choose another --out.'
         )
-    for name in (MODEL, PREDICTIONS, REPORT, *extra):
+    tables = _in_both_formats(PREDICTIONS)
+    for name in (MODEL, *tables, REPORT, *_in_both_formats(*extra)):
         if (folder / name).exists() and not overwrite:
             raise FileExistsError(
                 f'{folder} already holds {name}. Choose another --out, or '
                 f'pass --overwrite to replace the earlier run.'
             )
     check_writable(folder)
-    for name in PREDICTIONS, REPORT:
+    for name in *tables, REPORT:
         check_file(folder / name, overwrite, [source])
 
     from bestow_pyg.serialization import check_destination
 
     check_destination(folder / MODEL)
+
+
+def table_name(name: str, parquet: bool) -> str:
+    return name.replace('.csv', '.parquet') if parquet else name
+
+
+def _in_both_formats(*names: str) -> list[str]:
+    return [*dict.fromkeys([*names, *(table_name(x, True) for x in names)])]
 
 
 def holds_links(run: Path) -> bool:
@@ -103,7 +112,7 @@ def replacing_model(folder: Path) -> Iterator[None]:
     come back if the model cannot be written.
     """
     names = [PREDICTIONS, REPORT, *[RECOMMENDATIONS] * holds_links(folder)]
-    paths = [(folder / name).resolve() for name in names]
+    paths = [(folder / name).resolve() for name in _in_both_formats(*names)]
     aside = {path: path.with_name(f'{path.name}.replaced') for path in paths}
     moved = []
     try:
@@ -128,7 +137,8 @@ def write_table(table: 'pd.DataFrame', path: Path) -> None:
         warn(
             f'In {path}, {changed:,} cells have an apostrophe in front, since '
             f'a spreadsheet would run them as formulas. To get them as they '
-            f'are, use bestow predict with --out predictions.parquet.'
+            f'are, use bestow fit with --parquet, or bestow predict with '
+            f'--out predictions.parquet.'
         )
 
 

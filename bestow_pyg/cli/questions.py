@@ -25,7 +25,7 @@ _FOR_RECOMMENDING = {
     *('column_types', 'time', 'known_at', 'known_later', 'known_upfront'),
     *('decimal', 'date_order', 'separator', 'encoding', 'preset', 'metric'),
     *('learners', 'num_folds', 'random_state', 'time_limit', 'device'),
-    *('n_jobs', 'checkpoint_dir', 'memory_limit', 'work_dir'),
+    *('n_jobs', 'checkpoint_dir', 'memory_limit', 'work_dir', 'parquet'),
 }
 
 

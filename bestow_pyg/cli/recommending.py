@@ -27,6 +27,7 @@ def run_fit(
     options: dict[str, Any],
     out: Path,
     repeats: bool | None,
+    table: str,
 ) -> None:
     """``options`` hold the model's arguments, among others that are unset."""
     from bestow_pyg.cli.report.page import render_page
@@ -43,7 +44,7 @@ def run_fit(
     found = model.recommend(repeats=repeats)
     with outputs.replacing_model(out):
         model.save(out / outputs.MODEL)
-    outputs.write_table(found, out / outputs.RECOMMENDATIONS)
+    outputs.write_table(found, out / table)
 
     best, best_score = next(iter(model.baselines_.items()))
     scores = Scores(
@@ -92,7 +93,7 @@ def run_fit(
         ),
     )
     write_file(out / outputs.REPORT, page.encode())
-    show_files(out, outputs.RECOMMENDATIONS)
+    show_files(out, table)
 
 
 @plain_warnings()

@@ -39,12 +39,14 @@ class Extras:
     Attributes:
         backtest: Its periods; by default a few, if there is time for them.
         report_rows: Whether the report may show single rows.
+        table: The name of the file of predictions.
     """
 
     importance: bool = True
     backtest: int | None = None
     refit: bool = False
     report_rows: bool = False
+    table: str = outputs.PREDICTIONS
 
 
 def run_fit(
@@ -64,11 +66,11 @@ def run_fit(
         model.fit(read.data)
         if extras.refit:
             _refit(model, read)
-        save_run(model, read, out)
+        save_run(model, read, out, extras.table)
         scores = Scores.of(model, read)
         terminal.show_scores(scores)
         save_report(model, read, scores, out, extras)
-    show_files(out)
+    show_files(out, extras.table)
 
 
 def _check_threshold(threshold: float | None, task: str) -> None:
@@ -123,11 +125,16 @@ def name_rows(predictions: pd.DataFrame, read: Input) -> pd.DataFrame:
     return read.ids.rename(columns=clashes).join(answers)
 
 
-def save_run(model: StackedEnsemble, read: Input, out: Path) -> None:
+def save_run(
+    model: StackedEnsemble,
+    read: Input,
+    out: Path,
+    table: str = outputs.PREDICTIONS,
+) -> None:
     predictions = name_rows(model.predict_table(), read)
     with outputs.replacing_model(out):
         model.save(out / outputs.MODEL)
-    outputs.write_table(predictions, out / outputs.PREDICTIONS)
+    outputs.write_table(predictions, out / table)
 
 
 def save_report(
@@ -169,10 +176,9 @@ def run_predict(
     out: Path,
     verbose: bool,
     threshold: float | None = None,
-    options: dict[str, Any] | None = None,
+    **room: Any,
 ) -> None:
-    model, schema = _load(run, verbose)
-    model.set_params(**options or {})
+    model, schema = _load(run, verbose, room)
     _check_threshold(threshold, model.task_)
     read = read_like(reading, schema)
     check_not_a_table(out, reading['nodes'], read)
@@ -199,8 +205,9 @@ def run_explain(
     top: int,
     out: Path | None,
     verbose: bool,
+    **room: Any,
 ) -> None:
-    model, schema = _load(run, verbose)
+    model, schema = _load(run, verbose, room)
     read = read_like(reading, schema)
     if out is not None:
         check_not_a_table(out, reading['nodes'], read)
@@ -221,8 +228,10 @@ def run_explain(
 
 
 @plain_warnings()
-def run_evaluate(run: Path, reading: dict[str, Any], verbose: bool) -> None:
-    model, schema = _load(run, verbose)
+def run_evaluate(
+    run: Path, reading: dict[str, Any], verbose: bool, **room: Any
+) -> None:
+    model, schema = _load(run, verbose, room)
     read = read_like(reading, schema, outcomes=True)
     terminal.show_notes(read.data.notes, verbose)
     terminal.show_outcomes(model.evaluate_outcomes(read.data), model.score_)
@@ -253,14 +262,16 @@ def run_serve(
     )
 
 
-def _load(run: Path, verbose: bool) -> tuple[StackedEnsemble, SourceSchema]:
+def _load(
+    run: Path, verbose: bool, room: dict[str, Any]
+) -> tuple[StackedEnsemble, SourceSchema]:
     refuse_credentials(run, 'The run')
     if outputs.holds_links(run):
         raise ValueError(
             f'{run} holds recommendations, and the only commands for those '
             f'are bestow predict and bestow serve.'
         )
-    model = StackedEnsemble.load(run)
+    model = StackedEnsemble.load(run, **room)
     if not model.table_options_:
         raise _not_of_tables(run)
     model.verbose = verbose

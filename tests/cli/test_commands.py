@@ -64,6 +64,28 @@ def test_a_memory_limit_changes_no_answer(orders, tmp_path):
     status, _, err = bestow(*command, *room)
     assert status == 0 and not os.listdir(tmp_path / 'work')
     assert out.read_bytes() == (folder / 'run/predictions.csv').read_bytes()
+    command = 'explain', folder / 'run', folder / 'nodes.csv', '--quiet'
+    assert bestow(*command, *room)[:2] == (0, bestow(*command)[1])
+
+
+def test_fit_writes_parquet_in_place_of_an_earlier_csv(tmp_path):
+    rows = pd.DataFrame({'id': [f'={x}' for x in range(90)], 'x': range(90)})
+    rows.assign(y=rows['x'] % 7 + 0.5 * rows['x']).to_csv(
+        tmp_path / 'rows.csv', index=False
+    )
+    run = tmp_path / 'run'
+    command = 'fit', tmp_path / 'rows.csv', '--target', 'y', '--out', run
+    command += '--learners', 'linear', '--no-importance'
+    assert bestow(*command)[0] == 0
+    expected = pd.read_csv(run / 'predictions.csv')
+    status, out, _ = bestow(*command, '--parquet', '--overwrite')
+    assert status == 0 and 'predictions.parquet' in out
+    assert not (run / 'predictions.csv').exists()
+    table = pd.read_parquet(run / 'predictions.parquet')
+    assert table['id'].tolist() == rows['id'].tolist()
+    assert table['prediction'].tolist() == pytest.approx(
+        expected['prediction'].tolist()
+    )
 
 
 def test_predict_repeats_the_fit(orders, tmp_path):

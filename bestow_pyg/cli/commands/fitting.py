@@ -84,6 +84,12 @@ def fit(
     out: Annotated[
         Path, typer.Option(metavar='FOLDER', help='Where to write the run.')
     ] = Path('run'),
+    parquet: Annotated[
+        bool,
+        typer.Option(
+            '--parquet', help='Write the answers as Parquet, not CSV.'
+        ),
+    ] = False,
     overwrite: flags.Overwrite = False,
     quiet: flags.Quiet = False,
     table: flags.Table = None,
@@ -107,7 +113,7 @@ def fit(
     report_rows: flags.ReportRows = False,
 ) -> None:
     """Fit a model; write it, its predictions and a report."""
-    from bestow_pyg.cli.outputs import RECOMMENDATIONS, check_run_folder
+    from bestow_pyg.cli import outputs
 
     others = {
         '--target': target,
@@ -127,14 +133,16 @@ def fit(
         **arguments(layout, splitting, roles, spelling),
     }
     model_options = arguments(model, room) | {'verbose': not quiet}
-    check_run_folder(out, overwrite, [RECOMMENDATIONS] if ends else [], nodes)
+    name = outputs.RECOMMENDATIONS if ends else outputs.PREDICTIONS
+    outputs.check_run_folder(out, overwrite, [name], nodes)
+    name = outputs.table_name(name, parquet)
 
     from bestow_pyg.cli import runs, sources
     from bestow_pyg.cli.remarks import plain_warnings
     from bestow_pyg.tables import EventLabels
 
     labels = EventLabels(**asked) if asked else None
-    extras = runs.Extras(importance, backtest, refit, report_rows)
+    extras = runs.Extras(importance, backtest, refit, report_rows, name)
     with plain_warnings():
         read = sources.read_for_fit(
             reading,
@@ -148,7 +156,9 @@ def fit(
             from bestow_pyg.cli.recommending import run_fit
 
             options = model_options | {'top': top or 10, 'directed': None}
-            run_fit(read, ends, str(question.horizon), options, out, repeats)
+            run_fit(
+                read, ends, str(question.horizon), options, out, repeats, name
+            )
         else:
             runs.run_fit(
                 read, model_options, out, text_model, scheduler, extras

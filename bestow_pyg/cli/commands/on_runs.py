@@ -67,7 +67,7 @@ def predict(
     from bestow_pyg.cli.runs import on_cluster, run_predict
 
     with on_cluster(scheduler):
-        run_predict(run, reading, out, not quiet, threshold, vars(room))
+        run_predict(run, reading, out, not quiet, threshold, **vars(room))
 
 
 def explain(
@@ -97,6 +97,7 @@ def explain(
     layout: Layout,
     splitting: Splitting,
     spelling: Spelling,
+    room: Room,
 ) -> None:
     """Show the columns and neighbours behind some rows' predictions."""
     from bestow_pyg.cli.outputs import check_table_file
@@ -109,7 +110,7 @@ def explain(
     from bestow_pyg.cli.runs import run_explain
 
     reading = _reading(context, nodes, edges, layout, splitting, spelling)
-    run_explain(run, reading, ids or [], top, out, not quiet)
+    run_explain(run, reading, ids or [], top, out, not quiet, **vars(room))
 
 
 def evaluate(
@@ -121,12 +122,13 @@ def evaluate(
     quiet: flags.Quiet = False,
     layout: Layout,
     spelling: Spelling,
+    room: Room,
 ) -> None:
     """Score a run's predictions, by a later source that has the outcomes."""
     from bestow_pyg.cli.runs import run_evaluate
 
     reading = _reading(context, nodes, edges, layout, spelling)
-    run_evaluate(run, reading, not quiet)
+    run_evaluate(run, reading, not quiet, **vars(room))
 
 
 def serve(
