@@ -227,9 +227,17 @@ def densify(x: Tensor | scipy.sparse.csr_array) -> Tensor:
 
 
 def sparsify(x: Tensor | scipy.sparse.csr_array) -> scipy.sparse.csr_array:
-    if isinstance(x, Tensor):
-        return scipy.sparse.csr_array(x.float().nan_to_num().cpu().numpy())
-    return x
+    if not isinstance(x, Tensor):
+        return x
+    # SciPy takes ten times as long to find a dense matrix's entries.
+    dense = x.float().cpu().numpy()
+    rows, columns = np.divmod(np.flatnonzero(dense != 0), x.shape[1])
+    entries = np.nan_to_num(dense[rows, columns])
+    index = scipy.sparse.get_index_dtype(maxval=max(x.shape))
+    places = rows.astype(index), columns.astype(index)
+    matrix = scipy.sparse.csr_array((entries, places), shape=dense.shape)
+    matrix.eliminate_zeros()
+    return matrix
 
 
 def _read_x(given: object) -> Tensor | scipy.sparse.csr_array:

@@ -20,6 +20,8 @@ from bestow_pyg.utils.storable import storable
 MAX_COMPONENTS = 256
 _MAX_TERMS = 50_000
 _MAX_SVD_ROWS = 50_000
+# From this share of entries, dense products are the quicker.
+_DENSE_SHARE = 0.1
 _WORDS_IN_A_SENTENCE = 8
 _EMOJI = '\u2600-\u27bf\U0001f300-\U0001faff'
 
@@ -49,6 +51,8 @@ class Tfidf:
         stride = -(-num_rows // _MAX_SVD_ROWS)
         sample = _weigh(counts[::stride], terms, weights)
         rank = min(rank, *sample.shape)
+        if sample.nnz > _DENSE_SHARE * sample.shape[0] * sample.shape[1]:
+            sample = sample.toarray()
         components = randomized_svd(sample, rank, n_iter=3, random_state=0)[2]
         return cls(terms, weights, np.ascontiguousarray(components.T))
 
