@@ -51,18 +51,22 @@ def path_blocks(
 
 
 def as_blocks(
-    graph: Graph, found: Iterable[tuple[PathColumns, Summaries]]
+    graph: Graph,
+    found: Iterable[tuple[PathColumns, Summaries | None]],
+    earlier: Iterable[Block] = (),
 ) -> list[Block]:
-    blocks = []
+    """A plan with no summaries keeps its ``earlier`` blocks."""
+    blocks, kept = [], {block.name: block.values for block in earlier}
     for number, (plan, summaries) in enumerate(found):
         describe = partial(_describe, graph.encoded, plan)
         needs = LABELS if plan.table == LABEL_TABLE else GRAPH
         for kind, keys, levels, origins in graph.encoded.memo(plan, describe):
-            values = _side_by_side([summaries[key] for key in keys])
-            name, values = (
-                f'{plan.table[0]} {number}: {kind}',
-                values.to(graph.device),
-            )
+            name = f'{plan.table[0]} {number}: {kind}'
+            values = (
+                kept[name]
+                if summaries is None
+                else _side_by_side([summaries[key] for key in keys])
+            ).to(graph.device)
             blocks.append(Block(name, kind, values, needs, levels, origins))
     return blocks
 

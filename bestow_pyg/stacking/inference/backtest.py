@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,13 @@ from torch import Tensor
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.edges.given import is_edge_level
 from bestow_pyg.data.graphs.typed import TypedGraph
+from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.targets.labels import Task
 from bestow_pyg.data.time.leads import with_cutoffs
 from bestow_pyg.features.series.baselines import baseline_answer
 from bestow_pyg.stacking.arguments import FitCall, TrainerArguments
 from bestow_pyg.stacking.edges import FittedEdges
+from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.outputs import TABLE_COVERAGE, intervals
 from bestow_pyg.stacking.inference.reading import read_later_graph
@@ -57,6 +60,7 @@ def backtest(
 
     labelled = labelled_rows(dataset, arguments.task, fitted)
     rows: list[dict[str, object]] = []
+    matched: MatchedGraph | None = None
     for start, known, inside in rolling_periods(
         dataset.typed, labelled, periods
     ):
@@ -75,7 +79,13 @@ def backtest(
             seen = with_cutoffs(
                 later, model.leads, labelled, ~inside, arguments.seed
             )
-        scored = ScoredNodes.of(model, seen, arguments.resources, inside)
+        # Time alone hides a dated label, so one graph serves every period.
+        if matched and matched.dataset is not seen:
+            matched = None
+        scored = ScoredNodes.of(
+            model, seen, arguments.resources, inside, matched=matched
+        )
+        matched = scored.matched
         rows.append({'period': start, **score_period(scored, metric)})
     return pd.DataFrame(rows)
 
@@ -127,7 +137,9 @@ def rolling_periods(
 def score_period(scored: ScoredNodes, metric: Metric) -> dict[str, float]:
     """The scores on a period's rows, and their intervals' coverage."""
     matched, model = scored.matched, scored.matched.model
-    prediction, plain = scored.predict(), model.stack.blend_for(frozenset())
+    problem, nodes = matched.problem(), scored.nodes.to(matched.graph.device)
+    predict = partial(model.stack.predict, problem, nodes=nodes)
+    prediction, plain = predict(), model.stack.blend_for(frozenset())
     coverage = np.nan
     if prediction.blend.conformal:
         bounds = intervals(prediction, model.target, TABLE_COVERAGE)
@@ -140,18 +152,17 @@ def score_period(scored: ScoredNodes, metric: Metric) -> dict[str, float]:
         'rows': len(scored.nodes),
         'score': scored.score(metric, prediction),
         'score_error': scored.score_error(metric, prediction),
-        'score_without_graph': scored.score(
-            metric, matched.predict(plain, scored.nodes)
-        )
+        'score_without_graph': scored.score(metric, predict(blend=plain))
         if plain
         else np.nan,
         'coverage': coverage,
-    } | _score_baselines(scored, metric)
+    } | _score_baselines(scored, problem, metric)
 
 
-def _score_baselines(scored: ScoredNodes, metric: Metric) -> dict[str, float]:
-    problem, scores = scored.matched.problem(), {}
-    plan = scored.matched.model.stack.plan
+def _score_baselines(
+    scored: ScoredNodes, problem: Problem, metric: Metric
+) -> dict[str, float]:
+    scores, plan = {}, scored.matched.model.stack.plan
     for baseline in plan.baselines().values():
         answer = baseline_answer(problem, plan.paths, baseline)
         scores[baseline.name] = metric.tuned(

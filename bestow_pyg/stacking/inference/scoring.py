@@ -34,7 +34,9 @@ class ScoredNodes:
         resources: Resources,
         mask: Any,
         sample_weight: Any = None,
+        matched: MatchedGraph | None = None,
     ) -> 'ScoredNodes':
+        """``matched`` is ``dataset``, if it hides those labels already."""
         given = dataset.given or dataset
         scored = given.mask('test_mask' if mask is None else 'mask', mask)
         if scored is None:
@@ -46,7 +48,8 @@ class ScoredNodes:
         weights = read_sample_weight(given, sample_weight, scored)
         nodes, hidden = nodes_of(scored), dataset.mask('mask', scored)
         return cls(
-            MatchedGraph.of(model, dataset, resources, scored=hidden),
+            matched
+            or MatchedGraph.of(model, dataset, resources, scored=hidden),
             nodes if dataset.row_of is None else dataset.row_of[nodes],
             y,
             None if weights is None else weights[scored].numpy(),

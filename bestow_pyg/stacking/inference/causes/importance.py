@@ -91,8 +91,9 @@ def _keeping_others(
 def list_shuffles(matched: MatchedGraph) -> dict[str, Shuffle]:
     """The rows' own columns, then other tables' columns, counts and links."""
     typed, paths = matched.dataset.typed, matched.model.stack.plan.paths
+    linked = _linked(matched)
     shuffles: dict[str, Shuffle] = {
-        name: partial(_column, matched, (typed.predicted, False), name)
+        name: partial(_column, matched, linked, (typed.predicted, False), name)
         for name in matched.dataset.features.names()
     }
     if paths is None:
@@ -103,9 +104,11 @@ def list_shuffles(matched: MatchedGraph) -> dict[str, Shuffle]:
         if features and table != (typed.predicted, False):
             for name in features.names():
                 title = f'{typed.label(table[0])}.{name}'
-                shuffles[title] = partial(_column, matched, table, name)
+                shuffles[title] = partial(
+                    _column, matched, linked, table, name
+                )
     if typed.is_dated:
-        shuffles |= _history_shuffles(matched)
+        shuffles |= _history_shuffles(matched, linked)
     options = matched.dataset.table_options
     if options is not None and options.makes_labels:
         # The reader made these rows and their links, and the counts above say
@@ -124,8 +127,9 @@ def _linked(matched: MatchedGraph) -> LinkedColumns:
     return LinkedColumns(matched.graph, matched.model.stack.plan.paths)
 
 
-def _history_shuffles(matched: MatchedGraph) -> dict[str, Shuffle]:
-    linked = _linked(matched)
+def _history_shuffles(
+    matched: MatchedGraph, linked: LinkedColumns
+) -> dict[str, Shuffle]:
     names = [name for name, x in linked.causes.items() if x.counted]
     return {
         name: partial(_history, matched, linked, name)
@@ -142,9 +146,7 @@ def _history(
     """Each row takes another's count or age, or the known labels move."""
     changed = matched.with_dataset(matched.dataset)
     order = _row_order(matched, generator)
-    if name in linked.causes:
-        ignored = np.tile(np.equal(linked.names, name), (len(order), 1))
-        linked.replace_in(changed.graph, np.arange(len(order)), ignored, order)
+    linked.shuffle_in(changed.graph, name, order)
     if name != EARLIER_OUTCOMES:
         return changed
     rows, labels = matched.rows, matched.rows.labels.clone()
@@ -154,6 +156,7 @@ def _history(
 
 def _column(
     matched: MatchedGraph,
+    linked: LinkedColumns,
     table: TableKey,
     name: str,
     generator: torch.Generator,
@@ -164,9 +167,12 @@ def _column(
         store = replace(store, later=store.later.shuffled(name, order))
     else:
         store = replace(store, features=store.features.shuffled(name, order))
-    return matched.with_dataset(
+    changed = matched.with_dataset(
         matched.dataset.with_typed(typed.with_store(key, store))
     )
+    if matched.model.stack.plan.paths:
+        linked.reuse_in(changed.graph, table)
+    return changed
 
 
 def _relinked(

@@ -1,5 +1,6 @@
 """Replaces joined and aggregated columns with medians, or with other rows'."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,11 +9,12 @@ import torch
 from torch import Tensor
 
 from bestow_pyg.data.graphs.graph import Graph
-from bestow_pyg.data.graphs.steps import Path
+from bestow_pyg.data.graphs.steps import Path, TableKey
 from bestow_pyg.features.paths.columns import (
     STALENESS,
     Summaries,
     as_blocks,
+    path_blocks,
     summarise,
 )
 from bestow_pyg.features.paths.plan import COUNTS, PathColumns, PathPlan
@@ -39,6 +41,7 @@ class LinkedColumns:
         self.causes: dict[str, Cause] = {}
         self._names: list[dict[Key, str]] = []
         self._words: dict[str, CountWords] = {}
+        self._summaries: dict[int, Summaries] = {}
         if paths is None:
             return
         namer, dates = (
@@ -95,17 +98,12 @@ class LinkedColumns:
         return medians
 
     def replace_in(
-        self,
-        graph: Graph,
-        rows: np.ndarray,
-        ignored: np.ndarray,
-        order: Tensor | None = None,
+        self, graph: Graph, rows: np.ndarray, ignored: np.ndarray
     ) -> set[str]:
         """Computes the linked columns of ``graph``, with some causes removed.
 
         Args:
             ignored: A ``[rows, names]`` mask of the causes to remove.
-            order: The rows whose counts to take, in place of typical ones.
 
         Returns:
             The causes whose table is out of date for the first of ``rows``.
@@ -121,9 +119,6 @@ class LinkedColumns:
                 stale.update(names.values())
             own = {key: summaries[key].cpu()[at] for key in names}
             is_off = {key: masks[name] for key, name in names.items()}
-            if order is not None:
-                counts = (key for key in names if key[1] == COUNTS)
-                typical = typical | {key: own[key][order] for key in counts}
             for key in plan.columns:
                 values = summaries[key].cpu().clone()
                 count = _count_of(plan, key)
@@ -132,6 +127,53 @@ class LinkedColumns:
             found.append((plan, summaries))
         graph.memo(PATH_COLUMNS, lambda: as_blocks(graph, found))
         return stale
+
+    def shuffle_in(self, graph: Graph, name: str, order: Tensor) -> None:
+        """Gives each row the count or age ``name`` of its row in ``order``."""
+
+        def shuffled(place: int) -> Summaries | None:
+            plan, names = self._plans[place], self._names[place]
+            if name not in names.values():
+                return None
+            if place not in self._summaries:
+                found = summarise(self._whole, _with_count(plan))
+                self._summaries[place] = {x: found[x].cpu() for x in names}
+            own = self._summaries[place]
+            typical = self._typical[place] | {
+                key: own[key][order] for key in names if key[1] == COUNTS
+            }
+            is_off = {x: torch.tensor(names[x] == name) for x in names}
+            return {
+                x: _typical_where(x, _count_of(plan, x), own, typical, is_off)
+                for x in plan.columns
+            }
+
+        self._set_columns(graph, map(shuffled, range(len(self._plans))))
+
+    def reuse_in(self, graph: Graph, changed: TableKey) -> None:
+        """Computes for ``graph`` only the columns that read ``changed``."""
+        self._set_columns(
+            graph,
+            (
+                summarise(graph, plan) if _reads(plan, changed) else None
+                for plan in self._plans
+            ),
+        )
+
+    def _set_columns(
+        self, graph: Graph, summaries: Iterable[Summaries | None]
+    ) -> None:
+        whole, found = self._whole, zip(self._plans, summaries, strict=True)
+        kept = whole.memo(
+            PATH_COLUMNS, lambda: path_blocks(whole, self._plans)
+        )
+        graph.memo(PATH_COLUMNS, lambda: as_blocks(graph, found, kept))
+
+
+def _reads(plan: PathColumns, table: TableKey) -> bool:
+    """A step along a part of a relation reads that relation's columns."""
+    parts = {(step.relation, False) for step in plan.path if step.part}
+    return table in {plan.table, *parts}
 
 
 def _typical_where(
