@@ -19,12 +19,12 @@ import pyarrow as pa
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks.interfaces import commands, files, models, sql
+from benchmarks.interfaces import commands, files, models, questions, sql
 from benchmarks.interfaces.timing import Step, measure
 from benchmarks.output import RESULTS, write_table
 
 STEPS: dict[str, Step] = (
-    files.STEPS | sql.STEPS | models.STEPS | commands.STEPS
+    files.STEPS | sql.STEPS | models.STEPS | questions.STEPS | commands.STEPS
 )
 
 

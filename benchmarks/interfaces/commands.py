@@ -10,6 +10,8 @@ from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
+
 from benchmarks.interfaces.files import write
 from benchmarks.interfaces.models import HOMES, new_home, new_model
 from benchmarks.interfaces.timing import Call, Case, python
@@ -68,16 +70,21 @@ def start(size: float, folder: Path) -> Iterator[Case]:
 
 def run(size: float, folder: Path) -> Iterator[Case]:
     (files, homes), out = _town(size, folder), folder / 'run'
+    later = folder / 'later.csv'
+    pd.read_csv(files[0]).fillna({'price': 300}).to_csv(later, index=False)
+    writes = '--overwrite', '--out'
     commands = {
-        'fit': [*files, '--target=price', '--preset=fast', '--out', out],
-        'predict': [out, *files, '--out', folder / 'predictions.csv'],
+        'fit': [*files, '--target=price', '--preset=fast', *writes, out],
+        'predict': [out, *files, *writes, folder / 'predictions.csv'],
+        'explain': [out, *files],
+        'evaluate': [out, later, files[1]],
     }
     for name, arguments in commands.items():
         script = python('-c', _BOOST, name, files[0], folder / 'booster')
         yield Case(
             f'bestow {name}',
             homes,
-            bestow(name, *arguments, '--overwrite'),
+            bestow(name, *arguments),
             {'a script with LightGBM': script},
         )
 

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
+import networkx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -178,7 +181,53 @@ def nearest(size: float, folder: Path) -> Iterator[Case]:
     )
 
 
+def shared_values(size: float, folder: Path) -> Iterator[Case]:
+    nodes = homes(count := round(500_000 * size))['nodes']
+    nodes['street'] = np.random.default_rng(0).integers(count // 5, size=count)
+    rows = nodes[['id', 'street']]
+    yield Case(
+        'link_by',
+        f'{count:,} rows',
+        partial(read_tables, nodes, target='price', link_by='street'),
+        {'a join in pandas': partial(rows.merge, rows, on='street')},
+    )
+
+
+def formats(size: float, folder: Path) -> Iterator[Case]:
+    """Those that are slow to write are a twenty-fifth as large."""
+    nodes, edges = homes(count := round(20_000 * size)).values()
+    network = networkx.from_pandas_edgelist(edges)
+    network.add_nodes_from(nodes.set_index('id').to_dict('index').items())
+    networkx.write_graphml(network, path := folder / 'homes.graphml')
+    yield Case(
+        'read_tables, GraphML',
+        f'{count:,} nodes, {len(edges):,} edges',
+        partial(read_tables, path, target='price'),
+        {'NetworkX': partial(networkx.read_graphml, path)},
+    )
+    if find_spec('python_calamine') and find_spec('openpyxl'):
+        nodes.to_excel(path := folder / 'homes.xlsx', index=False)
+        yield Case(
+            'read_tables, Excel',
+            f'{count:,} rows',
+            partial(read_tables, path, target='price'),
+            {'calamine': partial(pd.read_excel, path, engine='calamine')},
+        )
+    if find_spec('deltalake'):
+        delta, nodes = import_module('deltalake'), homes(25 * count)['nodes']
+        delta.write_deltalake(path := folder / 'delta', nodes)
+        yield Case(
+            'read_tables, Delta',
+            f'{len(nodes):,} rows',
+            partial(read_tables, path, target='price'),
+            {'deltalake': lambda: delta.DeltaTable(path).to_pandas()},
+        )
+
+
 STEPS = {
     step.__name__: step
-    for step in (graph, database, many_tables, labels, nearest)
+    for step in (
+        *(graph, database, formats, many_tables),
+        *(labels, nearest, shared_values),
+    )
 }

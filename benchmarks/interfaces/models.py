@@ -6,15 +6,14 @@ from itertools import count
 from pathlib import Path
 
 import lightgbm
-import numpy as np
 import pandas as pd
 import torch
-from scipy.sparse import csr_array, eye_array
-from torch import Tensor
+from scipy.stats import ks_2samp
+from sklearn.inspection import permutation_importance
 from torch_geometric.data import Data
 
 from benchmarks.interfaces.timing import Call, Case
-from bestow_pyg import LinkEnsemble, Predictor, StackedEnsemble, read_tables
+from bestow_pyg import Predictor, StackedEnsemble, read_tables
 from bestow_pyg.datasets import generate_town
 
 HOMES = 20_000
@@ -60,15 +59,56 @@ def model(size: float, folder: Path) -> Iterator[Case]:
     yield case('save and load', reload_ours, reload_peer)
 
     (row, edges), own = new_home(nodes), x.head(1)
+    predictor = Predictor(ours, data)
+    predict_own = partial(booster.predict, own)
+    explain_own = partial(predict_own, pred_contrib=True)
     yield case(
         'Predictor.predict, one row',
-        partial(Predictor(ours, data).predict, row, edges),
-        partial(booster.predict, own),
+        partial(predictor.predict, row, edges),
+        predict_own,
+    )
+    yield case(
+        'Predictor.explain, one row',
+        partial(predictor.explain, row, edges),
+        explain_own,
     )
     yield case(
         'explain, one row',
         partial(ours.explain, data, torch.arange(len(x)) == 0),
-        partial(booster.predict, own, pred_contrib=True),
+        explain_own,
+    )
+
+    def update() -> None:
+        name = next(names)
+        predictor.update(row.assign(id=name), edges.assign(source=name))
+
+    yield case('Predictor.update, one row', update, predict_own)
+    later = read_tables(
+        *generate_town(len(nodes), 1), like=ours.table_options_
+    )
+    mask = later.train_mask & (torch.arange(len(x)) % 5 == 0)
+    x_later = later.table[x.columns]
+    scored = x_later[mask.numpy()], later.y[mask].numpy()
+    calls = {
+        'predict_table': partial(ours.predict_table, later),
+        'evaluate': partial(ours.evaluate, later, mask),
+        'transform': partial(ours.transform, later),
+        'a new Predictor': partial(Predictor, ours, later),
+    }
+    for name, call in calls.items():
+        peer_call = partial(booster.predict, x_later)
+        yield case(f'{name}, another town', call, peer_call)
+    yield case(
+        'feature_importance',
+        partial(ours.feature_importance, later, mask),
+        partial(permutation_importance, peer, *scored, n_repeats=3),
+    )
+    numbers = [rows.select_dtypes('number') for rows in (x, x_later)]
+    yield Case(
+        'check',
+        f'{len(nodes):,} homes',
+        partial(ours.check, later),
+        {"SciPy's ks_2samp": partial(ks_2samp, *numbers)},
     )
 
 
@@ -92,30 +132,4 @@ def many_targets(size: float, folder: Path) -> Iterator[Case]:
     )
 
 
-def adamic_adar(edge_index: Tensor, size: int, k: int = 10) -> np.ndarray:
-    """Each node's ``k`` best new links, as the pairs' ``[2, n]`` ends."""
-    links = csr_array(
-        (np.ones(edge_index.size(1)), edge_index.numpy()), (size, size)
-    )
-    links = (links + links.T).sign()
-    scores = links @ (links / np.log(links.sum(1).clip(2))[:, None])
-    scores = (scores - scores * (links + eye_array(size))).tocoo()
-    order = np.lexsort([-scores.data, scores.row])
-    rows = scores.row[order]
-    is_top = np.arange(len(rows)) - rows.searchsorted(rows) < k
-    return np.stack([rows, scores.col[order]])[:, is_top]
-
-
-def links(size: float, folder: Path) -> Iterator[Case]:
-    data = read_tables(*generate_town(max(200, round(HOMES * size / 4))))
-    ours = LinkEnsemble(preset='fast', n_jobs=1, verbose=False)
-    peer = partial(adamic_adar, data.edge_index, data.num_nodes)
-    yield Case(
-        "LinkEnsemble, 'fast': fit and recommend",
-        f'{data.num_nodes:,} homes',
-        lambda: ours.fit(data).recommend(),
-        {'Adamic-Adar in SciPy': peer},
-    )
-
-
-STEPS = {step.__name__: step for step in (model, many_targets, links)}
+STEPS = {step.__name__: step for step in (model, many_targets)}

@@ -39,6 +39,20 @@ def distinct(values: np.ndarray) -> np.ndarray:
     return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
 
 
+def stable_order(keys: np.ndarray) -> np.ndarray:
+    """A stable ``np.argsort``, several times as fast on many node numbers."""
+    if keys.dtype.kind != 'i' or not 1000 < len(keys) < 2**32:
+        return np.argsort(keys, kind='stable')
+    if keys.min() < -(2**31) or keys.max() >= 2**31:
+        return np.argsort(keys, kind='stable')
+    packed = keys.astype(np.int64)
+    packed <<= 32
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= 2**32 - 1
+    return packed
+
+
 def find_keys(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """Each key's place in ``ordered``, or -1."""
     if not len(ordered):

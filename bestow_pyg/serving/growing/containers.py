@@ -11,7 +11,7 @@ from bestow_pyg.data.columns.blocks import Block
 from bestow_pyg.data.growing import Forkable, GrowingArray
 from bestow_pyg.data.sizes import is_long
 from bestow_pyg.sparse.jit import kernel
-from bestow_pyg.utils.ranges import spans
+from bestow_pyg.utils.ranges import spans, stable_order
 from bestow_pyg.utils.workspace import allocate_array
 
 _MIN_RECENT = 4096
@@ -75,7 +75,7 @@ class GrowingIndex(Forkable):
         if short > _MIN_RECENT + 16 * long**0.5:
             self._settle()
         self._keep_for(undo)
-        (settled, recent), order = self._runs, np.argsort(keys, kind='stable')
+        (settled, recent), order = self._runs, stable_order(keys)
         self._runs = settled, _merged(recent, (keys[order], rows[order]))
 
     def remove(self, keys: np.ndarray, undo: ExitStack) -> None:
@@ -189,7 +189,7 @@ def _sorted_with_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A stable sort. Many node numbers are sorted in the workspace."""
     are_many = is_long(len(keys)) and keys.dtype.kind == 'i'
     if not (are_many and keys.min() >= 0 and keys.max() < 4 * len(keys)):
-        order = np.argsort(keys, kind='stable')
+        order = stable_order(keys)
         return keys[order], order
     ordered = allocate_array(keys.shape, keys.dtype)
     order = allocate_array(keys.shape, np.int64)

@@ -175,11 +175,12 @@ class LoggedHistories(HistorySource):
     ) -> None:
         """Updates ``log.arrivals`` for the events that arrive otherwise."""
         old, new = log.arrived.values[numbers], arrivals(graph, path, events)
-        numbers, old, new = (x[old != new] for x in (numbers, old, new))
+        if not (differs := old != new).all():
+            numbers, old, new = numbers[differs], old[differs], new[differs]
         if self._commit:
             log.arrivals.remove(old[old < np.inf], self._undo)
             log.arrived.put(numbers, new, self._undo)
-        new = new[new < np.inf]
+        new = np.sort(new[new < np.inf])
         log.arrivals.add(new, np.zeros(len(new), np.int8), self._undo)
 
     def _resume_scan(
