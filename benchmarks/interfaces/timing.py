@@ -28,8 +28,10 @@ def cpu_seconds(call: Call, least: float) -> float:
     """The mean of as many calls as last ``least``, with child processes."""
     watch, calls = Stopwatch(), 0
     while True:
-        call()
-        calls += 1
+        # Reading the watch takes milliseconds, so the calls between double.
+        for _ in range(more := max(calls, 1)):
+            call()
+        calls += more
         if (spent := watch.read()['cpu_seconds']) >= least:
             return spent / calls
 
