@@ -57,5 +57,12 @@ def find_keys(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """Each key's place in ``ordered``, or -1."""
     if not len(ordered):
         return np.full(len(keys), -1)
+    are_whole = keys.dtype.kind == ordered.dtype.kind == 'i'
+    if are_whole and ordered[0] >= 0 and ordered[-1] < keys.size:
+        # A table no longer than the keys is quicker than their searches.
+        table = np.full(int(ordered[-1]) + 2, -1)
+        first = np.flatnonzero(np.diff(ordered, prepend=-1))
+        table[ordered[first]] = first
+        return table[keys.clip(-1, len(table) - 1)]
     places = ordered.searchsorted(keys).clip(0, len(ordered) - 1)
     return np.where(ordered[places] == keys, places, -1)

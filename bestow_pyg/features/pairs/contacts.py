@@ -77,9 +77,9 @@ class Contacts:
             np.ascontiguousarray(x, np.int32) for x in (nodes, others)
         )
         times = np.ascontiguousarray(times, 'd')
-        _find_links(
-            self.rowptr, self.col, self.since, nodes, others, times, found
-        )
+        pairs = self.rowptr, self.col, self.since
+        places = np.empty(others.shape[1], np.int64)
+        _find_links(*pairs, nodes, others, times, places, found)
         return found
 
     def columns(
@@ -167,21 +167,23 @@ def _find_links(
     nodes: np.ndarray,
     others: np.ndarray,
     times: np.ndarray,
+    places: np.ndarray,
     found: np.ndarray,
 ) -> None:
     for query in range(len(times)):
         for a in range(nodes.shape[1]):
             node = nodes[query, a]
-            if node < 0:
+            if node < 0 or rowptr[node] == rowptr[node + 1]:
                 continue
-            end = rowptr[node + 1]
-            for b in range(others.shape[1]):
-                other, low, high = others[query, b], rowptr[node], end
-                while other >= 0 and low < high:
-                    middle = (low + high) // 2
-                    if col[middle] < other:
-                        low = middle + 1
-                    else:
-                        high = middle
-                if low < end and col[low] == other:
-                    found[query, a, b] = since[low] < times[query]
+            # The binary searches advance together, and take no branch.
+            places[:], size = rowptr[node], rowptr[node + 1] - rowptr[node]
+            while size > 1:
+                half = size // 2
+                for b in range(len(places)):
+                    is_past = col[places[b] + half] <= others[query, b]
+                    places[b] += half * is_past
+                size -= half
+            for b, place in enumerate(places):
+                found[query, a, b] = (col[place] == others[query, b]) & (
+                    since[place] < times[query]
+                )

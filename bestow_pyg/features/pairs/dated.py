@@ -17,7 +17,7 @@ from bestow_pyg.features.histories.scan import (
 from bestow_pyg.features.pairs.walks import Columns
 from bestow_pyg.features.paths.plan import HalfLives
 from bestow_pyg.sparse.jit import kernel
-from bestow_pyg.utils.ranges import find_keys, spans
+from bestow_pyg.utils.ranges import find_keys, spans, stable_order
 
 _NUM_HALF_LIVES = 5
 _MEAN_ROWS = 4.0
@@ -52,7 +52,7 @@ class OwnedEvents:
     @classmethod
     def of(cls, owners: np.ndarray, times: np.ndarray) -> 'OwnedEvents':
         """``times`` must be in order."""
-        rows = np.argsort(owners, kind='stable')
+        rows = stable_order(owners)
         owners = owners[rows]
         starts = np.flatnonzero(np.diff(owners, prepend=-1))
         return cls(

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bestow_pyg.sparse.jit import kernel
+from bestow_pyg.utils.ranges import stable_order
 
 # A longer row is sampled evenly, so that a pair of hubs costs no more.
 _MAX_READ = 4096
@@ -92,7 +93,7 @@ def row_dots(
     """
     first, second = np.ascontiguousarray(pairs, np.int64)
     dots = np.empty(len(first), np.float32)
-    order = np.argsort(first, kind='stable')
+    order = stable_order(first)
     row = np.zeros(left.shape[1], np.float32)
     _dots(*_arrays(left), *_arrays(right), first, second, order, row, dots)
     return dots

@@ -233,5 +233,6 @@ def as_frame(columns: Columns) -> pd.DataFrame:
         {
             name: x.astype(np.float32) if isinstance(x, np.ndarray) else x
             for name, x in columns.items()
-        }
+        },
+        copy=False,
     )

@@ -13,7 +13,7 @@ from bestow_pyg.features.pairs.products import shifted
 from bestow_pyg.features.pairs.walks import Columns, as_frame
 from bestow_pyg.features.paths.plan import HalfLives
 from bestow_pyg.links.events.log import Log
-from bestow_pyg.utils.ranges import spans
+from bestow_pyg.utils.ranges import distinct, spans
 
 _NO_VALUES = np.empty((0, 0), 'f')
 _PROFILE_COLUMNS = 8
@@ -133,7 +133,7 @@ class Past:
         counts = np.broadcast_to(top + _POPULAR + barred, len(sources))
         keys = [queries * width + near[queries, places]]
         keys += self._popular(times, counts.clip(0, width))
-        queries, targets = np.divmod(np.unique(np.concatenate(keys)), width)
+        queries, targets = np.divmod(distinct(np.concatenate(keys)), width)
         pairs, times = np.stack([sources[queries], targets]), times[queries]
         kept = self.has_loops | np.not_equal(*pairs)
         kept &= self.may_be_target[targets]

@@ -164,7 +164,7 @@ class _Sampler:
     deadline: Deadline
 
     def validation(self, links: KnownLinks, given: LabelledPairs) -> _Scored:
-        keys = np.unique(links.keys_of(given.true[:, links.holds(given.true)]))
+        keys = distinct(links.keys_of(given.true[:, links.holds(given.true)]))
         is_given = len(keys) >= _SCORED_LINKS[0]
         if not is_given:
             count = np.clip(len(links.keys) // _SCORED_PARTS, *_SCORED_LINKS)

@@ -23,6 +23,7 @@ from bestow_pyg.links.events.log import Log
 from bestow_pyg.links.events.sides import Tags
 from bestow_pyg.links.recommending.history import HALF_LIVES, divide, fade
 from bestow_pyg.links.recommending.products import strongest_in_windows
+from bestow_pyg.utils.ranges import stable_order
 
 # A target's neighbours are counted around so many of its latest events.
 _MAX_EVENTS = 1_000
@@ -169,7 +170,7 @@ class Catalogue:
         self, log: Log, by_time: np.ndarray
     ) -> dict[str, csr_array]:
         counts = self.counts
-        events = by_time[np.argsort(log.target[by_time], kind='stable')]
+        events = by_time[stable_order(log.target[by_time])]
         later = np.repeat(counts.cumsum(), counts) - np.arange(len(events))
         events, used = (
             events[later <= _MAX_EVENTS],

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from bestow_pyg.features.pairs.places import Places
 from bestow_pyg.links.events.log import Log
-from bestow_pyg.utils.ranges import find_keys
+from bestow_pyg.utils.ranges import find_keys, stable_order
 
 # In horizons.
 HALF_LIVES = 1, 4, 16
@@ -28,7 +28,7 @@ class OwnHistory:
         visit = is_new.cumsum()
         ago = (visit[log.first[1:][log.source] - 1] - visit).astype(np.float32)
         keys = log.sequences.keys(log.num_targets)
-        order = np.argsort(keys, kind='stable')
+        order = stable_order(keys)
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
         bounds = np.append(starts, len(order))
         first, last = order[starts], order[bounds[1:] - 1]

@@ -67,10 +67,12 @@ def warn_of_suspects(
                 f'value. {advice}'
             )
         if kind == 'category':
-            warn_of_spellings(name, list(column.cat.categories), notes)
+            warn_of_spellings(name, column.cat.categories, notes)
 
 
-def warn_of_spellings(name: str, values: list[str], notes: Notes) -> None:
+def warn_of_spellings(
+    name: str, values: list[str] | pd.Index, notes: Notes
+) -> None:
     spelled = pd.Series(values, dtype='string')
     lower = spelled.str.normalize('NFKC').str.lower().str.rstrip('.')
     if not lower.is_unique:

@@ -114,12 +114,21 @@ def find_groups(
     if len(parts) > 1:
         keys = zip(*parts, strict=True)
         values = pd.Series([repr(key) for key in keys])
-    if shared_only:
-        linked &= values.duplicated(keep=False).to_numpy()
     codes, groups = pd.factorize(values[linked], sort=True)
+    if shared_only:
+        is_shared = np.bincount(codes) > 1
+        linked[linked] = kept = is_shared[codes]
+        codes, groups = (
+            (is_shared.cumsum() - 1)[codes[kept]],
+            groups[is_shared],
+        )
     # Real ids are trimmed, so none starts with a space.
     key = '+'.join(map(repr, columns))
-    return np.flatnonzero(linked), codes, [f' {key}={v}' for v in groups]
+    return (
+        np.flatnonzero(linked),
+        codes,
+        [f' {key}={v}' for v in groups.tolist()],
+    )
 
 
 def _nearest(

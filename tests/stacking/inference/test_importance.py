@@ -1,5 +1,14 @@
 import pytest
+import torch
 
+from bestow_pyg import EventLabels, read_database
+from bestow_pyg.datasets import generate_shop
+from bestow_pyg.features.paths.columns import path_blocks
+from bestow_pyg.features.structure import PATH_COLUMNS
+from bestow_pyg.learners import Resources
+from bestow_pyg.stacking.inference.causes.importance import list_shuffles
+from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
+from bestow_pyg.stacking.inference.reading import read_later_graph
 from tests import toys
 from tests.toys import plain, trainer
 
@@ -28,3 +37,20 @@ def test_a_score_is_a_loss_too_and_an_unused_graph_costs_nothing():
     assert len(importance(model, data, columns=['x[1]'])) == 2
     with pytest.raises(ValueError, match='height'):
         importance(model, data, columns=['height'])
+
+
+def test_a_shuffle_reuses_only_the_columns_that_it_leaves_alone():
+    labels = EventLabels('orders', by='customer_id', horizon='60D')
+    data = read_database(generate_shop(80), labels=labels)
+    fitted = trainer().fit(data).fitted_
+    dataset, plans = read_later_graph(fitted, data), fitted.stack.plan.paths
+    matched = MatchedGraph.of(fitted, dataset, Resources(torch.device('cpu')))
+    shuffles = list_shuffles(matched)
+    assert 'orders.amount' in shuffles
+    for name in (x for x in shuffles if '(' not in x):
+        graph = shuffles[name](torch.Generator().manual_seed(0)).graph
+        torch.testing.assert_close(
+            [x.values for x in graph.memo(PATH_COLUMNS, list)],
+            [x.values for x in path_blocks(graph, plans.columns)],
+            equal_nan=True,
+        )
