@@ -83,27 +83,39 @@ def private_bytes() -> int:
 
 
 @contextlib.contextmanager
+def sampled(
+    gauges: dict[str, Callable[[], float]], interval: float
+) -> Iterator[dict[str, float]]:
+    """Each gauge's peak and, at the end, the CPU seconds of ``'sampling'``."""
+    peaks = {name: gauge() for name, gauge in gauges.items()}
+    done = threading.Event()
+
+    def sample() -> None:
+        while not done.wait(interval):
+            for name, gauge in gauges.items():
+                peaks[name] = max(peaks[name], gauge())
+        peaks['sampling'] = time.thread_time()
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        sampler.join()
+
+
+@contextlib.contextmanager
 def peak_memory(row: dict, device: torch.device) -> Iterator[None]:
     """Records in ``row`` how far memory rises above its present use."""
     if device.type == 'cuda':
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
         yield
-        peak = torch.cuda.max_memory_allocated(device)
+        rise = torch.cuda.max_memory_allocated(device) - before
     else:
-        done = threading.Event()
-        before = peak = private_bytes()
-
-        def sample() -> None:
-            nonlocal peak
-            while not done.wait(0.002):
-                peak = max(peak, private_bytes())
-
-        sampler = threading.Thread(target=sample)
-        sampler.start()
-        try:
+        before = private_bytes()
+        with sampled({'memory': private_bytes}, 0.002) as peaks:
             yield
-        finally:
-            done.set()
-            sampler.join()
-    row['peak MiB'] = round((peak - before) / 2**20)
+        rise = max(peaks['memory'] - before, 0)
+    row['peak MiB'] = round(rise / 2**20)

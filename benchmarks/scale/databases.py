@@ -3,6 +3,8 @@
 company  20 tables and 5 million rows, a tenth of them to predict; no time.
 shop     10 million dated orders, and 100,000 labels from make_labels: will a
          customer order in the next 30 days? The last period is the test.
+shuffled The same, with the orders in random order, and a memory_limit of 80
+         bytes for each.
 
 Each is written as Parquet files, then read and fitted in a fresh process.
 The peak is that process's private memory, with the interpreter. A tiny fit
@@ -32,13 +34,14 @@ from bestow_pyg import StackedEnsemble, make_labels, read_database
 from bestow_pyg.datasets import generate_shop
 from bestow_pyg.stacking.runtime.deadline import Deadline
 
-TASKS = ('company', 'shop')
+TASKS = ('company', 'shop', 'shuffled')
 PHASES = ('preparing', 'layers', 'selection', 'refitting', 'prediction')
 KEY = ['task', 'scale']
 SHOP_CUSTOMERS = 490_000
 SHOP_LABELS = 100_000
 PERIODS = 10
 HORIZON = pd.Timedelta(days=30)
+LIMIT_PER_ORDER = 80
 WARM_UP_SCALE = 0.002
 
 
@@ -68,6 +71,10 @@ def labelled_shop(scale: float) -> dict[str, pd.DataFrame]:
 def write(task: str, scale: float, folder: Path) -> int:
     """Writes the task's tables, and counts their rows."""
     frames = (company.generate if task == 'company' else labelled_shop)(scale)
+    if task == 'shuffled':
+        frames['orders'] = frames['orders'].sample(
+            frac=1, random_state=0, ignore_index=True
+        )
     folder.mkdir()
     for name, frame in frames.items():
         frame.to_parquet(folder / f'{name}.parquet')
@@ -75,7 +82,7 @@ def write(task: str, scale: float, folder: Path) -> int:
 
 
 def read(task: str, folder: Path) -> HeteroData:
-    if task == 'shop':
+    if task != 'company':
         return read_database(folder, target='label', split='split')
     return read_database(
         folder, target=company.TARGET, split='split', schema=company.schema()
@@ -99,12 +106,14 @@ def measure(task: str, folder: Path, threads: int = 1) -> dict:
     ):
         data = read(task, folder)
         ends['reading'] = watch.read()['cpu_seconds']
+        if task == 'shuffled':
+            model.memory_limit = LIMIT_PER_ORDER * data['orders'].num_nodes
         model.fit(data)
     total = watch.read()['cpu_seconds']
     if model.failures_:
         raise RuntimeError(f'Part of the stack failed: {model.failures_}')
     spent = dict(zip(ends, np.diff([0, *ends.values()]), strict=True))
-    rows = data['labels' if task == 'shop' else company.PREDICTED]
+    rows = data[company.PREDICTED if task == 'company' else 'labels']
     test = rows.test_mask
     return {
         **{f'{x} s': spent.get(x, 0.0) for x in ('reading', *PHASES)},

@@ -13,7 +13,6 @@ import multiprocessing
 import os
 import signal
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -29,7 +28,7 @@ from torch_geometric.data import Data
 
 from benchmarks import output, synthetic
 from benchmarks.ogb_node import make_preset, scaled_size_rules
-from benchmarks.stopwatch import Stopwatch, private_bytes
+from benchmarks.stopwatch import Stopwatch, private_bytes, sampled
 from bestow_pyg import StackedEnsemble
 from bestow_pyg.utils.workspace.folder import default_parent
 
@@ -72,7 +71,7 @@ def map_graph(folder: Path) -> Data:
 
 def measure(run: Run, folder: Path, work_dir: Path) -> dict[str, Any]:
     torch.set_num_threads(1)
-    data, peaks = map_graph(folder), {}
+    data = map_graph(folder)
     model = StackedEnsemble(
         preset=make_preset('default', run.graph),
         device='cpu',
@@ -80,7 +79,11 @@ def measure(run: Run, folder: Path, work_dir: Path) -> dict[str, Any]:
         work_dir=work_dir,
     )
     gauges = {'memory': private_bytes, 'disk': lambda: _bytes_in(work_dir)}
-    with _cluster(run), scaled_size_rules(run.scale), _sampled(gauges, peaks):
+    with (
+        _cluster(run),
+        scaled_size_rules(run.scale),
+        sampled(gauges, 0.05) as peaks,
+    ):
         watch, own = Stopwatch(), time.process_time()
         answer = model.fit(data).predict_proba(mask=data.test_mask)
         seconds, own = watch.read(), time.process_time() - own
@@ -141,32 +144,6 @@ def _cluster(run: Run) -> Iterator[None]:
 
 def _process_id(_: type = StackedEnsemble) -> int:
     return os.getpid()
-
-
-@contextmanager
-def _sampled(
-    gauges: dict[str, Callable[[], int]], peaks: dict
-) -> Iterator[None]:
-    """Records each gauge's peak, and the CPU seconds of ``'sampling'``."""
-    done = threading.Event()
-
-    def sample() -> None:
-        for name, gauge in gauges.items():
-            peaks[name] = max(peaks.get(name, 0), gauge())
-
-    def keep_sampling() -> None:
-        while not done.wait(0.05):
-            sample()
-        peaks['sampling'] = time.thread_time()
-
-    sample()
-    sampler = threading.Thread(target=keep_sampling)
-    sampler.start()
-    try:
-        yield
-    finally:
-        done.set()
-        sampler.join()
 
 
 def _bytes_in(folder: Path) -> int:

@@ -20,6 +20,20 @@ def take_along(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return taken
 
 
+def take_index(ids: pd.Index, rows: np.ndarray) -> pd.Index:
+    """The same for ids."""
+    run = as_run(rows)
+    if (
+        ids.dtype != np.int64
+        or isinstance(run, slice)
+        or not is_long(len(rows))
+    ):
+        return ids[run]
+    return pd.Index(
+        take_along(ids.to_numpy(), rows), name=ids.name, copy=False
+    )
+
+
 def take_table(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
     """The same for a frame, whose rows are then numbered from 0."""
     if not is_long(len(rows)):

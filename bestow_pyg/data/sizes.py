@@ -30,6 +30,7 @@ class Sizes:
         explained_edges: Around a row that is explained, in each of its copies.
         long_rows: From so many rows on, a table's arrays are shared and not
             copied, and its events are read in parts.
+        text_block_bytes: Of a text file, read at once if it has more.
         events_a_checkpoint: Of one node's history, between two saved states.
         sent_events: From here on, a history is worth sending to a cluster.
         events_to_average: From so many, a series' parent keeps their means.
@@ -51,6 +52,7 @@ class Sizes:
     local_edges: int = 4000
     explained_edges: int = 1200
     long_rows: int = 2**19
+    text_block_bytes: int = 2**24
     events_a_checkpoint: int = 32
     sent_events: int = 2**20
     events_to_average: int = 1000

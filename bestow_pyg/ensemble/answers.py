@@ -18,7 +18,7 @@ from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 from bestow_pyg.stacking.inference.outputs import intervals, tabulate
 from bestow_pyg.stacking.inference.shift.profile import warn_of
 from bestow_pyg.stacking.inference.stack import Prediction
-from bestow_pyg.utils.workspace import converted, spilling
+from bestow_pyg.utils.workspace import Workspace, converted
 
 _UNANSWERED = (
     'The fit answered only the rows of its three masks. Answering others'
@@ -159,7 +159,7 @@ class Answers(EnsembleBase):
         """Lets a copy of so many answers go to a file, if memory is short."""
         if not is_large_block(num_rows, self._fitted.target.width):
             return nullcontext()
-        return spilling(self.memory_limit, self.work_dir)
+        return Workspace(self.memory_limit, self.work_dir).entered()
 
     def _row_of(self, dataset: Dataset | None) -> Tensor | None:
         """Each labelled edge's row, if the labels are on edges."""

@@ -27,7 +27,7 @@ from bestow_pyg.stacking.presets import Preset, check_count
 from bestow_pyg.stacking.runtime.context import FitContext
 from bestow_pyg.stacking.runtime.deadline import Deadline
 from bestow_pyg.stacking.selection.metrics import Metric
-from bestow_pyg.utils.workspace import spilling
+from bestow_pyg.utils.workspace import Workspace
 
 
 class StackedEnsemble(Answers, Diagnostics):
@@ -256,7 +256,7 @@ class StackedEnsemble(Answers, Diagnostics):
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes a folder, which holds the training labels too."""
-        with spilling(self.memory_limit, self.work_dir):
+        with Workspace(self.memory_limit, self.work_dir).entered():
             save_folder(
                 {'params': self._params(), 'fitted': self._fitted}, path
             )
@@ -278,7 +278,7 @@ class StackedEnsemble(Answers, Diagnostics):
             memory_limit: With ``work_dir``, as in the constructor, for the
                 loading and for later calls. The fit's own are not kept.
         """
-        with spilling(memory_limit, work_dir):
+        with Workspace(memory_limit, work_dir).entered():
             content = load_model(path, trust, 'fitted')
         room = {'memory_limit': memory_limit, 'work_dir': work_dir}
         model = cls(**content['params'] | room)

@@ -8,11 +8,13 @@ import torch
 from bestow_pyg import EventLabels, StackedEnsemble, read_database
 from bestow_pyg.data.dataset import Dataset
 from bestow_pyg.data.graphs.steps import EncodedGraph, Step
+from bestow_pyg.data.graphs.typed import TypedGraph
 from bestow_pyg.data.sizes import override_sizes
 from bestow_pyg.datasets import generate_shop
 from bestow_pyg.features.histories.half_lives import fit_half_lives
 from bestow_pyg.features.histories.history import read_history, row_queries
 from bestow_pyg.features.paths.columns import table_stream
+from bestow_pyg.utils.workspace import current
 
 pytestmark = pytest.mark.filterwarnings('ignore:.*dangling')
 QUESTION = EventLabels('orders', by='customer_id', horizon='60D')
@@ -95,3 +97,26 @@ def test_a_fit_gives_the_same_answers_and_leaves_the_data(folder):
     expected = fit()
     with override_sizes(long_rows=50):
         torch.testing.assert_close(fit(), expected)
+
+
+def test_the_past_of_a_shuffled_log_goes_to_files(monkeypatch, tmp_path):
+    shop = generate_shop(80)
+    shop['orders'] = shop['orders'].sample(frac=1, random_state=0)
+    data, mapped = read_database(shop, labels=QUESTION), []
+    until = TypedGraph.until
+
+    def recorded(graph, cutoff):
+        past, rows = until(graph, cutoff)
+        orders, ends = past.nodes['orders'], past.relations[BUYER].ends
+        amounts = orders.features.table['amount'].to_numpy()
+        for x in orders.time, orders.ids.to_numpy(), amounts, ends:
+            mapped.append(current().folder.locate(x.ctypes.data) is not None)
+        return past, rows
+
+    model = StackedEnsemble(['linear'], num_layers=1, verbose=False)
+    with override_sizes(long_rows=50):
+        expected = model.fit(data).predict_proba()
+        monkeypatch.setattr(TypedGraph, 'until', recorded)
+        model.set_params(memory_limit='10kB', work_dir=tmp_path).fit(data)
+    assert mapped and all(mapped)
+    assert torch.equal(model.predict_proba(), expected)

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from bestow_pyg.data.columns.features import Features
-from bestow_pyg.data.long_rows import take_along
+from bestow_pyg.data.long_rows import take_along, take_index
 from bestow_pyg.data.time.parsing import TimeKind
 from bestow_pyg.utils.ranges import as_run
 from bestow_pyg.utils.workspace import allocate
@@ -57,7 +57,7 @@ class Store:
         return np.where(np.isnan(given), np.inf, np.maximum(given, after))
 
     def take(self, rows: np.ndarray) -> 'Store':
-        ids = None if self.ids is None else self.ids[as_run(rows)]
+        ids = None if self.ids is None else take_index(self.ids, rows)
         time, known_at = (
             None if part is None else take_along(part, rows)
             for part in (self.time, self.given_known_at)

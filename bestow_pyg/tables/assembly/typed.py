@@ -1,7 +1,6 @@
 """A database's tables as the node and edge stores of a ``HeteroData``."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from bestow_pyg.tables.assembly.relations import follow, warn_of_unreached
 from bestow_pyg.tables.notes import Notes, quote
 from bestow_pyg.tables.schema.roles import ForeignKey
 from bestow_pyg.tables.survey.opened import PROPOSED, OpenTable, Survey
+from bestow_pyg.utils.workspace import row_chunks
 
 # A HeteroData cannot have a node type and an attribute of one name.
 _ATTRIBUTES = ('notes', 'table_options', 'time_is_date')
@@ -39,12 +39,16 @@ def build_typed(
             data[node_type(name)].update(store)
     for name, table in tables.items():
         links = table.roles.links or []
-        parents = [follow(table, x, tables[x.parent]) for x in links]
+        parents = (follow(table, x, tables[x.parent]) for x in links)
         if name in relations:
-            stores = [_relation(table, np.stack(parents), contents[name])]
+            stores = [_relation(table, np.stack([*parents]), contents[name])]
         else:
-            stores = [*map(partial(_foreign_key, name), links, parents)]
-            if kept := _unlinked(table, parents):
+            stores, kept = [], {}
+            for link, rows in zip(links, parents, strict=True):
+                stores.append(_foreign_key(name, link, rows))
+                kept |= _unlinked(table, link, rows)
+                del rows
+            if kept:
                 data[node_type(name)].unlinked_table = pd.DataFrame(kept)
         for edge_type, store in stores:
             if edge_type in data.edge_types:
@@ -81,22 +85,24 @@ def _foreign_key(
     name: str, link: ForeignKey, parents: np.ndarray
 ) -> tuple[EdgeType, dict[str, Any]]:
     """The edges from each row of the table ``name`` to its parent, if any."""
-    kept = slice(None) if parents.min(initial=0) >= 0 else parents >= 0
-    ends = np.stack([np.arange(len(parents))[kept], parents[kept]])
+    ends = np.empty((2, len(parents)), np.int64)
+    for rows in row_chunks(len(parents), 1):
+        ends[0, rows] = np.arange(*rows.indices(len(parents)))
+    ends[1] = parents
+    if parents.min(initial=0) < 0:
+        ends = ends.compress(parents >= 0, axis=1)
     edge_type = node_type(name), link.name, node_type(link.parent)
     return edge_type, {'edge_index': torch.from_numpy(ends)}
 
 
 def _unlinked(
-    table: OpenTable, parents: list[np.ndarray]
+    table: OpenTable, link: ForeignKey, parents: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The keys of dangling links, whose parents may yet reach a Predictor."""
-    kept: dict[str, np.ndarray] = {}
-    for link, found in zip(table.roles.links or (), parents, strict=True):
-        if (found < 0).any():
-            keys = keys_in(table, tuple(link.columns)) * (found < 0)
-            kept |= {f'link {link.name}': keys} if keys.any() else {}
-    return kept
+    if parents.min(initial=0) >= 0:
+        return {}
+    keys = keys_in(table, tuple(link.columns)) * (parents < 0)
+    return {f'link {link.name}': keys} if keys.any() else {}
 
 
 def _key_store(table: OpenTable, found: Survey) -> dict[str, Any]:

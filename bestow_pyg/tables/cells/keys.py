@@ -25,6 +25,7 @@ from bestow_pyg.tables.cells.times import read_time
 from bestow_pyg.tables.notes import count, quote
 
 _WHOLE = r'(?:0|-?[1-9]\d{0,17})(?:[.,]00?)?'
+_SAMPLE_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,10 @@ def read_ids(parser: Parser, name: str, is_typed: bool) -> Ids:
         column = column if column.dtype.kind == 'i' else pd.Series(numbers)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == 'i':
         array = column.to_numpy()
-        # Most keys count upwards, and need no hash table.
-        if (array[1:] > array[:-1]).all():
+        # A key needs no hash table, which would take four times its memory.
+        if _ascends(array) or (
+            _are_distinct(array[:_SAMPLE_ROWS]) and _are_distinct(array)
+        ):
             codes = np.arange(len(array), dtype=_code_type(column))
             return Ids(codes, pd.Index(array, copy=False), is_typed)
     codes, values = pd.factorize(column)
@@ -89,6 +92,14 @@ def read_ids(parser: Parser, name: str, is_typed: bool) -> Ids:
     return Ids(
         np.append(merged, -1).astype(codes.dtype)[codes], values, is_typed
     )
+
+
+def _ascends(numbers: np.ndarray) -> bool:
+    return bool((numbers[1:] > numbers[:-1]).all())
+
+
+def _are_distinct(numbers: np.ndarray) -> bool:
+    return _ascends(np.sort(numbers))
 
 
 def _code_type(column: pd.Series) -> type:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,6 @@ from bestow_pyg.tables.sources.parquet import (
     refuse_superseded,
 )
 from bestow_pyg.tables.sources.sql import alchemy, duck
-from bestow_pyg.tables.sources.sql.catalogue import Unread
 from bestow_pyg.tables.sources.sql.urls import database_kind
 from bestow_pyg.tables.sources.workbooks import WORKBOOK_SUFFIX, list_sheets
 from bestow_pyg.utils.extras import is_instance
@@ -37,14 +36,25 @@ class Entry:
     table: Table
     catalogue: Roles = field(default_factory=Roles)
     is_from_sql: bool = False
+    unread: Collection[str] = ()
 
 
-def list_tables(source: Any, unread: Unread, notes: Notes) -> dict[str, Entry]:
-    """The wanted tables of ``source``. Files are not opened yet."""
-    unwanted = []
+def list_tables(
+    source: Any,
+    unread: Callable[[str, Mapping[str, Table]], Collection[str] | None],
+    notes: Notes,
+) -> dict[str, Entry]:
+    """The wanted tables of ``source``. Files are not opened yet.
+
+    Args:
+        unread: From a table's name and the ``Table`` of each that has one, to
+            its columns that are not needed, or ``None`` if it is unwanted.
+    """
+    unwanted: list[str] = []
+    given: dict[str, Table] = {}
 
     def skips(name: str) -> Collection[str] | None:
-        if (columns := unread(name)) is None:
+        if (columns := unread(name, given)) is None:
             unwanted.append(name)
         return columns
 
@@ -55,10 +65,12 @@ def list_tables(source: Any, unread: Unread, notes: Notes) -> dict[str, Entry]:
             for name, frame, catalogue in read(source, skips, notes)
         }
     else:
+        for name, item in _named_sources(source, notes).items():
+            given[str(name)] = _as_table(item)
         entries = {
-            str(name): Entry(_as_table(item))
-            for name, item in _named_sources(source, notes).items()
-            if skips(str(name)) is not None
+            name: Entry(table, unread=columns)
+            for name, table in given.items()
+            if (columns := skips(name)) is not None
         }
     if unwanted:
         notes.append(f'Tables that are not used: {listing(unwanted)}.')

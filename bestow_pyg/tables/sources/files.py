@@ -8,14 +8,16 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 import numpy as np
 import pandas as pd
 import scipy
 
+from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.tables.cells.sheets import (
     FileFormat,
     Sheet,
@@ -35,6 +37,7 @@ from bestow_pyg.tables.sources.graphs.networks import (
     from_matrix,
     from_networkx,
 )
+from bestow_pyg.tables.sources.long_text import read_in_blocks
 from bestow_pyg.tables.sources.sql.urls import database_kind
 from bestow_pyg.tables.sources.workbooks import WORKBOOK_SUFFIX, read_sheet
 from bestow_pyg.utils.extras import is_instance
@@ -75,6 +78,7 @@ def open_source(
     given: FileFormat,
     earlier: FileFormat,
     unread: Collection[str] = (),
+    header: Sequence[str] = (),
 ) -> Opened:
     """Opens ``source``, with no assumption about its shape.
 
@@ -82,7 +86,9 @@ def open_source(
         role: What messages call the table, such as ``'node'``.
         given: What the user says of its format.
         earlier: The format of an earlier file, which is tried first.
-        unread: Columns whose cells are not needed. Parquet leaves them empty.
+        unread: Columns whose cells are not needed. Parquet and a long
+            text file leave them empty.
+        header: The names by which a text file's header is found.
     """
     if not isinstance(source, str | os.PathLike):
         return _from_object(source, role, notes)
@@ -102,7 +108,24 @@ def open_source(
         return _from_frame(
             parquet.read_file(path, path.name, unread), path.name
         )
-    content, name = _read_bytes(path), path.name
+    name = path.name
+
+    def split(text: str, notes: Notes) -> RaggedRows:
+        return split_text(
+            text, name, given.separator, notes, earlier.separator
+        )
+
+    if path.stat().st_size > SIZES.text_block_bytes and not workbook:
+        told = Notes()
+        with _opened(path) as file:
+            rows = read_in_blocks(
+                file, lambda top: split(top, told), unread, header
+            )
+        if rows:
+            for note in told:
+                notes.append(note)
+            return rows
+    content = _read_bytes(path)
     if workbook:
         return read_sheet(content, name, workbook[2], role, notes)
     if is_parquet or content[:4] == content[-4:] == b'PAR1':
@@ -114,7 +137,7 @@ def open_source(
     text = decode(content, name, given.encoding or earlier.encoding, notes)
     if network := formats.read_text(text, name, notes):
         return network
-    return split_text(text, name, given.separator, notes, earlier.separator)
+    return split(text, notes)
 
 
 def _from_object(source: Any, role: str, notes: Notes) -> Sheet | GraphTables:
@@ -167,17 +190,26 @@ def _read_bytes(path: Path) -> bytes:
     check_memory(path.name, path.stat().st_size)
     if path.suffix.lower() not in _COMPRESSIONS:
         return path.read_bytes()
-    kind, unzip = _COMPRESSIONS[path.suffix.lower()]
     content = bytearray()
+    with _opened(path) as file:
+        while block := file.read(1 << 24):
+            content += block
+            check_memory(path.name, len(content))
+    return bytes(content)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
     with path.open('rb') as raw:
+        if path.suffix.lower() not in _COMPRESSIONS:
+            yield raw
+            return
+        kind, unzip = _COMPRESSIONS[path.suffix.lower()]
         try:
             with unzip(raw) as file:
-                while block := file.read(1 << 24):
-                    content += block
-                    check_memory(path.name, len(content))
+                yield file
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
             raise damaged(path.name, f'{kind} file', error) from error
-    return bytes(content)
 
 
 def _from_frame(frame: pd.DataFrame, name: str) -> Sheet:

@@ -1,9 +1,12 @@
 """A Parquet file, a folder of its parts, or a Delta table."""
 
 import re
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
@@ -21,6 +24,8 @@ from bestow_pyg.utils.extras import import_extra
 _INT96 = {'coerce_int96_timestamp_unit': 'us'}
 # Several threads would give the rows in another order each time.
 _IN_ORDER = {'datafusion.execution.target_partitions': 1}
+_BATCH_ROWS = 2**17
+_LITTLE_AHEAD = {'batch_readahead': 1, 'fragment_readahead': 1}
 
 
 def read_file(
@@ -35,17 +40,16 @@ def read_file(
     try:
         with opened:
             file = pyarrow.parquet.ParquetFile(opened, **_INT96)
-            check_memory(
-                name, file.metadata.num_rows * file.metadata.num_columns
-            )
-            return _read_columns(file.read, file.schema_arrow, unread)
+            size, schema = file.metadata.num_rows, file.schema_arrow
+            read = file.read, partial(file.iter_batches, _BATCH_ROWS)
+            return _read_columns(name, size, schema, unread, *read)
     except (pa.ArrowException, OSError) as error:
         raise damaged(name, 'Parquet file', error) from error
 
 
 def read_folder(folder: Path, unread: Collection[str] = ()) -> pd.DataFrame:
     if is_delta(folder):
-        return _read_delta(folder)
+        return _read_delta(folder, unread)
     if not (parts := parquet_parts(folder)):
         raise ValueError(
             f'{folder.name} is a folder with no Parquet files. Name one file '
@@ -114,18 +118,30 @@ def _read_parts(
             [dataset.schema, *schemas], promote_options='permissive'
         )
         dataset = pyarrow.dataset.dataset(parts, schema, **options)
-        check_memory(folder.name, dataset.count_rows() * len(schema))
-        return _read_columns(dataset.to_table, schema, unread)
+        read = dataset.to_table, partial(dataset.to_batches, **_LITTLE_AHEAD)
+        size = dataset.count_rows()
+        return _read_columns(folder.name, size, schema, unread, *read)
     except (pa.ArrowException, OSError) as error:
         raise damaged(folder.name, 'Parquet data set', error) from error
 
 
-def _read_delta(folder: Path) -> pd.DataFrame:
+def _read_delta(folder: Path, unread: Collection[str]) -> pd.DataFrame:
     deltalake = import_extra('deltalake', 'delta')
     try:
         table = deltalake.DeltaTable(folder.resolve())
-        check_memory(folder.name, table.count() * len(table.schema().fields))
-        return _to_pandas(pa.table(table.scan(session_config=_IN_ORDER)))
+
+        def scan(columns: list[str] | None) -> pa.RecordBatchReader:
+            found = table.scan(columns, session_config=_IN_ORDER)
+            return pa.RecordBatchReader.from_stream(found)
+
+        return _read_columns(
+            folder.name,
+            table.count(),
+            scan(None).schema,
+            unread,
+            lambda columns: scan(columns).read_all(),
+            scan,
+        )
     except MemoryError:
         raise
     # The library meets a damaged table with errors of every type.
@@ -134,14 +150,65 @@ def _read_delta(folder: Path) -> pd.DataFrame:
 
 
 def _read_columns(
-    read: Callable[..., pa.Table], schema: pa.Schema, unread: Collection[str]
+    name: str,
+    size: int,
+    schema: pa.Schema,
+    unread: Collection[str],
+    read_all: Callable[..., pa.Table],
+    read_batches: Callable[..., Iterable[pa.RecordBatch]],
 ) -> pd.DataFrame:
     index = (schema.pandas_metadata or {}).get('index_columns', [])
     kept = [x for x in schema.names if x not in unread or x in index]
-    if len(kept) in (0, len(schema)):
-        return _to_pandas(read())
+    check_memory(name, size * len(kept or schema))
+    columns = kept if 0 < len(kept) < len(schema) else None
+    table = (
+        _gathered(read_batches(columns=columns), size)
+        if is_long(size)
+        else None
+    )
+    frame = _to_pandas(read_all(columns=columns) if table is None else table)
     names = [x for x in schema.names if x not in index]
-    return with_empty_columns(_to_pandas(read(columns=kept)), names)
+    return with_empty_columns(frame, names) if columns else frame
+
+
+def _gathered(batches: Iterable[pa.RecordBatch], size: int) -> pa.Table | None:
+    """Gives each column of numbers one buffer, which pandas need not copy.
+
+    It gives ``None`` unless there are ``size`` rows, as the metadata says.
+    """
+    chunks: dict[int, list[pa.Array]] = defaultdict(list)
+    whole: dict[int, np.ndarray] = {}
+    done = 0
+    for batch in filter(len, batches):
+        if done + len(batch) > size:
+            return None
+        for place, cells in enumerate(batch.columns):
+            if _is_number(cells.type) and not cells.null_count:
+                width = cells.type.byte_width
+                if place not in whole:
+                    whole[place] = np.empty((size, width), np.uint8)
+                part = whole[place][done : done + len(cells)]
+                raw = cells.view(f'int{8 * width}').to_numpy()
+                part[:] = raw.view(np.uint8).reshape(part.shape)
+                cells = _over(part, cells.type)
+            chunks[place].append(cells)
+        done += len(batch)
+    if done < size:
+        return None
+    for place, raw in whole.items():
+        if not any(cells.null_count for cells in chunks[place]):
+            chunks[place] = [_over(raw, chunks[place][0].type)]
+    columns = [*map(pa.chunked_array, chunks.values())]
+    return pa.Table.from_arrays(columns, schema=batch.schema)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_timestamp
+    return any(test(kind) for test in tests)
+
+
+def _over(raw: np.ndarray, kind: pa.DataType) -> pa.Array:
+    return pa.Array.from_buffers(kind, len(raw), [None, pa.py_buffer(raw)])
 
 
 def _to_pandas(table: pa.Table) -> pd.DataFrame:

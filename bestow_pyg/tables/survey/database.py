@@ -1,6 +1,6 @@
 """Opens a database's tables, and settles each one's key, links and time."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,6 @@ from bestow_pyg.tables.cells.names import (
     find_table,
     match_column,
     match_table,
-    normalize_name,
 )
 from bestow_pyg.tables.cells.parser import Parser
 from bestow_pyg.tables.cells.sheets import FileFormat
@@ -46,6 +45,7 @@ from bestow_pyg.tables.survey.proposals.times import (
     propose_times,
 )
 from bestow_pyg.tables.survey.settled_links import settle_links
+from bestow_pyg.tables.survey.unread import unread_columns
 
 
 def survey_database(
@@ -77,42 +77,18 @@ def open_tables(
         .updated(said.get(name, Table()))
         for name, entry in entries.items()
     }
-    # A later source gets further roles from its saved question.
-    needed = None if like else _named_columns(roles.values(), options)
     return {
         name: _open(
             name,
             entry,
             said.get(name, Table()),
             roles[name],
-            needed,
             options,
             like,
             notes,
         )
         for name, entry in entries.items()
     }
-
-
-def _named_columns(roles: Iterable[Roles], options: Options) -> set[str]:
-    """The columns, of any table, that are read even if they are dropped."""
-    names: list[object] = [
-        *options.target.columns,
-        options.split,
-        *(options.ends or ()),
-    ]
-    if question := options.labels:
-        names += [*question.by, question.value]
-        names += [x[0] for group in question.where for x in group]
-    for each in roles:
-        names += [*(each.key or ()), each.time, each.known_at]
-        for link in each.links or ():
-            names += [*link.columns, *link.parent_columns]
-    return {normalize_name(name) for name in names if name}
-
-
-def _unread(roles: Roles, needed: set[str]) -> list[str]:
-    return [x for x in roles.drop if normalize_name(x) not in needed]
 
 
 def decide_roles(found: Survey) -> None:
@@ -169,16 +145,15 @@ def _list_entries(
     ]
     seen = []
 
-    said = {x: Roles().updated(y) for x, y in options.overrides.items() if y}
-    needed = _named_columns(said.values(), options)
-
-    def unread(name: str) -> list[str] | None:
+    def unread(name: str, given: Mapping[str, Table]) -> list[str] | None:
         seen.append(name)
         if like is not None:
-            return None if match_column(like.tables, name) is None else []
-        if any(match_table([name], other) for other in unused):
-            return None
-        return _unread(said.get(name, Roles()), needed)
+            is_wanted = match_column(like.tables, name) is not None
+        else:
+            is_wanted = not any(match_table([name], x) for x in unused)
+        return (
+            unread_columns(name, given, options, like) if is_wanted else None
+        )
 
     entries = list_tables(source, unread, notes)
     if like is None:
@@ -200,17 +175,17 @@ def _open(
     entry: Entry,
     said: Table,
     roles: Roles,
-    needed: set[str] | None,
     options: Options,
     like: SourceSchema | None,
     notes: Notes,
 ) -> OpenTable:
     saved, given = like.tables[name] if like else None, entry.table
     notes = TableNotes(name, notes)
-    unread = [] if needed is None else _unread(roles, needed)
     formats = options.file_format, saved.file_format if saved else FileFormat()
     header = header_names(roles, like, name, options.target)
-    sheet = open_named(name, given.source, header, notes, *formats, unread)
+    sheet = open_named(
+        name, given.source, header, notes, *formats, entry.unread
+    )
     if like is not None:
         sheet = align(sheet, like, name, roles, options.target, notes)
     origins = {

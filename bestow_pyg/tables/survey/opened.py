@@ -203,7 +203,9 @@ def open_named(
     # The note on which sheet was opened would only repeat the path.
     is_sheet = is_path and '#' in str(source) and not os.path.exists(source)
     told = Notes() if is_sheet else notes
-    sheet = as_sheet(open_source(source, name, told, given, earlier, unread))
+    sheet = as_sheet(
+        open_source(source, name, told, given, earlier, unread, header)
+    )
     if is_sheet or not is_path:
         name = os.path.basename(source) if is_sheet else name
         sheet = replace(sheet, name=name)

@@ -14,7 +14,6 @@ from bestow_pyg.utils.workspace.workspace import (
     checkpointed,
     current,
     map_units,
-    spilling,
 )
 
 __all__ = [
@@ -28,6 +27,5 @@ __all__ = [
     'current',
     'map_units',
     'row_chunks',
-    'spilling',
     'take_rows',
 ]

@@ -24,6 +24,7 @@ Fetch = Callable[[tuple, Callable[[], list[Tensor]]], list[Tensor]]
 
 _SIZE = re.compile(r'(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?', re.IGNORECASE)
 _ALIGNMENT = 64
+_FIRST_SHARE = 0.25
 
 
 class Workers(Protocol):
@@ -39,7 +40,7 @@ class Workers(Protocol):
 class Workspace:
     """What :func:`allocate` and :func:`map_units` use, once it is entered.
 
-    Until its budgets are set, everything stays in memory.
+    Until a plan sets its budgets, arrays may take a quarter of the memory.
 
     Attributes:
         limit: The bytes of memory that the call may add, if the user said.
@@ -68,6 +69,8 @@ class Workspace:
     @contextmanager
     def entered(self, bar: Bar | None = None) -> Iterator[Self]:
         self.bar = bar or _no_bar
+        room = min(free_host_bytes(), self.limit or math.inf)
+        self.stored_bytes = room * _FIRST_SHARE
         token = _CURRENT.set(self)
         try:
             yield self
@@ -119,15 +122,6 @@ def checkpointed(
     """``compute()``, unless a stopped fit kept it for the same ``inputs``."""
     fetch = current().fetch
     return fetch(inputs, compute) if fetch and is_large else compute()
-
-
-@contextmanager
-def spilling(memory_limit: Any, work_dir: Any) -> Iterator[None]:
-    """A workspace for a call that only copies arrays."""
-    with Workspace(memory_limit, work_dir).entered() as space:
-        limit = min(free_host_bytes(), space.limit or math.inf)
-        space.stored_bytes = limit / 2
-        yield
 
 
 def current() -> Workspace:

@@ -95,6 +95,12 @@ def xml_root(content: bytes, name: str) -> str | None:
     return None
 
 
+def may_be_graph(text: str) -> bool:
+    """Whether the text starts as XML or a standard format does."""
+    sample = text[:_SAMPLE_LENGTH]
+    return any(re.match(x, sample) for x in (r'\s*<', *_OPENINGS.values()))
+
+
 def read_text(text: str, name: str, notes: Notes) -> GraphTables | None:
     """The graph in ``text``; ``None`` if it is in no standard format."""
     for kind, opening in _OPENINGS.items():
