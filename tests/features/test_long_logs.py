@@ -103,7 +103,8 @@ def test_the_past_of_a_shuffled_log_goes_to_files(monkeypatch, tmp_path):
     shop = generate_shop(80)
     shop['orders'] = shop['orders'].sample(frac=1, random_state=0)
     data, mapped = read_database(shop, labels=QUESTION), []
-    until = TypedGraph.until
+    until, rows = TypedGraph.until, data[data.table_options.predicted]
+    rows.train_mask &= rows.time < rows.time[rows.train_mask].max()
 
     def recorded(graph, cutoff):
         past, rows = until(graph, cutoff)

@@ -43,7 +43,8 @@ def build_typed(
         if name in relations:
             stores = [_relation(table, np.stack([*parents]), contents[name])]
         else:
-            stores, kept = [], {}
+            stores = []
+            kept: dict[str, np.ndarray] = {}
             for link, rows in zip(links, parents, strict=True):
                 stores.append(_foreign_key(name, link, rows))
                 kept |= _unlinked(table, link, rows)
