@@ -242,6 +242,20 @@ class Rows:
         blocks = [block.subset(self.index, device) for block in self.blocks]
         return Rows(blocks, torch.arange(len(self), device=device))
 
+    @property
+    def is_detached(self) -> bool:
+        """Whether :meth:`detached` would give the same rows."""
+        every = torch.arange(len(self), device='cpu')
+        return (
+            self.problem is None
+            and self.index.is_cpu
+            and torch.equal(self.index, every)
+            and all(
+                x.positions is None and x.values.shape[0] == len(self)
+                for x in self.blocks
+            )
+        )
+
     def __sizeof__(self) -> int:
         # Dask sends an argument once, not once a task, if it looks large.
         return 4 * len(self) * sum(block.width for block in self.blocks)

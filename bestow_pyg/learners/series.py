@@ -26,7 +26,6 @@ _PENALTY_SHARE, _MAX_PENALTY = 0.05, 1000
 _TREES = {
     'extra_trees': False,
     'min_data_in_leaf': 30,
-    'feature_fraction': 0.4,
     'max_bin': 63,
 }
 
@@ -89,6 +88,8 @@ class SeriesLearner(Learner):
             bend = 1.5 * _usual_size(errors[train])
             params |= {'objective': 'huber', 'alpha': bend, 'metric': 'l1'}
         inputs = _tree_inputs(rows, _linear_answer(rows, lines))
+        width = sum(block.width for block in inputs.blocks)
+        params['feature_fraction'] = min(3 / width**0.5, 0.4)
         trees = LightGBM(0.1, 48, self.num_rounds, 20, params)
         rest = replace(training_set, rows=inputs, labels=errors)
         return SeriesModel(lines, trees.fit(rest), is_whole)

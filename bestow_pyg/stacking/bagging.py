@@ -191,12 +191,16 @@ def fit_bag(learner: Learner, training_set: TrainingSet, pool: Pool) -> AnyBag:
     labels = training_set.labels
     if labels.ndim == 1 or learner.shares_targets(bool(labels.isnan().any())):
         return _fit_copies(learner, training_set, pool)
-    return TargetBags(
-        [
-            _fit_target(learner, _of_target(training_set, column), pool)
-            for column in range(labels.shape[1])
-        ]
-    )
+    shared = None
+    if learner.scope == 'fold' and not labels.isnan().any():
+        # What a learner keeps for its rows, such as bins, serves every target.
+        shared = training_set.rows.detached()
+    bags = []
+    for column in range(labels.shape[1]):
+        single = _of_target(training_set, column)
+        single = replace(single, rows=shared or single.rows)
+        bags.append(_fit_target(learner, single, pool))
+    return TargetBags(bags)
 
 
 def _of_target(training_set: TrainingSet, column: int) -> TrainingSet:
@@ -244,7 +248,8 @@ def _fit_copies(
     timer = Timer(
         training_set.timer.remaining() / waves, training_set.timer.cancelled
     )
-    rows, labels = training_set.rows.detached(), training_set.labels.cpu()
+    rows, labels = training_set.rows, training_set.labels.cpu()
+    rows = rows if rows.is_detached else rows.detached()
     weights = (
         None if training_set.weights is None else training_set.weights.cpu()
     )

@@ -95,8 +95,9 @@ def screen(
 
 def standardised(x: Tensor) -> Tensor:
     """Columns of mean 0 and length 1, with 0 for a gap."""
-    x = (x.double() - x.double().nanmean(0)).nan_to_num(0, 0, 0)
-    return (x / x.norm(dim=0).clamp(min=1e-30)).float()
+    x = x.to(torch.float64, copy=True)
+    x = x.sub_(x.nansum(0) / (len(x) - x.isnan().sum(0))).nan_to_num_(0, 0, 0)
+    return x.div_(x.norm(dim=0).clamp(min=1e-30)).float()
 
 
 def squared_correlation(x: Tensor, y: Tensor) -> Tensor:
@@ -193,7 +194,8 @@ def _gains(x: Tensor, y: Tensor) -> np.ndarray:
         'learning_rate': 0.1,
         'num_leaves': 12,
         'min_data_in_leaf': max(len(x) // 200, 3),
-        'feature_fraction_bynode': 0.15,
+        'feature_fraction': 0.4,
+        'feature_fraction_bynode': 0.4,
         'extra_trees': True,
         'max_bin': 15,
         'bin_construct_sample_cnt': 4000,

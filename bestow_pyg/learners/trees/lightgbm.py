@@ -21,6 +21,8 @@ from bestow_pyg.utils.storable import storable
 ROUNDS_WITHOUT_STOPPING = 300
 _LEAST_GAIN = 1e-4
 _BINNED_ROWS = 4000
+# Of more dated labels, a tree takes about so many, or at least this share.
+_SAMPLED_ROWS, _LEAST_SHARE = 80_000, 0.4
 # From this many rows, reading the trees into our own arrays pays.
 _MANY_ROWS = 256
 _WIDE_VECTOR = 64
@@ -93,7 +95,7 @@ class LightGBM(Learner):
     def resized(self, shape: Shape, layer: int) -> Learner:
         """Fewer rounds at a higher rate, above all for many dated labels."""
         trees = self if self != LightGBM() else _usual_trees(shape, layer)
-        if shape.is_dated and shape.num_train > 2 * _BINNED_ROWS:
+        if shape.is_dated and shape.num_train > _BINNED_ROWS:
             # Finding the bins of many histories takes as long as a fit.
             sample = {'bin_construct_sample_cnt': _BINNED_ROWS}
             return replace(trees, params=sample | trees.params)
@@ -261,10 +263,8 @@ def _booster(model: LightGBMModel) -> Any:
 
 
 def _usual_trees(shape: Shape, layer: int) -> LightGBM:
-    if shape.is_dated and shape.num_train > SIZES.many_dated_labels:
-        if layer == 1:
-            return LightGBM(0.3, num_leaves=24, num_rounds=30, patience=5)
-        return LightGBM(0.14, num_rounds=90, patience=10)
+    if shape.is_dated:
+        return _dated_trees(shape.num_train, layer)
     if layer == 1:
         return LightGBM(0.12, num_rounds=250, patience=15)
     # The first layer's predictions tell a stacker of the vectors.
@@ -274,6 +274,21 @@ def _usual_trees(shape: Shape, layer: int) -> LightGBM:
         # What that saves goes to smaller steps, as each class has its trees.
         return LightGBM(0.035, 32, 800, 10, vector_width=width)
     return LightGBM(0.07, num_rounds=400, patience=15, vector_width=width)
+
+
+def _dated_trees(num_train: int, layer: int) -> LightGBM:
+    """Histories drift, so a later period gains little from a finer fit."""
+    if num_train <= SIZES.many_dated_labels:
+        if layer == 1:
+            return LightGBM(0.15, num_leaves=24, num_rounds=200, patience=10)
+        return LightGBM(0.1, num_leaves=32, num_rounds=300, patience=10)
+    share = max(round(_SAMPLED_ROWS / num_train, 1), _LEAST_SHARE)
+    params = (
+        {'bagging_fraction': share, 'bagging_freq': 10} if share < 1 else {}
+    )
+    if layer == 1:
+        return LightGBM(0.3, 24, num_rounds=30, patience=5, params=params)
+    return LightGBM(0.14, num_rounds=90, patience=8, params=params)
 
 
 def _subset(binned: Any, training_set: TrainingSet, mask: np.ndarray) -> Any:

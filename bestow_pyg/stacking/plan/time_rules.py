@@ -8,8 +8,9 @@ from bestow_pyg.learners import ExtraTrees, Learner
 from bestow_pyg.stacking.plan.size_rules import has_untuned
 from bestow_pyg.stacking.presets import Preset
 
-_FOREST = ExtraTrees(num_trees=25, min_leaf=8)
+_FOREST = ExtraTrees(num_trees=15, min_leaf=10)
 _QUICK_LABELS = 10_000
+_ENOUGH_LABELS = 15_000
 
 
 def for_time(preset: Preset) -> Preset:
@@ -30,10 +31,14 @@ def suits(
     learner: Learner, own_features: bool, preset: Preset, shape: Shape
 ) -> bool:
     """Whether it is worth its time in the first layer."""
-    # The second layer's trees read the same histories, and more.
-    is_repeated = learner.cost == 'heavy' and preset.num_layers > 1
-    if preset.quick and is_repeated and shape.num_train > _QUICK_LABELS:
-        return own_features
+    # The second layer reads the same histories, and more. With few labels a
+    # second fit still steadies the blend.
+    is_repeated = (
+        learner.cost in ('heavy', 'batched') and preset.num_layers > 1
+    )
+    most = _QUICK_LABELS if preset.quick else _ENOUGH_LABELS
+    if is_repeated and not own_features and shape.num_train > most:
+        return False
     return learner.suits_dated(shape, own_features)
 
 
