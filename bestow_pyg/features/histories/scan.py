@@ -10,11 +10,13 @@ import numpy as np
 
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.features.paths.plan import HalfLives
+from bestow_pyg.sparse.cpu.simd import prefetch, prefetch_to_write
 from bestow_pyg.sparse.jit import kernel
 from bestow_pyg.utils.workspace import current, map_units
 
 # A saved state ends with the count, and the first and the last time.
 _TOTALS = 3
+_AHEAD, _ONE = 8, (0,)
 
 
 class Queries(NamedTuple):
@@ -243,7 +245,19 @@ def _scan(
     """
     width, event, owner = values.shape[1], 0, -2
     count, first, last = 0, np.nan, np.nan
-    for query in order:
+    for turn, query in enumerate(order):
+        # An owner's queries and events lie far apart in memory.
+        later = order[min(turn + _AHEAD, len(order) - 1)]
+        prefetch(nodes, (later,), _ONE)
+        prefetch(until, (later,), _ONE)
+        prefetch(asked_at, (later,), _ONE)
+        prefetch_to_write(counts, (later, 0), _ONE)
+        prefetch_to_write(totals, (later, 0), _ONE)
+        for life in range(len(rates)):
+            prefetch_to_write(sums, (later, life, 0), _ONE)
+            prefetch_to_write(weights, (later, life, 0), _ONE)
+        if event + _AHEAD < len(rows):
+            prefetch(values, (rows[event + _AHEAD], 0), _ONE)
         if nodes[query] != owner:
             owner, count, first, last = nodes[query], 0, np.nan, np.nan
             for cell in range(state.size):
