@@ -12,7 +12,8 @@ from bestow_pyg.data.columns.blocks import GRAPH, Block
 from bestow_pyg.data.problem import Problem, Rows, Shape
 from bestow_pyg.data.targets.sample_weight import weights_at
 from bestow_pyg.learners.base import Learner, TrainingSet
-from bestow_pyg.learners.common.ridge import Affine, fit_labels, fit_ridge
+from bestow_pyg.learners.common.dual_ridge import fit_copies
+from bestow_pyg.learners.common.ridge import Affine, fit_ridge
 from bestow_pyg.sparse import Operator
 from bestow_pyg.utils.ranges import sample_evenly
 from bestow_pyg.utils.storable import storable
@@ -80,12 +81,18 @@ class SmoothedRidge(Learner):
             whitening = _inverse_root(self.kernel(landmarks, landmarks))
             x = self.kernel(x, landmarks) @ whitening
         link, copies = training_set.link, []
-        for held_out in training_set.held_out.T:
+        fitted = fit_copies(
+            x[nodes],
+            training_set.labels,
+            training_set.held_out,
+            link,
+            weights=training_set.weights,
+        )
+        for copy, held_out in zip(
+            fitted, training_set.held_out.T, strict=True
+        ):
             train, targets = nodes[~held_out], training_set.targets[~held_out]
             weights = weights_at(training_set.weights, ~held_out)
-            copy = fit_labels(
-                x[train], training_set.labels[~held_out], link, weights=weights
-            )
             for _ in range(self.num_rounds if link.kind == 'softmax' else 0):
                 if not training_set.timer.expired():
                     copy = _self_train(

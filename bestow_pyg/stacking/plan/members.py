@@ -137,6 +137,7 @@ def _first_layer(
         learners = [learner.resized(shape, 1) for learner in learners]
     if preset.smoothed_features and not chosen and has_adjacency(paths):
         added = size_rules.on_smoothed_features(shape)
+        added = [x for x in added if not path_rules.is_covered(x, paths)]
         learners = learners + [x for x in added if x not in learners]
     members = [
         Member(learner, 1, True)

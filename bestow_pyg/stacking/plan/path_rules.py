@@ -6,7 +6,7 @@ from bestow_pyg.data.graphs.steps import name_steps
 from bestow_pyg.data.problem import Shape
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.features.paths.plan import PathPlan
-from bestow_pyg.learners import Learner
+from bestow_pyg.learners import Learner, TermForest
 from bestow_pyg.learners.ridge.bag_ridge import BagRidge, ExactBagRidge
 from bestow_pyg.learners.ridge.signal_ridge import SignalRidge
 from bestow_pyg.stacking.presets import Preset
@@ -33,6 +33,12 @@ def on_bags(paths: PathPlan, shape: Shape) -> list[Learner]:
         for number, bag in enumerate(paths.bags)
     ]
     return [ridge(), *each] if each else []
+
+
+def is_covered(learner: Learner, paths: PathPlan | None) -> bool:
+    """Whether the ridges on bags already read the terms that it would."""
+    has_terms = bool(paths and any(bag.block for bag in paths.bags))
+    return has_terms and isinstance(learner, TermForest)
 
 
 def stackers(paths: PathPlan | None, preset: Preset) -> list[Learner]:
