@@ -6,7 +6,8 @@ task replays each label from when it is known. A frozen one reads no test
 label, and no other row dated after 2010-01-01.
 
 default       StackedEnsemble(), with the task's metric.
-refit         The same, and then model.refit on the training and validation
+fast          The same, with preset='fast'.
+refit         The default, and then model.refit on the training and validation
               rows, as the peers do. It runs only when named.
 lightgbm      A row's own columns, hour and weekday, and its parents' and
               grandparents' columns and identities. The validation metric
@@ -44,7 +45,7 @@ from benchmarks.peers.timed_task import TimedTask
 from benchmarks.stopwatch import Stopwatch
 from bestow_pyg import StackedEnsemble, Table, read_tables
 
-METHODS = ('default', 'featuretools', 'lightgbm', 'refit', 'histories')
+METHODS = ('default', 'fast', 'featuretools', 'lightgbm', 'refit', 'histories')
 SCORES = {'roc_auc': metrics.roc_auc_score, 'mae': metrics.mean_absolute_error}
 # With 1,500 rows to validate, the standard error of an AUC is 0.015.
 NUM_FLIPS = 10_000
@@ -139,11 +140,14 @@ TASKS: dict[str, Callable[[], Case]] = {
 }
 
 
-def run_ours(case: Case, threads: int, refits: bool) -> dict:
+def run_ours(case: Case, threads: int, method: str) -> dict:
     data, watch = case.read(), Stopwatch()
-    model = StackedEnsemble(metric=case.metric, n_jobs=threads, verbose=False)
+    preset = 'fast' if method == 'fast' else 'default'
+    model = StackedEnsemble(
+        preset=preset, metric=case.metric, n_jobs=threads, verbose=False
+    )
     model.fit(data)
-    if refits:
+    if method == 'refit':
         model.refit(data)
     replayed = data if case.replays else None
     if case.metric == 'mae':
@@ -200,8 +204,8 @@ def run(
     task: str, method: str, threads: int = 1, python: Path | None = None
 ) -> list[dict]:
     case = TASKS[task]()
-    if method in ('default', 'refit'):
-        result = run_ours(case, threads, method == 'refit')
+    if method in ('default', 'fast', 'refit'):
+        result = run_ours(case, threads, method)
     elif not case.has_peers:
         return []
     elif method == 'histories':
@@ -216,7 +220,7 @@ def run(
 def main(argv: list[str] | None = None) -> pd.DataFrame:
     parser = comparison.make_parser(__doc__, TASKS, METHODS)
     parser.add_argument('--featuretools-python', type=Path)
-    parser.set_defaults(methods=METHODS[:3])
+    parser.set_defaults(methods=METHODS[:4])
     args = parser.parse_args(argv)
     python = args.featuretools_python
     if python is None and {'featuretools', 'histories'} & {*args.methods}:

@@ -4,7 +4,8 @@ Each run is appended to ``typed.csv`` under ``--out``, and is not run again.
 Seconds cover all tuning and predicting, but not reading the files.
 
 default   StackedEnsemble(), with the task's first metric.
-erased    The same, on all nodes as one Data with no edge features.
+fast      The same, with preset='fast'.
+erased    The default, on all nodes as one Data with no edge features.
 gnn       HeteroConv of SAGEConv over each relation and its reverse, or of
           GINEConv where edges have features; 64 wide, with skip
           connections, and embeddings for types with no features. Adam at
@@ -40,7 +41,7 @@ from benchmarks.peers.typed_task import (
 from benchmarks.stopwatch import Stopwatch
 from bestow_pyg import StackedEnsemble
 
-METHODS = ('default', 'erased', 'gnn', 'lightgbm')
+METHODS = ('default', 'fast', 'erased', 'gnn', 'lightgbm')
 F1 = ('f1_macro', 'f1_micro')
 _acm = partial(databases.load, 'hgb_acm')
 TASKS: dict[str, tuple[Callable[[], Data | HeteroData], tuple[str, ...]]] = {
@@ -59,8 +60,11 @@ def answer(
     method: str, data: Data | HeteroData, metric: str, threads: int
 ) -> tuple[np.ndarray, float, str]:
     """Each node's answer, the score that the method reports, and a note."""
-    if method in ('default', 'erased'):
-        model = StackedEnsemble(metric=metric, n_jobs=threads, verbose=False)
+    if method in ('default', 'fast', 'erased'):
+        preset = 'fast' if method == 'fast' else 'default'
+        model = StackedEnsemble(
+            preset=preset, metric=metric, n_jobs=threads, verbose=False
+        )
         model.fit(data)
         failed = ''.join(f'{name} failed. ' for name in model.failures_)
         return model.predict().numpy(), model.score_, failed
