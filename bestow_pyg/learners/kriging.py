@@ -148,8 +148,9 @@ class KrigingModel:
             covariances = near.to_outer(rows.index, known, weights)
             total += covariances @ coefficients.flatten(1)
         else:
-            for chunk, values in kernels.between(rows.index, known.nodes):
-                part = torch.tensordot(weights, values, 1)
+            for chunk, part in kernels.between(
+                rows.index, known.nodes, weights
+            ):
                 total += part @ coefficients[chunk].flatten(1)
         total = total.view(len(rows), *priors.shape)
         if not self.reads_all_labels:
@@ -162,10 +163,8 @@ class KrigingModel:
             return None
         kernels = Kernels(problem, self.encoder)
         weights = self.weights.to(known.device)
-        chunks = kernels.between(known, known)
-        among = torch.cat(
-            [torch.tensordot(weights, values, 1) for _, values in chunks], 1
-        )
+        chunks = kernels.between(known, known, weights)
+        among = torch.cat([values for _, values in chunks], 1)
         labels, held_out = problem.labels[known], problem.folds.held_out[known]
         points = kernels.points(known)
         return _Solution.of(self, kernels, points, among, labels, held_out)

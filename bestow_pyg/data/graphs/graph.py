@@ -1,7 +1,7 @@
 """The graph over which the trainer propagates."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -56,6 +56,7 @@ class Graph:
     directions: dict[str, Adjacency]
     _encoded: EncodedGraph | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict)
+    _edge_memo: dict[Hashable, Any] | None = None
 
     @classmethod
     def of(
@@ -136,9 +137,20 @@ class Graph:
             self._memo[key] = compute()
         return self._memo[key]
 
+    def edge_memo(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """``compute()`` from the edges, which :meth:`for_reruns` keeps."""
+        kept = {} if self._edge_memo is None else self._edge_memo
+        if key not in kept:
+            kept[key] = compute()
+        return kept[key]
+
+    def for_reruns(self) -> 'Graph':
+        """The same graph, for many passes that differ only in features."""
+        return replace(self, _edge_memo={})
+
     def afresh(self) -> 'Graph':
         """The same graph, for use with other features."""
-        return Graph(self.adjacency, self.directions, self._encoded)
+        return replace(self, _memo={})
 
 
 def neighbour_sum(adjacency: Adjacency, x: Tensor) -> Tensor:

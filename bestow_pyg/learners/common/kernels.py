@@ -1,6 +1,7 @@
 """Kernels that compare nodes by their random walks and their features."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from bestow_pyg.learners.common.encoder import Encoder
 from bestow_pyg.sparse import Operator
 
 _STEPS = (1, 2, 4, 8)
+_LENGTHS = 'walk lengths'
 
 
 class Points(NamedTuple):
@@ -50,22 +52,31 @@ class Kernels:
     @property
     def lengths(self) -> Tensor:
         graph = self.problem.graph
-        return graph.memo('walk lengths', lambda: _walk_lengths(graph))
+        compute = partial(
+            graph.edge_memo, _LENGTHS, lambda: _walk_lengths(graph)
+        )
+        return graph.memo(_LENGTHS, compute)
 
     def between(
-        self, nodes: Tensor, others: Tensor
+        self, nodes: Tensor, others: Tensor, weights: Tensor | None = None
     ) -> Iterator[tuple[slice, Tensor]]:
-        """``[kernels, nodes, c]``, for each chunk of ``others``."""
-        lengths, points = self.lengths, self.points(nodes)
+        """``[kernels, nodes, c]`` or its weighted sum, by chunk of others."""
+        graph, points = self.problem.graph, self.points(nodes)
+        is_small = len(nodes) * len(others) <= SIZES.max_kriged_labels**2
         for chunk in _chunks(len(others), len(self.x)):
             ends = others[chunk]
-            # The inner product of two t-step walks is one 2t-step walk.
-            arrivals = self._walks(ends, [2 * t for t in _STEPS])
-            walks = [
-                met[nodes] / length[nodes, None] / length[ends]
-                for met, length in zip(arrivals, lengths, strict=True)
-            ]
-            yield chunk, self._joined(walks, points, ends)
+            compute = partial(self._walk_kernels, nodes, ends)
+            key = tuple(x.cpu().numpy().tobytes() for x in (nodes, ends))
+            walks = graph.edge_memo(key, compute) if is_small else compute()
+            yield chunk, self._joined(walks, points, ends, weights)
+
+    def _walk_kernels(self, nodes: Tensor, ends: Tensor) -> list[Tensor]:
+        # The inner product of two t-step walks is one 2t-step walk.
+        arrivals = self._walks(ends, [2 * t for t in _STEPS])
+        return [
+            met[nodes].div_(length[nodes, None]).div_(length[ends])
+            for met, length in zip(arrivals, self.lengths, strict=True)
+        ]
 
     def points(self, nodes: Tensor) -> Points:
         if (outer_nodes := self.problem.outer_nodes) is None:
@@ -97,8 +108,7 @@ class Kernels:
                 met.index_add_(0, places, after[2 * t][inside])
                 own = after[t].norm(dim=0).clamp(min=1e-6)
                 walks.append(met / length[:, None] / own)
-            values = self._joined(walks, known, ends)
-            parts.append(torch.tensordot(weights, values, 1).T)
+            parts.append(self._joined(walks, known, ends, weights).T)
         return torch.cat(parts)
 
     def _walks(self, starts: Tensor, steps: list[int]) -> Iterator[Tensor]:
@@ -106,17 +116,28 @@ class Kernels:
         return _symmetric_walk(self.problem.graph).iterate(start, steps)
 
     def _joined(
-        self, walks: list[Tensor], points: Points, ends: Tensor
+        self,
+        walks: list[Tensor],
+        points: Points,
+        ends: Tensor,
+        weights: Tensor | None,
     ) -> Tensor:
-        """All the kernels, between ``points`` and these ``ends``."""
+        """The kernels or their sum, between ``points`` and ``ends``."""
         x, around = points.x, points.around
         linear = x @ self.x[ends].T
-        apart = torch.cdist(x, self.x[ends]).square()
-        broad, middle, narrow = ((-g * apart).exp() for g in (0.25, 1, 3))
-        setting = torch.cdist(around, self.around[ends]).square()
-        features = linear, broad, middle, narrow, (-setting / 2).exp()
-        both = walks[1] * middle, walks[3] * broad, walks[3] * linear
-        return torch.stack([*walks, *features, *both])
+        apart = torch.cdist(x, self.x[ends]).square_()
+        broad, middle, narrow = ((-g * apart).exp_() for g in (0.25, 1, 3))
+        setting = torch.cdist(around, self.around[ends]).square_()
+        alone = *walks, linear, broad, middle, narrow, setting.div_(-2).exp_()
+        both = (walks[1], middle), (walks[3], broad), (walks[3], linear)
+        if weights is None:
+            return torch.stack([*alone, *(a * b for a, b in both)])
+        total, shares = apart.zero_(), iter(weights.tolist())
+        for kernel in alone:
+            total.add_(kernel, alpha=next(shares))
+        for pair in both:
+            total.addcmul_(*pair, value=next(shares))
+        return total
 
     def _standardised(self, name: str, x: Tensor) -> Tensor:
         if self.outer is self:

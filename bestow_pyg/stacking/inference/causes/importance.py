@@ -36,7 +36,8 @@ def permutation_importance(
     rerun_others: bool = True,
 ) -> pd.DataFrame:
     """Reruns the whole stack, so a column counts through neighbours too."""
-    shuffles = list_shuffles(scored.matched)
+    matched = replace(scored.matched, graph=scored.matched.graph.for_reruns())
+    scored, shuffles = replace(scored, matched=matched), list_shuffles(matched)
     names = list(shuffles)
     if unknown := [name for name in columns or () if name not in names]:
         raise ValueError(f'Expected columns among {names}, but got {unknown}.')
@@ -50,7 +51,7 @@ def permutation_importance(
     def merit(graph: MatchedGraph) -> float:
         return metric.sign * scored.score(metric, predict(graph))
 
-    whole, rows = merit(scored.matched), []
+    whole, rows = merit(matched), []
     for name in names:
         losses = [
             whole - merit(shuffles[name](generator))
@@ -59,7 +60,7 @@ def permutation_importance(
         rows.append((name, np.mean(losses), np.std(losses)))
     table = pd.DataFrame(rows, columns=['column', 'importance', 'std'])
     if describe:
-        titles = _linked(scored.matched).title
+        titles = _linked(matched).title
         table['description'] = table['column'].map(titles)
     return table.sort_values('importance', ascending=False, ignore_index=True)
 
