@@ -178,6 +178,17 @@ class EncodedGraph:
     _counts: dict[int, np.ndarray] = field(default_factory=dict)
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
+    def reuse(self, other: 'EncodedGraph', changed: TableKey | None) -> None:
+        """Takes the work of a graph that differs only in ``changed`` cells."""
+        self._blocks |= {
+            k: x for k, x in other._blocks.items() if k != changed
+        }
+        self._columns |= {
+            k: x for k, x in other._columns.items() if k != changed
+        }
+        self._links |= {k: x for k, x in other._links.items() if not k.part}
+        self._memo |= other._memo
+
     def blocks(self, table: TableKey) -> list[Block]:
         if table not in self._blocks:
             store = self.typed.store(table[0])

@@ -148,12 +148,13 @@ class LinkedColumns:
                 for x in plan.columns
             }
 
-        self._set_columns(graph, map(shuffled, range(len(self._plans))))
+        self._set_columns(graph, None, map(shuffled, range(len(self._plans))))
 
     def reuse_in(self, graph: Graph, changed: TableKey) -> None:
         """Computes for ``graph`` only the columns that read ``changed``."""
         self._set_columns(
             graph,
+            changed,
             (
                 summarise(graph, plan) if _reads(plan, changed) else None
                 for plan in self._plans
@@ -161,12 +162,16 @@ class LinkedColumns:
         )
 
     def _set_columns(
-        self, graph: Graph, summaries: Iterable[Summaries | None]
+        self,
+        graph: Graph,
+        changed: TableKey | None,
+        summaries: Iterable[Summaries | None],
     ) -> None:
         whole, found = self._whole, zip(self._plans, summaries, strict=True)
         kept = whole.memo(
             PATH_COLUMNS, lambda: path_blocks(whole, self._plans)
         )
+        graph.encoded.reuse(whole.encoded, changed)
         graph.memo(PATH_COLUMNS, lambda: as_blocks(graph, found, kept))
 
 
