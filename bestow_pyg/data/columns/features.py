@@ -173,7 +173,7 @@ class Features:
         """A copy in which the column ``name`` is permuted by ``order``."""
         rows = order.numpy()
         if name in self.table:
-            table = self.table.copy()
+            table = self.table.copy(deep=False)
             table[name] = table[name].iloc[rows].set_axis(table.index)
             return replace(self, table=table)
         if name == 'text' and self.text is not None:

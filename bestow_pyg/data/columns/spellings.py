@@ -26,9 +26,9 @@ def match_spellings(
         return {}
     is_flag = all(_meaning(name, True) in (0, 1) for name in known)
     meaning = partial(_meaning, is_flag=is_flag)
-    uses = Counter(map(meaning, known))
-    names = {meaning(name): name for name in known}
-    return {v: names[meaning(v)] for v in new if uses[meaning(v)] == 1}
+    meanings = [*map(meaning, known)]
+    uses, names = Counter(meanings), dict(zip(meanings, known, strict=True))
+    return {v: names[x] for v in new if uses.get(x := meaning(v)) == 1}
 
 
 def spell_plainly(value: object) -> str:
@@ -42,4 +42,7 @@ def _meaning(name: str, is_flag: bool) -> object:
     name = name.strip().casefold()
     if is_flag and name in TRUTH_VALUES:
         return TRUTH_VALUES[name]
+    # An int equals its Decimal, and is made and hashed far sooner.
+    if name.isdecimal() and name.isascii() and len(name) < 100:
+        return int(name)
     return Decimal(name) if _NUMBER.fullmatch(name) else name

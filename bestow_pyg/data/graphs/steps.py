@@ -178,15 +178,20 @@ class EncodedGraph:
     _counts: dict[int, np.ndarray] = field(default_factory=dict)
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
-    def reuse(self, other: 'EncodedGraph', changed: TableKey | None) -> None:
-        """Takes the work of a graph that differs only in ``changed`` cells."""
-        self._blocks |= {
-            k: x for k, x in other._blocks.items() if k != changed
-        }
-        self._columns |= {
-            k: x for k, x in other._columns.items() if k != changed
-        }
-        self._links |= {k: x for k, x in other._links.items() if not k.part}
+    def reuse(
+        self, other: 'EncodedGraph', changed: TableKey | None, parts: bool
+    ) -> None:
+        """Takes the work of a graph that differs only in one table's cells.
+
+        With ``parts``, also the links that it picked by those cells.
+        """
+        for table in other._columns.keys() - {changed}:
+            self._columns[table] = other._columns[table]
+        for table in other._blocks.keys() - {changed}:
+            self._blocks[table] = other._blocks[table]
+        for step, links in other._links.items():
+            if parts or not step.part or (step.relation, False) != changed:
+                self._links[step] = links
         self._memo |= other._memo
 
     def blocks(self, table: TableKey) -> list[Block]:

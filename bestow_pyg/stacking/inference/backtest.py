@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,12 @@ from bestow_pyg.data.time.leads import with_cutoffs
 from bestow_pyg.features.series.baselines import baseline_answer
 from bestow_pyg.stacking.arguments import FitCall, TrainerArguments
 from bestow_pyg.stacking.edges import FittedEdges
-from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 from bestow_pyg.stacking.inference.model import FittedModel
 from bestow_pyg.stacking.inference.outputs import TABLE_COVERAGE, intervals
 from bestow_pyg.stacking.inference.reading import read_later_graph
 from bestow_pyg.stacking.inference.scoring import ScoredNodes
 from bestow_pyg.stacking.inference.shift.profile import ShiftWarning
+from bestow_pyg.stacking.inference.stack import Prediction
 from bestow_pyg.stacking.selection.metrics import Metric
 
 
@@ -60,7 +60,7 @@ def backtest(
 
     labelled = labelled_rows(dataset, arguments.task, fitted)
     rows: list[dict[str, object]] = []
-    matched: MatchedGraph | None = None
+    scored: ScoredNodes
     for start, known, inside in rolling_periods(
         dataset.typed, labelled, periods
     ):
@@ -73,20 +73,21 @@ def backtest(
             if (is_late := known & torch.from_numpy(known_at > first)).any():
                 model, metric = fit_quietly(known & ~is_late)
                 later = read_later_graph(model, data)
-        seen = later
         if model.leads:
             # The period's rows stand as far ahead as the rows to predict.
             seen = with_cutoffs(
                 later, model.leads, labelled, ~inside, arguments.seed
             )
-        # Time alone hides a dated label, so one graph serves every period.
-        if matched and matched.dataset is not seen:
-            matched = None
-        scored = ScoredNodes.of(
-            model, seen, arguments.resources, inside, matched=matched
-        )
-        matched = scored.matched
-        rows.append({'period': start, **score_period(scored, metric)})
+            scored = ScoredNodes.of(model, seen, arguments.resources, inside)
+        else:
+            # Time alone hides a label, so one pass serves a model's periods.
+            matched = None if refit or not rows else scored.matched
+            scored = ScoredNodes.of(
+                model, later, arguments.resources, inside, matched=matched
+            )
+        if refit or model.leads or not rows:
+            predict = cache(scored.matched.predict)
+        rows.append({'period': start, **score_period(scored, predict, metric)})
     return pd.DataFrame(rows)
 
 
@@ -134,12 +135,12 @@ def rolling_periods(
         yield name, torch.from_numpy(known), torch.from_numpy(inside)
 
 
-def score_period(scored: ScoredNodes, metric: Metric) -> dict[str, float]:
+def score_period(
+    scored: ScoredNodes, predict: Callable[..., Prediction], metric: Metric
+) -> dict[str, float]:
     """The scores on a period's rows, and their intervals' coverage."""
-    matched, model = scored.matched, scored.matched.model
-    problem, nodes = matched.problem(), scored.nodes.to(matched.graph.device)
-    predict = partial(model.stack.predict, problem, nodes=nodes)
-    prediction, plain = predict(), model.stack.blend_for(frozenset())
+    model, nodes = scored.matched.model, scored.nodes
+    prediction, plain = predict().at(nodes), model.stack.blend_for(frozenset())
     coverage = np.nan
     if prediction.blend.conformal:
         bounds = intervals(prediction, model.target, TABLE_COVERAGE)
@@ -152,11 +153,11 @@ def score_period(scored: ScoredNodes, metric: Metric) -> dict[str, float]:
         'rows': len(scored.nodes),
         'score': scored.score(metric, prediction),
         'score_error': scored.score_error(metric, prediction),
-        'score_without_graph': scored.score(metric, predict(blend=plain))
+        'score_without_graph': scored.score(metric, predict(plain).at(nodes))
         if plain
         else np.nan,
         'coverage': coverage,
-    } | _score_baselines(scored, problem, metric)
+    } | _score_baselines(scored, scored.matched.problem(), metric)
 
 
 def _score_baselines(

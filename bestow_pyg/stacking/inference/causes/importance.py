@@ -1,8 +1,9 @@
 """How much the score suffers when a column, or the links, are shuffled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,10 @@ from bestow_pyg.data.graphs.graph import EdgeList, Graph
 from bestow_pyg.data.graphs.steps import TableKey
 from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Rows
-from bestow_pyg.stacking.inference.causes.linked_columns import LinkedColumns
+from bestow_pyg.stacking.inference.causes.linked_shuffles import (
+    LinkedShuffles,
+    with_shuffled,
+)
 from bestow_pyg.stacking.inference.causes.names import EARLIER_OUTCOMES
 from bestow_pyg.stacking.inference.matched_graph import MatchedGraph
 from bestow_pyg.stacking.inference.scoring import ScoredNodes
@@ -37,7 +41,11 @@ def permutation_importance(
 ) -> pd.DataFrame:
     """Reruns the whole stack, so a column counts through neighbours too."""
     matched = replace(scored.matched, graph=scored.matched.graph.for_reruns())
-    scored, shuffles = replace(scored, matched=matched), list_shuffles(matched)
+    scored = replace(scored, matched=matched)
+    linked = (
+        LinkedShuffles(matched) if matched.model.stack.plan.paths else None
+    )
+    shuffles = list_shuffles(matched, linked)
     names = list(shuffles)
     if unknown := [name for name in columns or () if name not in names]:
         raise ValueError(f'Expected columns among {names}, but got {unknown}.')
@@ -51,16 +59,16 @@ def permutation_importance(
     def merit(graph: MatchedGraph) -> float:
         return metric.sign * scored.score(metric, predict(graph))
 
+    if linked and any(map(linked.columns.title, names)):
+        linked.columns.keep_summaries()
     whole, rows = merit(matched), []
     for name in names:
-        losses = [
-            whole - merit(shuffles[name](generator))
-            for _ in range(num_repeats)
-        ]
+        graphs = (shuffles[name](generator) for _ in range(num_repeats))
+        losses = [0.0 if x is matched else whole - merit(x) for x in graphs]
         rows.append((name, np.mean(losses), np.std(losses)))
     table = pd.DataFrame(rows, columns=['column', 'importance', 'std'])
     if describe:
-        titles = _linked(matched).title
+        titles = linked.columns.title if linked else lambda _: None
         table['description'] = table['column'].map(titles)
     return table.sort_values('importance', ascending=False, ignore_index=True)
 
@@ -84,32 +92,41 @@ def _keeping_others(
         assert own is not None
         return copies.index_copy(0, nodes, own.to(copies.dtype))
 
-    return lambda graph: stack.predict(
-        graph.problem(), nodes=nodes, run_member=run
-    )
+    def predict(graph: MatchedGraph) -> Prediction:
+        problem = graph.problem()
+        # A score needs no intervals, whose inputs take a pass of their own.
+        blend = replace(stack.richest_blend(problem), conformal=None)
+        return stack.predict(problem, blend=blend, nodes=nodes, run_member=run)
+
+    return predict
 
 
-def list_shuffles(matched: MatchedGraph) -> dict[str, Shuffle]:
+def list_shuffles(
+    matched: MatchedGraph, linked: LinkedShuffles | None = None
+) -> dict[str, Shuffle]:
     """The rows' own columns, then other tables' columns, counts and links."""
     typed, paths = matched.dataset.typed, matched.model.stack.plan.paths
-    linked = _linked(matched)
+    own = typed.predicted, False
+    linked = linked or (LinkedShuffles(matched) if paths else None)
     shuffles: dict[str, Shuffle] = {
-        name: partial(_column, matched, linked, (typed.predicted, False), name)
+        name: partial(_column, matched, linked, own, name, count())
         for name in matched.dataset.features.names()
     }
-    if paths is None:
+    if paths is None or linked is None:
         return shuffles | {GRAPH_ROW: partial(_renumbered, matched)}
     for table in paths.schemas:
         store = typed.store(table[0])
         features = store.later if table[1] else store.features
-        if features and table != (typed.predicted, False):
-            for name in features.names():
-                title = f'{typed.label(table[0])}.{name}'
-                shuffles[title] = partial(
-                    _column, matched, linked, table, name
-                )
+        for name in features.names() if features and table != own else ():
+            shuffles[f'{typed.label(table[0])}.{name}'] = partial(
+                _column, matched, linked, table, name, count()
+            )
     if typed.is_dated:
-        shuffles |= _history_shuffles(matched, linked)
+        names = [
+            name for name, x in linked.columns.causes.items() if x.counted
+        ]
+        for name in *names, EARLIER_OUTCOMES:
+            shuffles[name] = partial(_history, matched, linked, name)
     options = matched.dataset.table_options
     if options is not None and options.makes_labels:
         # The reader made these rows and their links, and the counts above say
@@ -124,30 +141,14 @@ def list_shuffles(matched: MatchedGraph) -> dict[str, Shuffle]:
     return shuffles | {GRAPH_ROW: whole}
 
 
-def _linked(matched: MatchedGraph) -> LinkedColumns:
-    return LinkedColumns(matched.graph, matched.model.stack.plan.paths)
-
-
-def _history_shuffles(
-    matched: MatchedGraph, linked: LinkedColumns
-) -> dict[str, Shuffle]:
-    names = [name for name, x in linked.causes.items() if x.counted]
-    return {
-        name: partial(_history, matched, linked, name)
-        for name in (*names, EARLIER_OUTCOMES)
-    }
-
-
 def _history(
     matched: MatchedGraph,
-    linked: LinkedColumns,
+    linked: LinkedShuffles,
     name: str,
     generator: torch.Generator,
 ) -> MatchedGraph:
     """Each row takes another's count or age, or the known labels move."""
-    changed = matched.with_dataset(matched.dataset)
-    order = _row_order(matched, generator)
-    linked.shuffle_in(changed.graph, name, order)
+    changed = linked.count(name, order := _row_order(matched, generator))
     if name != EARLIER_OUTCOMES:
         return changed
     rows, labels = matched.rows, matched.rows.labels.clone()
@@ -157,23 +158,16 @@ def _history(
 
 def _column(
     matched: MatchedGraph,
-    linked: LinkedColumns,
+    linked: LinkedShuffles | None,
     table: TableKey,
     name: str,
+    turns: Iterator[int],
     generator: torch.Generator,
 ) -> MatchedGraph:
-    typed, (key, later) = matched.dataset.typed, table
-    store, order = typed.store(key), _order(matched, key, generator)
-    if later and store.later:
-        store = replace(store, later=store.later.shuffled(name, order))
-    else:
-        store = replace(store, features=store.features.shuffled(name, order))
-    changed = matched.with_dataset(
-        matched.dataset.with_typed(typed.with_store(key, store))
-    )
-    if matched.model.stack.plan.paths:
-        linked.reuse_in(changed.graph, table)
-    return changed
+    draw = partial(_order, matched, table[0], generator)
+    if linked is None:
+        return with_shuffled(matched, table, [name], draw())
+    return linked.column(table, name, next(turns), draw)
 
 
 def _relinked(

@@ -1,20 +1,20 @@
 """Replaces joined and aggregated columns with medians, or with other rows'."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from bestow_pyg.data.graphs.graph import Graph
-from bestow_pyg.data.graphs.steps import Path, TableKey
+from bestow_pyg.data.graphs.steps import Path
 from bestow_pyg.features.paths.columns import (
     STALENESS,
     Summaries,
     as_blocks,
-    path_blocks,
     summarise,
 )
 from bestow_pyg.features.paths.plan import COUNTS, PathColumns, PathPlan
@@ -41,7 +41,7 @@ class LinkedColumns:
         self.causes: dict[str, Cause] = {}
         self._names: list[dict[Key, str]] = []
         self._words: dict[str, CountWords] = {}
-        self._summaries: dict[int, Summaries] = {}
+        self._summaries: list[Summaries] = []
         if paths is None:
             return
         namer, dates = (
@@ -87,8 +87,13 @@ class LinkedColumns:
     def _typical(self) -> list[Summaries]:
         sample = sample_evenly(np.arange(self._whole.num_nodes), _SAMPLE_ROWS)
         medians = []
-        for plan, keys in zip(self._plans, self._names, strict=True):
-            found = summarise(self._whole, _with_count(plan), rows=sample)
+        for plan, keys, kept in zip_longest(
+            self._plans, self._names, self._summaries
+        ):
+            if kept is None:
+                found = summarise(self._whole, _with_count(plan), rows=sample)
+            else:
+                found = {key: values[sample] for key, values in kept.items()}
             typical = {key: found[key].cpu().nanmedian() for key in keys}
             for key in plan.columns:
                 if _is_sum(key) and (count := _count_of(plan, key)):
@@ -128,57 +133,37 @@ class LinkedColumns:
         graph.memo(PATH_COLUMNS, lambda: as_blocks(graph, found))
         return stale
 
-    def shuffle_in(self, graph: Graph, name: str, order: Tensor) -> None:
-        """Gives each row the count or age ``name`` of its row in ``order``."""
+    def keep_summaries(self) -> None:
+        """Reads the whole graph once, for its columns and all shuffles."""
+        whole = self._whole
+        for plan, keys in zip(self._plans, self._names, strict=True):
+            found = summarise(whole, _with_count(plan))
+            self._summaries.append({key: found[key].cpu() for key in keys})
+        kept = zip(self._plans, self._summaries, strict=True)
+        whole.memo(PATH_COLUMNS, lambda: as_blocks(whole, kept))
 
-        def shuffled(place: int) -> Summaries | None:
-            plan, names = self._plans[place], self._names[place]
+    def shuffled(self, name: str, order: Tensor) -> Iterator[Summaries | None]:
+        """The summaries of each plan that has the count or age ``name``."""
+        if not self._summaries:
+            self.keep_summaries()
+        for plan, names, own, typical in zip(
+            self._plans,
+            self._names,
+            self._summaries,
+            self._typical,
+            strict=True,
+        ):
             if name not in names.values():
-                return None
-            if place not in self._summaries:
-                found = summarise(self._whole, _with_count(plan))
-                self._summaries[place] = {x: found[x].cpu() for x in names}
-            own = self._summaries[place]
-            typical = self._typical[place] | {
-                key: own[key][order] for key in names if key[1] == COUNTS
+                yield None
+                continue
+            taken = typical | {
+                x: own[x][order] for x in names if x[1] == COUNTS
             }
-            is_off = {x: torch.tensor(names[x] == name) for x in names}
-            return {
-                x: _typical_where(x, _count_of(plan, x), own, typical, is_off)
+            is_off = {key: torch.tensor(names[key] == name) for key in names}
+            yield {
+                x: _typical_where(x, _count_of(plan, x), own, taken, is_off)
                 for x in plan.columns
             }
-
-        self._set_columns(graph, None, map(shuffled, range(len(self._plans))))
-
-    def reuse_in(self, graph: Graph, changed: TableKey) -> None:
-        """Computes for ``graph`` only the columns that read ``changed``."""
-        self._set_columns(
-            graph,
-            changed,
-            (
-                summarise(graph, plan) if _reads(plan, changed) else None
-                for plan in self._plans
-            ),
-        )
-
-    def _set_columns(
-        self,
-        graph: Graph,
-        changed: TableKey | None,
-        summaries: Iterable[Summaries | None],
-    ) -> None:
-        whole, found = self._whole, zip(self._plans, summaries, strict=True)
-        kept = whole.memo(
-            PATH_COLUMNS, lambda: path_blocks(whole, self._plans)
-        )
-        graph.encoded.reuse(whole.encoded, changed)
-        graph.memo(PATH_COLUMNS, lambda: as_blocks(graph, found, kept))
-
-
-def _reads(plan: PathColumns, table: TableKey) -> bool:
-    """A step along a part of a relation reads that relation's columns."""
-    parts = {(step.relation, False) for step in plan.path if step.part}
-    return table in {plan.table, *parts}
 
 
 def _typical_where(
