@@ -32,6 +32,10 @@ class FeatureSettings:
         has_hubs: Whether hidden nodes each link many labelled rows. Then only
             errors pass through them, since any other summary of
             a hub would serve as its id, and change when more rows come.
+        stacked_width: If set, the layers above the first get only so many
+            leading columns of each wide vector of features.
+        discounts_hubs: Whether many classes get the neighbours' labels and
+            errors once more, each weighted by the inverse of its degree.
     """
 
     signal_steps: tuple[int, ...] = (1, 2, 4, 8)
@@ -49,3 +53,5 @@ class FeatureSettings:
     embedding_width: int = 16
     max_summarised_targets: int = 8
     has_hubs: bool = False
+    stacked_width: int | None = None
+    discounts_hubs: bool = False

@@ -12,6 +12,7 @@ from bestow_pyg.learners.knn import KNN
 from bestow_pyg.learners.kriging import Kriging
 from bestow_pyg.learners.label_propagation import LabelPropagation
 from bestow_pyg.learners.networks.attention import LabelAttention
+from bestow_pyg.learners.networks.class_mlp import ClassMLP
 from bestow_pyg.learners.networks.deep_gnn import DeepGNN
 from bestow_pyg.learners.networks.localized import LGAT, LGCN, LGIN
 from bestow_pyg.learners.networks.mlp import MLP
@@ -41,6 +42,7 @@ __all__ = [
     'MLP',
     'POSITIONS',
     'CatBoost',
+    'ClassMLP',
     'DeepGNN',
     'Estimator',
     'ExtraTrees',
@@ -77,6 +79,7 @@ _NAMED = {
         KNN(),
         LabelPropagation(),
         LabelAttention(),
+        ClassMLP(),
         Kriging(),
         DeepGNN(),
         Text(),

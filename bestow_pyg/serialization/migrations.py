@@ -10,6 +10,7 @@ from bestow_pyg.serialization.nodes import Body, Node, as_node, bodies
 from bestow_pyg.serialization.version3 import to_version_3
 from bestow_pyg.serialization.version7 import to_version_7
 from bestow_pyg.serialization.version8 import to_version_8
+from bestow_pyg.serialization.version9 import to_version_9
 
 
 def _to_version_2(tree: Node) -> None:
@@ -74,6 +75,7 @@ _MIGRATIONS: dict[int, Callable[[Node], None]] = {
     6: _to_version_6,
     7: to_version_7,
     8: to_version_8,
+    9: to_version_9,
 }
 FORMAT_VERSION = max(_MIGRATIONS)
 

@@ -73,7 +73,14 @@ class Preset:
 
     learners: tuple[Any, ...] = (
         ('lightgbm', 'mlp', 'linear', *_SPARSE_LEARNERS),
-        ('lightgbm', 'mlp', 'linear', _SMALL_FOREST, *_LABEL_LEARNERS),
+        (
+            'lightgbm',
+            'mlp',
+            'linear',
+            'class_mlp',
+            _SMALL_FOREST,
+            *_LABEL_LEARNERS,
+        ),
     )
     num_layers: int = 2
     num_folds: int | None = None

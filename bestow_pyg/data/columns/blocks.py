@@ -67,6 +67,8 @@ class Block:
         origins: One for each column, or one that all columns share.
         positions: Each node's row in ``values``, if those hold only the nodes
             that will be read. Other nodes have one that is out of range.
+        by_class: Whether it is a prediction or a signal, with a column for
+            each of three or more classes.
     """
 
     name: str
@@ -76,6 +78,7 @@ class Block:
     levels: tuple[int, ...] = ()
     origins: tuple[Origin, ...] = (Origin(),)
     positions: Tensor | None = None
+    by_class: bool = False
 
     def origin(self, column: int) -> Origin:
         return self.origins[column if len(self.origins) > 1 else 0]

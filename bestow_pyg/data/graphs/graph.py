@@ -162,6 +162,15 @@ def neighbour_mean(adjacency: Adjacency) -> Operator:
     return Operator.energy(adjacency, lam=1.0, normalization='rw')
 
 
+def discounted_mean(adjacency: Adjacency) -> Operator:
+    """The mean over neighbours, each weighted by the inverse of its degree."""
+    degree = adjacency.column_sums.float()
+    discount = torch.where(degree > 0, 1 / degree, 0)
+    total = neighbour_sum(adjacency, discount[:, None])[:, 0]
+    scale = torch.where(total > 0, 1 / total, 0)
+    return Operator(adjacency, scale, discount, 0.0, 0.0)
+
+
 def lazy_walk(adjacency: Adjacency) -> Operator:
     """The mean over neighbours and the node itself, as one typical edge."""
     loop = adjacency.mean_weight

@@ -25,7 +25,6 @@ _BINNED_ROWS = 4000
 _SAMPLED_ROWS, _LEAST_SHARE = 80_000, 0.4
 # From this many rows, reading the trees into our own arrays pays.
 _MANY_ROWS = 256
-_WIDE_VECTOR = 64
 _MANY_COLUMNS = 100
 _OUR_OBJECTIVE = re.compile(
     rb'\nobjective=(regression|binary sigmoid:1|multiclass num_class:(\d+))\n'
@@ -74,8 +73,6 @@ class LightGBM(Learner):
             ``None`` turns early stopping off. With no early stopping, at most
             300 rounds run.
         params: LightGBM's own parameters, which win over ours.
-        vector_width: If set, it reads only so many leading columns of each
-            embedding or SVD of over 64.
     """
 
     learning_rate: float = 0.05
@@ -83,7 +80,6 @@ class LightGBM(Learner):
     num_rounds: int = 600
     patience: int | None = 30
     params: dict[str, Any] = field(default_factory=dict, hash=False)
-    vector_width: int | None = None
 
     name: ClassVar = 'lightgbm'
     cost: ClassVar = 'heavy'
@@ -153,29 +149,16 @@ class LightGBM(Learner):
         """All rows as LightGBM's bins, with no labels, for every copy."""
         import lightgbm
 
-        x = rows.matrix()
-        # LightGBM leaves a constant column out.
-        x[:, ~self._reads(rows)] = 0
         # No copy may ask for smaller leaves than the bins were filtered for.
         least = min(int(params['min_data_in_leaf']), 1)
         return lightgbm.Dataset(
-            x,
+            rows.matrix(),
             categorical_feature=rows.category_columns(),
             params=params | {'min_data_in_leaf': least},
         ).construct()
 
-    def _reads(self, rows: Rows) -> np.ndarray:
-        """The mask of the columns that the trees may split on."""
-        masks = []
-        for block in rows.dense_blocks:
-            masks.append(np.ones(block.width, bool))
-            is_wide = block.kind == 'vector' and block.width > _WIDE_VECTOR
-            if is_wide and self.vector_width is not None:
-                masks[-1][self.vector_width :] = False
-        return np.concatenate(masks)
-
     def _settings(self, training_set: TrainingSet) -> dict[str, Any]:
-        width = self._reads(training_set.rows).sum()
+        width = sum(block.width for block in training_set.rows.dense_blocks)
         classes, num_rows = (
             training_set.num_classes,
             int(training_set.train_mask.sum()),
@@ -267,13 +250,11 @@ def _usual_trees(shape: Shape, layer: int) -> LightGBM:
         return _dated_trees(shape.num_train, layer)
     if layer == 1:
         return LightGBM(0.12, num_rounds=250, patience=15)
-    # The first layer's predictions tell a stacker of the vectors.
-    width = 16 if shape.has_vectors else None
     many = shape.num_train > SIZES.max_self_trained_labels
-    if width and many and shape.num_classes > 2:
-        # What that saves goes to smaller steps, as each class has its trees.
-        return LightGBM(0.035, 32, 800, 10, vector_width=width)
-    return LightGBM(0.07, num_rounds=400, patience=15, vector_width=width)
+    if shape.has_vectors and many and shape.num_classes > 2:
+        # It gets few of their columns, which pays for smaller steps.
+        return LightGBM(0.035, 32, 800, 10)
+    return LightGBM(0.07, num_rounds=400, patience=15)
 
 
 def _dated_trees(num_train: int, layer: int) -> LightGBM:

@@ -16,6 +16,8 @@ from bestow_pyg.stacking.layers.outputs import LayerOutputs
 from bestow_pyg.stacking.layers.stored_rows import StoredRows
 from bestow_pyg.stacking.plan import Candidate, Member, Plan
 
+_WIDE_VECTOR = 64
+
 # Gives a member's [n, M, C] predictions for some rows, or None if it has none.
 RunMember = Callable[[Member, Rows], Tensor | None]
 
@@ -110,10 +112,20 @@ def forward(
         if take_outputs and layer == top:
             take_outputs(outputs.blocks())
         elif outputs.feeds:
-            inputs = inputs + outputs.blocks()
+            width = plan.settings.stacked_width
+            inputs = [_shortened(x, width) for x in inputs] + outputs.blocks()
             if layer == 1:
                 guess = outputs.guess()
         del outputs
+
+
+def _shortened(block: Block, width: int | None) -> Block:
+    """A wide vector of features, cut to its first ``width`` columns."""
+    is_wide = block.kind == 'vector' and block.width >= _WIDE_VECTOR
+    if width is None or not is_wide or block.origin(0).column is None:
+        return block
+    values, origins = block.values[:, :width], block.origins[:width]
+    return replace(block, values=values, origins=origins)
 
 
 def _is_reusable(candidate: Candidate, problem: Problem, at: Tensor) -> bool:

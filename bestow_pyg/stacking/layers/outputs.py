@@ -1,7 +1,7 @@
 """From one layer's predictions to the next layer's inputs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -17,7 +17,7 @@ from bestow_pyg.data.columns.blocks import (
     derived_block,
     storage_dtype,
 )
-from bestow_pyg.data.graphs.graph import lazy_walk
+from bestow_pyg.data.graphs.graph import discounted_mean, lazy_walk
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.features import signals
 from bestow_pyg.features.affinity import affinity_graph
@@ -188,7 +188,7 @@ class LayerOutputs:
                 )
                 for count, values in zip(steps, spread, strict=True):
                     summary = f'{block.name} after {count} steps'
-                    yield derived_block(
+                    yield self._marked(
                         values, block.needs | GRAPH, path, summary
                     )
         elif self.layer == 1 and (blend := self._blend):
@@ -197,7 +197,7 @@ class LayerOutputs:
             )
             for count, values in zip(steps, results, strict=True):
                 summary = f'blend after {count} steps'
-                yield derived_block(
+                yield self._marked(
                     self._narrow(values), blend.needs | GRAPH, path, summary
                 )
 
@@ -211,9 +211,16 @@ class LayerOutputs:
                 settings.signal_steps, nearby, strict=True
             ):
                 summary = f'{kind} within {count} steps'
-                yield derived_block(
-                    self._narrow(values), LABELS, path, summary
-                )
+                yield self._marked(self._narrow(values), LABELS, path, summary)
+        for kind in self._kinds if settings.discounts_hubs else []:
+            (values,) = signals.nearby_errors(
+                problem,
+                discounted_mean(adjacency),
+                self._baseline(kind),
+                (1,),
+                settings.mass_floor,
+            )
+            yield self._block(values, LABELS, path, f'{kind} by degree')
         if self._kinds and not settings.has_hubs:
             mass = signals.nearby_mass(
                 problem, lazy_walk(adjacency), settings.known_share_steps
@@ -276,7 +283,14 @@ class LayerOutputs:
     ) -> Block:
         dtype = storage_dtype(self.problem.graph.num_nodes, values.shape[1])
         values = converted(self._narrow(values), dtype)
-        return derived_block(values, needs, path, summary)
+        return self._marked(values, needs, path, summary)
+
+    def _marked(
+        self, values: Tensor, needs: Needs, path: tuple[str, ...], summary: str
+    ) -> Block:
+        by_class = values.shape[1] == self.problem.target.num_classes > 2
+        block = derived_block(values, needs, path, summary)
+        return replace(block, by_class=by_class)
 
     def _narrow(self, values: Tensor) -> Tensor:
         """One column for two classes, and a projection for very many."""

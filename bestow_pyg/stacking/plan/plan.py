@@ -70,7 +70,7 @@ class Plan:
             ),
             members,
             size_rules.is_large(shape),
-            size_rules.feature_settings(shape),
+            size_rules.feature_settings(shape, chosen),
             paths,
         )
 

@@ -22,6 +22,7 @@ from bestow_pyg.stacking.presets import Preset, by_layer
 
 _WIDE_EMBEDDING = 64
 _MAX_EMBEDDING_WIDTH = 512
+_STACKED_WIDTH = 16
 _VECTORS_PER_TARGET = 12
 _SMOOTHED_RIDGES = (
     SmoothedRidge(lam=0.5, num_rounds=3),
@@ -38,15 +39,23 @@ def is_large(shape: Shape) -> bool:
     return is_large_block(shape.num_nodes, shape.outputs)
 
 
-def feature_settings(shape: Shape) -> FeatureSettings:
+def feature_settings(shape: Shape, chosen: bool = False) -> FeatureSettings:
     if is_large(shape):
         return FeatureSettings(
             signal_steps=(1, 4),
             correcting_steps=5,
             has_hubs=shape.has_hubs,
         )
+    # The first layer's predictions tell the stackers of the other columns.
+    shortens = shape.has_vectors and not chosen and _affords_heavy(shape)
     return FeatureSettings(
-        embedding_width=_embedding_width(shape), has_hubs=shape.has_hubs
+        embedding_width=_embedding_width(shape),
+        has_hubs=shape.has_hubs,
+        stacked_width=_STACKED_WIDTH if shortens else None,
+        discounts_hubs=2
+        < shape.num_classes
+        <= FeatureSettings.max_signal_width
+        and not shape.has_hubs,
     )
 
 
