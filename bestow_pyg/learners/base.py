@@ -288,11 +288,11 @@ class Learner(ABC):
         """The version that a preset uses in ``layer``, for this data."""
         return self
 
-    def reduced(self, shape: Shape) -> 'Learner':
+    def reduced(self, shape: Shape) -> 'Learner | None':
         """The version that a preset fits without the graph's columns.
 
         That one serves ``score_without_graph_`` and rows with no edges. It is
-        seldom in the blend, so it may be cheaper than the one beside it.
+        seldom in the blend, so it may be cheaper, or ``None``.
         """
         return self
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from bestow_pyg.learners import (
     ExtraTrees,
+    Kriging,
     LabelAttention,
     LightGBM,
 )
@@ -226,7 +227,6 @@ _SLOW_TREES = LightGBM(
     patience=50,
     params=_GREEDY | {'feature_fraction': 0.25},
 )
-_PATIENT_TREES = LightGBM(num_rounds=800)
 _FOREST = ExtraTrees(num_trees=150, min_leaf=3, max_labels=10_000)
 _WIDE_ATTENTION = LabelAttention(
     hidden=(128, 128),
@@ -276,9 +276,9 @@ _PRESETS = {
     'best': Preset(
         learners=(
             (
-                _PATIENT_TREES,
+                'lightgbm',
                 _GREEDY_TREES,
-                LONG_MLP,
+                'mlp',
                 'linear',
                 *_SPARSE_LEARNERS,
                 'sparse_linear',
@@ -289,10 +289,11 @@ _PRESETS = {
                 'mlp',
                 LONG_MLP,
                 'linear',
+                'class_mlp',
                 _FOREST,
                 'label_attention',
                 _WIDE_ATTENTION,
-                'kriging',
+                Kriging(num_rounds=20, reads_all_labels=True),
                 LONG_GNN,
                 SHALLOW_GNN,
             ),

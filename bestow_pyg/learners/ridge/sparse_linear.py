@@ -69,7 +69,9 @@ class SparseLinear(Learner):
         targets: Tensor,
         sample_weight: np.ndarray | None,
     ) -> tuple[Tensor, Tensor]:
-        ridge = Ridge(self.alpha, solver='sparse_cg', tol=1e-3)
+        # Only the order of the classes' scores needs to be right.
+        tolerance = 1e-2 if targets.shape[1] > 1 else 1e-3
+        ridge = Ridge(self.alpha, solver='sparse_cg', tol=tolerance)
         ridge.fit(x, targets.numpy(), sample_weight)
         weight = as_tensor(ridge.coef_).float().reshape(-1, x.shape[1]).T
         return weight.contiguous(), as_tensor(ridge.intercept_).float()

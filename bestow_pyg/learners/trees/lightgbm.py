@@ -97,9 +97,12 @@ class LightGBM(Learner):
             return replace(trees, params=sample | trees.params)
         return trees
 
-    def reduced(self, shape: Shape) -> Learner:
-        is_usual = self == LightGBM().resized(shape, 1)
-        return QUICK_TREES if is_usual and self.num_rounds > 100 else self
+    def reduced(self, shape: Shape) -> Learner | None:
+        if shape.has_sparse and not shape.has_amounts:
+            # On words, a ridge and an MLP are the better and the quicker.
+            return None
+        is_slow = self.num_rounds > QUICK_TREES.num_rounds
+        return QUICK_TREES if is_slow else self
 
     def takes_weights(self) -> bool:
         return True

@@ -176,8 +176,9 @@ def _reduced(members: list[Member], shape: Shape) -> list[Member]:
     kept: list[Member] = []
     for member in members:
         if member.own_features and member.learner in informed:
-            member = Member(member.learner.reduced(shape), 1, True)
-            if member in kept:
+            if (cheaper := member.learner.reduced(shape)) is None:
+                continue
+            if (member := Member(cheaper, 1, True)) in kept:
                 continue
         kept.append(member)
     return kept
