@@ -76,6 +76,7 @@ class Sizes:
     min_screened_labels: int = 200
     max_screened_nodes: int = 500_000
     max_reduced_labels: int = 30_000
+    max_side_by_side_labels: int = 50_000
     min_muon_labels: int = 4000
     min_deep_labels: int = 500
     max_deep_nodes: int = 100_000

@@ -22,7 +22,7 @@ Screening = Literal['allowed', 'unless_named', 'never']
 
 _CHOICES = {'scope': Scope, 'cost': Cost, 'screening': Screening}
 # These describe one ``fit``, so a subclass with its own does not inherit them.
-_TAGS_OF_FIT = 'fold_consistent', 'screening', 'joins_copies'
+_TAGS_OF_FIT = 'fold_consistent', 'screening', 'joins_copies', 'thread_safe'
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +164,8 @@ class Learner(ABC):
         joins_copies: Whether it heeds ``training_set.only``, and has
             :meth:`join`. Its copies may then train apart. Under the scope
             ``'bag'`` it must read only its rows, unless it is ``pretrained``.
+        thread_safe: Whether it may train while other members do. One that
+            draws from a global random generator may not.
     """
 
     name: ClassVar[str]
@@ -176,6 +178,7 @@ class Learner(ABC):
     screening: ClassVar[Screening] = 'never'
     pretrained: ClassVar[bool] = False
     joins_copies: ClassVar[bool] = False
+    thread_safe: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

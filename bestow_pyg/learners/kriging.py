@@ -43,6 +43,7 @@ class Kriging(Learner):
     reads_all_labels: bool = False
 
     name: ClassVar = 'kriging'
+    thread_safe: ClassVar = True
     screening: ClassVar = 'allowed'
     scope: ClassVar = 'graph'
     needs: ClassVar = LABELS

@@ -143,8 +143,8 @@ class Pool:
     def __init__(self, num_workers: int, splits: bool = False) -> None:
         self.splits = splits
         backend = joblib.parallel.get_active_backend(prefer='threads')[0]
-        self._local = getattr(backend, 'uses_threads', False)
-        if not self._local:
+        self.is_local = getattr(backend, 'uses_threads', False)
+        if not self.is_local:
             # A cluster has its own size, and joblib would run a single job
             # locally.
             num_workers = max(backend.effective_n_jobs(num_workers), 2)
@@ -170,7 +170,7 @@ class Pool:
                 lambda job: _call(*jobs[job]), range(len(jobs))
             )
             return
-        done, tries_left = 0, 1 if self._local else _CLUSTER_TRIES
+        done, tries_left = 0, 1 if self.is_local else _CLUSTER_TRIES
         while done < len(jobs):
             try:
                 for result in self._parallel(jobs[done:]):

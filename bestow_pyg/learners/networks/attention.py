@@ -76,6 +76,7 @@ class LabelAttention(BatchedNetwork):
     num_closest: int = 16
 
     name: ClassVar = 'label_attention'
+    thread_safe: ClassVar = True
     screening: ClassVar = 'allowed'
     scope: ClassVar = 'graph'
     needs: ClassVar = LABELS

@@ -51,6 +51,7 @@ class ClassMLP(BatchedNetwork):
     optimizer: OptimizerName = field(default='muon', kw_only=True)
 
     name: ClassVar = 'class_mlp'
+    thread_safe: ClassVar = True
     screening: ClassVar = 'allowed'
     scope: ClassVar = 'bag'
     general: ClassVar = False

@@ -67,6 +67,7 @@ class DeepGNN(Learner):
     tolerance: float | None = None
 
     name: ClassVar = 'deep_gnn'
+    thread_safe: ClassVar = True
     screening: ClassVar = 'allowed'
     own_features_only: ClassVar = True
     scope: ClassVar = 'graph'

@@ -46,6 +46,7 @@ class MLP(BatchedNetwork):
     """
 
     name: ClassVar = 'mlp'
+    thread_safe: ClassVar = True
     cost: ClassVar = 'batched'
     screening: ClassVar = 'allowed'
     scope: ClassVar = 'bag'

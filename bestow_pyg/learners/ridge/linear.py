@@ -29,6 +29,7 @@ class Linear(Learner):
     alpha: float | None = None
 
     name: ClassVar = 'linear'
+    thread_safe: ClassVar = True
     cost: ClassVar = 'light'
     screening: ClassVar = 'allowed'
     scope: ClassVar = 'bag'

@@ -47,6 +47,7 @@ class SmoothedRidge(Learner):
     num_rounds: int = 0
 
     name: ClassVar = 'smoothed_ridge'
+    thread_safe: ClassVar = True
     fold_consistent: ClassVar = True
     scope: ClassVar = 'graph'
     needs: ClassVar = GRAPH

@@ -32,6 +32,7 @@ class SparseLinear(Learner):
     alpha: float = 1.0
 
     name: ClassVar = 'sparse_linear'
+    thread_safe: ClassVar = True
     screening: ClassVar = 'unless_named'
     general: ClassVar = False
     block: ClassVar[str] = 'x'

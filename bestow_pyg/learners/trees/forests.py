@@ -32,6 +32,7 @@ class RandomForest(Learner):
     max_labels: int | None = None
 
     name: ClassVar = 'random_forest'
+    thread_safe: ClassVar = True
     cost: ClassVar = 'heavy'
     screening: ClassVar = 'allowed'
     forest: ClassVar[str] = 'RandomForestRegressor'

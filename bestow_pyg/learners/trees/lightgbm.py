@@ -82,6 +82,7 @@ class LightGBM(Learner):
     params: dict[str, Any] = field(default_factory=dict, hash=False)
 
     name: ClassVar = 'lightgbm'
+    thread_safe: ClassVar = True
     cost: ClassVar = 'heavy'
     screening: ClassVar = 'allowed'
 

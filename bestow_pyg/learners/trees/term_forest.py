@@ -33,6 +33,7 @@ class TermForest(Learner):
     num_terms: int = 1024
 
     name: ClassVar = 'term_forest'
+    thread_safe: ClassVar = True
     fold_consistent: ClassVar = True
     scope: ClassVar = 'graph'
     needs: ClassVar = GRAPH

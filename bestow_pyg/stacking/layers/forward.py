@@ -1,6 +1,7 @@
 """The forward pass, which fitting and predicting share."""
 
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -20,6 +21,7 @@ _WIDE_VECTOR = 64
 
 # Gives a member's [n, M, C] predictions for some rows, or None if it has none.
 RunMember = Callable[[Member, Rows], Tensor | None]
+Ahead = Callable[[list[tuple[Member, Rows]]], AbstractContextManager]
 
 
 def forward(
@@ -31,6 +33,7 @@ def forward(
     wanted: Collection[Candidate] | None = None,
     should_stop: Callable[[], bool] = lambda: False,
     take_outputs: Callable[[list[Block]], None] | None = None,
+    ahead: Ahead = nullcontext,
 ) -> None:
     """Runs the layers of Algorithm 1.
 
@@ -44,6 +47,7 @@ def forward(
         should_stop: Called after each candidate.
         take_outputs: Takes the columns that the last layer to run would pass
             to a next one. With nothing ``wanted``, that is the first layer.
+        ahead: Is told of a layer's calls of ``run_member`` before the first.
     """
     top, formulas = plan.preset.num_layers, plan.closed_forms()
     if wanted is not None:
@@ -63,40 +67,40 @@ def forward(
             guess = outputs.guess()
         propagated = outputs.feeds or (layer == 1 and bool(formulas))
 
-        # Each copy of each member predicts, and a node takes its fold's.
+        turns = []
         for member in plan.layer(layer):
             blocks = problem.features if member.own_features else inputs
-            needs = needs_of(blocks) | member.learner.needs
-            candidate = member.candidate(needs)
-            is_wanted = wanted is None or candidate in wanted
-            if not (propagated or is_wanted):
-                continue
-            at = outputs.rows_of(member) if propagated else nodes
-            run = partial(run_member, member, Rows(blocks, at, problem, guess))
-            if propagated and _is_reusable(candidate, problem, at):
-                run = partial(problem.graph.memo, candidate, run)
-            if (copies := run()) is None:
-                continue
-            # On a large graph, any tensor that is kept adds to the next peak.
-            del run
-            if propagated:
-                answer = outputs.combine(copies)
-                kept = (
-                    collect(candidate, stored.answers(answer))
-                    if is_wanted
-                    else None
-                )
-                if kept is not None and len(kept) == len(answer):
-                    answer = kept
-                outputs.add(member, copies, answer, needs)
-            else:
-                answer = problem.folds.combine(copies, at)
-            del copies
-            if not propagated:
-                collect(candidate, answer)
-            del answer
-            if should_stop():
-                return
+            if propagated or wanted is None or member.candidate() in wanted:
+                at = outputs.rows_of(member) if propagated else nodes
+                turns.append((member, Rows(blocks, at, problem, guess)))
+
+        # Each copy of each member predicts, and a node takes its fold's.
+        with ahead(turns):
+            for member, rows in turns:
+                needs = needs_of(rows.blocks) | member.learner.needs
+                candidate, at = member.candidate(needs), rows.index
+                run = partial(run_member, member, rows)
+                if propagated and _is_reusable(candidate, problem, at):
+                    run = partial(problem.graph.memo, candidate, run)
+                if (copies := run()) is None:
+                    continue
+                # On a large graph, any tensor that is kept adds to the peak.
+                del run
+                if propagated:
+                    answer, kept = outputs.combine(copies), None
+                    if wanted is None or candidate in wanted:
+                        kept = collect(candidate, stored.answers(answer))
+                    if kept is not None and len(kept) == len(answer):
+                        answer = kept
+                    outputs.add(member, copies, answer, needs)
+                else:
+                    answer = problem.folds.combine(copies, at)
+                del copies
+                if not propagated:
+                    collect(candidate, answer)
+                del answer
+                if should_stop():
+                    return
 
         if plan.large and outputs.feeds:
             # It needs the most memory, so it runs while the least is held.

@@ -1,9 +1,11 @@
 """Training each member's bag within its share of the time and memory."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,6 +20,12 @@ from bestow_pyg.stacking.runtime.checkpoints import BagCheckpoints
 from bestow_pyg.stacking.runtime.context import TOO_LATE, FitContext
 from bestow_pyg.stacking.runtime.deadline import run_within
 from bestow_pyg.stacking.runtime.job import Job
+from bestow_pyg.stacking.runtime.side_by_side import (
+    Report,
+    Started,
+    Work,
+    side_by_side,
+)
 from bestow_pyg.utils.warn import warn
 from bestow_pyg.utils.workspace import WorkFolderError, current
 
@@ -58,12 +66,36 @@ class BagTrainer:
         self._too_slow: list[Learner] = []
         self._given_up: list[Member] = []
         self._idle: Timer | None = None
+        self._started: dict[int, Started] = {}
 
     def for_job(self, job: Job) -> 'BagTrainer':
         """A trainer for a second fit, which skips what was too slow."""
         trainer = copy.copy(self)
         trainer.job, trainer.bags, trainer.seconds = job, dict(self.bags), {}
         return trainer
+
+    @contextmanager
+    def ahead(
+        self, turns: list[tuple[Member, Rows]], again: bool = False
+    ) -> Iterator[None]:
+        """Starts a layer's members, or their first trials, side by side.
+
+        Args:
+            again: Whether :meth:`refit_and_predict` will ask for them.
+        """
+        works: list[tuple[Member, Work]] = []
+        for member, rows in turns:
+            work = partial(self._fit, member, rows, self._pool(member))
+            if not again and (trials := member.learner.trials()):
+                work = partial(self._try, trials[0][0], member, rows)
+            if not again or member.number in self.bags:
+                works.append((member, work))
+        with side_by_side(works, self.job, self._context) as started:
+            self._started = dict(started)
+            try:
+                yield
+            finally:
+                self._started = {}
 
     def fit_and_predict(
         self, member: Member, rows: Rows, judge: Judge | None = None
@@ -80,6 +112,7 @@ class BagTrainer:
                 return None
             if judge and self._trails(member, rows, timer, judge):
                 return None
+            started = self._started.get(member.number)
             bag, copies = self._run(member, rows, timer)
         except WorkFolderError:
             raise
@@ -97,7 +130,8 @@ class BagTrainer:
             timer.cancelled.set()
             self._idle = Timer()
         self.bags[member.number] = bag
-        self.seconds[member.candidate()] = timer.elapsed()
+        seconds = started.seconds if started else timer.elapsed()
+        self.seconds[member.candidate()] = seconds
         # Each copy has a share of the time, which it alone may have used up.
         if timer.elapsed() * self.job.sized.shape.num_copies >= timer.seconds:
             self._deadline.may_have_cut = True
@@ -150,12 +184,10 @@ class BagTrainer:
         """Whether a trial, one copy on all training rows, trails too far."""
         title = self.job.sized.title(member)
         for trial, tolerance in member.learner.trials():
-            with self._reporter.bar(f'{title}, a trial') as report:
-                training_set = self._training_set(member, rows, timer, report)
-                nobody = torch.zeros_like(training_set.held_out[:, :1])
-                training_set = replace(training_set, held_out=nobody)
-                work = partial(_try, trial, training_set, rows)
-                answer = run_within(self._spare() * _CUT_OFF_SHARE, work)
+            work = partial(self._try, trial, member, rows)
+            answer = self._finish(
+                member, work, timer, f'{title}, a trial', _CUT_OFF_SHARE
+            )
             if timer.expired():
                 raise TimeoutError
             if (shortfall := judge(answer)) < _CLEAR_LEAD:
@@ -173,7 +205,8 @@ class BagTrainer:
         member: Member,
         rows: Rows,
         timer: Timer,
-        report: Callable[[float], None],
+        report: Report,
+        threads: int,
     ) -> TrainingSet:
         problem, weights = rows.whole, self.job.data.weights
         arguments = self._context.arguments
@@ -184,7 +217,7 @@ class BagTrainer:
             problem.folds.held_out[nodes],
             problem.target.num_classes,
             arguments.seed + 1000 * member.layer,
-            arguments.threads,
+            threads,
             timer,
             report,
             None if weights is None else weights.to(nodes.device)[nodes],
@@ -193,30 +226,64 @@ class BagTrainer:
     def _run(
         self, member: Member, rows: Rows, timer: Timer
     ) -> tuple[AnyBag, Tensor]:
-        sized, learner = self.job.sized, member.learner
-        shape = self.job.plan.input_shape(member, sized.shape)
-        side_by_side = 1 + sized.spare_bytes // max(learner.bytes(shape), 1)
-        pool = Pool(
-            min(self._context.arguments.threads, side_by_side),
-            learner.trains_apart(shape, current().workers is not None),
+        sized, last = self.job.sized, member is self.job.plan.members[-1]
+        work = partial(self._fit, member, rows, self._pool(member))
+        bag, copies, seconds = self._finish(
+            member,
+            work,
+            timer,
+            sized.title(member),
+            1 if last else _CUT_OFF_SHARE,
         )
-        with self._reporter.bar(sized.title(member)) as report:
-            training_set = self._training_set(member, rows, timer, report)
-
-            def work() -> tuple[AnyBag, Tensor, float]:
-                bag = self._checkpoints.fetch(
-                    learner,
-                    training_set,
-                    lambda: fit_bag(learner, training_set, pool),
-                )
-                predicting = Timer()
-                return bag, bag.predict(rows, timer), predicting.elapsed()
-
-            last = member is self.job.plan.members[-1]
-            cut_off = self._spare() * (1 if last else _CUT_OFF_SHARE)
-            bag, copies, seconds = run_within(cut_off, work)
         self._deadline.reserved += seconds * sized.shape.num_nodes / len(rows)
         return bag, copies
+
+    def _finish(
+        self,
+        member: Member,
+        work: Work,
+        timer: Timer,
+        title: str,
+        share: float,
+    ) -> Any:
+        """Does ``work`` in a share of the spare time, unless it has begun."""
+        with self._reporter.bar(title) as report:
+            if started := self._started.pop(member.number, None):
+                return started.result(report)
+            threads = self._context.arguments.threads
+            return run_within(
+                self._spare() * share, partial(work, timer, report, threads)
+            )
+
+    def _pool(self, member: Member) -> Pool:
+        sized, learner = self.job.sized, member.learner
+        shape = self.job.plan.input_shape(member, sized.shape)
+        in_memory = 1 + sized.spare_bytes // max(learner.bytes(shape), 1)
+        return Pool(
+            min(self._context.arguments.threads, in_memory),
+            learner.trains_apart(shape, current().workers is not None),
+        )
+
+    def _fit(
+        self, member: Member, rows: Rows, pool: Pool, *given: Any
+    ) -> tuple[AnyBag, Tensor, float]:
+        """The bag, its predictions, and the seconds that those took."""
+        training_set = self._training_set(member, rows, *given)
+        bag = self._checkpoints.fetch(
+            member.learner,
+            training_set,
+            lambda: fit_bag(member.learner, training_set, pool),
+        )
+        predicting = Timer()
+        return bag, bag.predict(rows, training_set.timer), predicting.elapsed()
+
+    def _try(
+        self, trial: Learner, member: Member, rows: Rows, *given: Any
+    ) -> Tensor:
+        training_set = self._training_set(member, rows, *given)
+        nobody = torch.zeros_like(training_set.held_out[:, :1])
+        model = trial.fit(replace(training_set, held_out=nobody))
+        return model.predict(rows)[:, 0]
 
     def _idle_seconds(self) -> float:
         """Since the last member. The final pass needs as long again."""
@@ -239,7 +306,3 @@ class BagTrainer:
 
     def _leave_out(self, member: Member, reason: str) -> None:
         self._context.leave_out(self.job.sized.title(member), reason)
-
-
-def _try(learner: Learner, training_set: TrainingSet, rows: Rows) -> Tensor:
-    return learner.fit(training_set).predict(rows)[:, 0]

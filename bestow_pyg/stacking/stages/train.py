@@ -47,6 +47,7 @@ def train(job: Job, context: FitContext) -> TrainedLayers:
         run_member=partial(trainer.fit_and_predict, judge=selector.shortfall),
         collect=selector.add,
         should_stop=trainer.out_of_time,
+        ahead=trainer.ahead,
     )
     trainer.finish(has_candidates=bool(selector.answers))
     return TrainedLayers(trainer, selector)
@@ -65,6 +66,7 @@ def retrain(trainer: BagTrainer, blends: list[Blend]) -> dict[int, AnyBag]:
         wanted={
             candidate: 0 for blend in blends for candidate in blend.weights
         },
+        ahead=partial(trainer.ahead, again=True),
     )
     return trainer.bags
 
