@@ -291,11 +291,11 @@ class Learner(ABC):
         """The version that a preset uses in ``layer``, for this data."""
         return self
 
-    def reduced(self, shape: Shape) -> 'Learner | None':
+    def reduced(self, shape: Shape) -> 'Learner':
         """The version that a preset fits without the graph's columns.
 
         That one serves ``score_without_graph_`` and rows with no edges. It is
-        seldom in the blend, so it may be cheaper, or ``None``.
+        seldom in the blend, so it may be cheaper than the one beside it.
         """
         return self
 

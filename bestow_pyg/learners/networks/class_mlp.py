@@ -11,7 +11,7 @@ from bestow_pyg.data.columns.blocks import is_large_block
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.features.settings import FeatureSettings
-from bestow_pyg.learners.base import Learner, TrainingSet
+from bestow_pyg.learners.base import TrainingSet
 from bestow_pyg.learners.common.batched import (
     BatchedCopies,
     BatchedNetwork,
@@ -76,7 +76,7 @@ class ClassMLP(BatchedNetwork):
             self,
             training_set,
             lambda weights, rows, masks: _forward(
-                weights, *(gather_rows(x, rows) for x in encoded), masks
+                weights, [gather_rows(x, rows) for x in encoded], masks
             ),
             labels.expand(training_set.held_out.shape[1], -1),
         )
@@ -115,8 +115,8 @@ class ClassMLPModel:
         size, parts = _CHUNK_CELLS // weights[3].shape[1], []
         for start in range(0, len(rows), size):
             encoded = self.inputs(rows.at(slice(start, start + size)))
-            shared = (x.expand(len(weights[0]), *x.shape) for x in encoded)
-            parts.append(_forward(weights, *shared).transpose(0, 1))
+            shared = [x.expand(len(weights[0]), *x.shape) for x in encoded]
+            parts.append(_forward(weights, shared).transpose(0, 1))
         return torch.cat(parts).softmax(2)
 
 
@@ -159,12 +159,12 @@ def _context(rows: Rows) -> Rows:
 
 def _forward(
     weights: list[Tensor],
-    signals: Tensor,
-    context: Tensor,
+    inputs: list[Tensor],
     masks: list[Tensor] | None = None,
 ) -> Tensor:
     """``[m, b, C]`` scores. Each input has a leading axis of copies."""
     own, around, bias, identity, shortcut, prior, *head = weights
+    signals, context = inputs
     cells, signals = signals.shape[1:3], signals.flatten(1, 2)
     hidden = (signals @ own).unflatten(1, cells) + identity[:, None]
     hidden = hidden + torch.baddbmm(bias, context, around)[:, :, None]

@@ -15,6 +15,7 @@ from torch import Tensor
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.learners.base import Learner, TrainingSet, as_prediction
+from bestow_pyg.learners.ridge.sparse_linear import SparseLinear
 from bestow_pyg.learners.trees.boosted_sum import Trees
 from bestow_pyg.utils.storable import storable
 
@@ -98,10 +99,10 @@ class LightGBM(Learner):
             return replace(trees, params=sample | trees.params)
         return trees
 
-    def reduced(self, shape: Shape) -> Learner | None:
+    def reduced(self, shape: Shape) -> Learner:
         if shape.has_sparse and not shape.has_amounts:
-            # On words, a ridge and an MLP are the better and the quicker.
-            return None
+            # On words alone, a ridge is the better and the quicker.
+            return SparseLinear()
         is_slow = self.num_rounds > QUICK_TREES.num_rounds
         return QUICK_TREES if is_slow else self
 

@@ -173,12 +173,12 @@ def _first_layer(
 def _reduced(members: list[Member], shape: Shape) -> list[Member]:
     """Of a learner that comes twice, the one without the graph is cheaper."""
     informed = [m.learner for m in members if not m.own_features]
+    alone = [m.learner for m in members if m.learner not in informed]
     kept: list[Member] = []
     for member in members:
         if member.own_features and member.learner in informed:
-            if (cheaper := member.learner.reduced(shape)) is None:
-                continue
-            if (member := Member(cheaper, 1, True)) in kept:
+            member = Member(member.learner.reduced(shape), 1, True)
+            if member in kept or member.learner in alone:
                 continue
         kept.append(member)
     return kept

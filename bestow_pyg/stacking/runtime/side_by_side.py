@@ -88,7 +88,7 @@ def side_by_side(
 
 
 def _pays(job: Job, context: FitContext) -> bool:
-    """A time limit is shared out in turn, and a cluster has its own threads."""
+    """Not where time is shared out in turn, or other devices do the work."""
     space, shape = current(), job.sized.shape
     return (
         context.deadline.limit == float('inf')

@@ -85,7 +85,7 @@ class BagTrainer:
         """
         works: list[tuple[Member, Work]] = []
         for member, rows in turns:
-            work = partial(self._fit, member, rows, self._pool(member))
+            work: Work = partial(self._fit, member, rows, self._pool(member))
             if not again and (trials := member.learner.trials()):
                 work = partial(self._try, trials[0][0], member, rows)
             if not again or member.number in self.bags:
