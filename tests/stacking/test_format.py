@@ -110,7 +110,7 @@ def test_a_model_keeps_the_constants_that_it_was_fitted_with(
     data, later = graph(), graph(size=246)
     other = size_rules.FeatureSettings(signal_steps=(3,), mass_floor=2.0)
     with monkeypatch.context() as patch:
-        patch.setattr(size_rules, 'feature_settings', lambda shape: other)
+        patch.setattr(size_rules, 'feature_settings', lambda *_: other)
         model = trainer().fit(data)
         expected = model.predict(later)
     model.save(tmp_path)

@@ -10,7 +10,6 @@ from torch.nn import functional
 from bestow_pyg.data.columns.blocks import is_large_block
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.data.sizes import SIZES
-from bestow_pyg.features.settings import FeatureSettings
 from bestow_pyg.learners.base import TrainingSet
 from bestow_pyg.learners.common.batched import (
     BatchedCopies,
@@ -25,6 +24,8 @@ from bestow_pyg.utils.ranges import sample_evenly
 from bestow_pyg.utils.storable import storable
 
 _CHUNK_CELLS = 8192
+# With more, the signals are projected, and a column is no longer a class.
+_MOST_CLASSES = 64
 _SAMPLE_ROWS = 2000
 # Above this, a signal's second copy is its logarithm.
 _KNEE = 0.01
@@ -58,10 +59,9 @@ class ClassMLP(BatchedNetwork):
     joins_copies: ClassVar = True
 
     def lacks(self, shape: Shape) -> str | None:
-        most = FeatureSettings.max_signal_width
-        if 2 < shape.num_classes <= most:
+        if 2 < shape.num_classes <= _MOST_CLASSES:
             return None
-        return f'a target of 3 to {most} classes'
+        return f'a target of 3 to {_MOST_CLASSES} classes'
 
     def suits(self, shape: Shape) -> bool:
         return (

@@ -27,6 +27,7 @@ _SAMPLED_ROWS, _LEAST_SHARE = 80_000, 0.4
 # From this many rows, reading the trees into our own arrays pays.
 _MANY_ROWS = 256
 _MANY_COLUMNS = 100
+_MANY_CLASSES = 10
 _OUR_OBJECTIVE = re.compile(
     rb'\nobjective=(regression|binary sigmoid:1|multiclass num_class:(\d+))\n'
 )
@@ -257,6 +258,9 @@ def _usual_trees(shape: Shape, layer: int) -> LightGBM:
         return LightGBM(0.12, num_rounds=250, patience=15)
     many = shape.num_train > SIZES.max_self_trained_labels
     if shape.has_vectors and many and shape.num_classes > 2:
+        if shape.num_classes > _MANY_CLASSES:
+            # Each class has its own trees, which then trail ``ClassMLP``.
+            return QUICK_TREES
         # It gets few of their columns, which pays for smaller steps.
         return LightGBM(0.035, 32, 800, 10)
     return LightGBM(0.07, num_rounds=400, patience=15)
@@ -295,7 +299,7 @@ def _loss(booster: Any) -> float:
 
 
 def _speedup(num_classes: int) -> int:
-    return min(num_classes, 10) if num_classes > 2 else 1
+    return min(num_classes, _MANY_CLASSES) if num_classes > 2 else 1
 
 
 def _threads(wanted: int) -> int:

@@ -55,6 +55,10 @@ def list_members(
     ]
     layers = [_checked(layer, shape, chosen, added) for layer in given]
     members = _first_layer(layers[0], preset, shape, chosen, paths)
+    # With very many labels, a cheap version would flatter the graph's gain.
+    is_modest = shape.num_train <= SIZES.max_reduced_labels
+    if is_modest and not chosen and (shape.num_entries or paths):
+        members = _reduced(members, shape, added)
     general = [learner for learner in layers[-1] if learner.general]
     for layer in range(2, preset.num_layers + 1):
         stackers = layers[layer - 1] if layer <= len(layers) else general
@@ -163,22 +167,22 @@ def _first_layer(
         members += [
             Member(each, 1, False) for each in path_rules.on_bags(paths, shape)
         ]
-    members = [replace(member, blendable=True) for member in members]
-    # With very many labels, a cheap version would flatter the graph's gain.
-    if chosen or shape.num_train > SIZES.max_reduced_labels:
-        return members
-    return _reduced(members, shape) if shape.num_entries or paths else members
+    return [replace(member, blendable=True) for member in members]
 
 
-def _reduced(members: list[Member], shape: Shape) -> list[Member]:
+def _reduced(
+    members: list[Member], shape: Shape, added: list[Learner]
+) -> list[Member]:
     """Of a learner that comes twice, the one without the graph is cheaper."""
     informed = [m.learner for m in members if not m.own_features]
     alone = [m.learner for m in members if m.learner not in informed]
     kept: list[Member] = []
     for member in members:
         if member.own_features and member.learner in informed:
-            member = Member(member.learner.reduced(shape), 1, True)
-            if member in kept or member.learner in alone:
+            learner = member.learner
+            cheaper = learner if learner in added else learner.reduced(shape)
+            member = Member(cheaper, 1, True)
+            if member in kept or cheaper in alone:
                 continue
         kept.append(member)
     return kept
