@@ -68,6 +68,8 @@ class Preset:
             predict: without what they lack, and on groups as unseen.
         quick: Keep to 5 folds with few labels, and with time to fewer columns
             of histories.
+        contrasts: Let the calibration of three or more classes read how each
+            candidate differs from the blend. Every prediction then runs all.
         added_learners: Those of the first layer that no size rule may drop.
             :meth:`with_learner` fills it.
     """
@@ -107,6 +109,7 @@ class Preset:
     value_link: bool = True
     imitate_use: bool = True
     quick: bool = False
+    contrasts: bool = False
 
     @staticmethod
     def named(name: str) -> 'Preset':
@@ -199,6 +202,7 @@ def quicker_presets(preset: Any) -> dict[str, Preset]:
             num_folds=named.num_folds,
             num_repeats=named.num_repeats,
             quick=named.quick,
+            contrasts=named.contrasts,
         )
     return {}
 
@@ -264,6 +268,7 @@ _PRESETS = {
         value_link=False,
         imitate_use=False,
         quick=False,
+        contrasts=False,
     ),
     'fast': Preset(
         learners=(
@@ -299,5 +304,6 @@ _PRESETS = {
             ),
         ),
         num_folds=10,
+        contrasts=True,
     ),
 }

@@ -16,6 +16,7 @@ from bestow_pyg.stacking.inference.reach import Reach
 from bestow_pyg.stacking.inference.uncovered import Uncovered, find_uncovered
 from bestow_pyg.stacking.layers.forward import RunMember, forward
 from bestow_pyg.stacking.plan import Candidate, Member, Plan
+from bestow_pyg.stacking.selection.calibration import contrasts_of
 from bestow_pyg.stacking.selection.intervals import (
     error_features,
     with_columns,
@@ -110,6 +111,8 @@ class Stack:
         shape = len(nodes), problem.target.width
         total = allocate(shape, torch.float32, nodes.device)
         parts: dict[Candidate, Tensor] = {}
+        contrasts = contrasts_of(blend.calibration)
+        contrasted = [] if contrasts is None else [torch.zeros_like(total)]
 
         def add(candidate: Candidate, answer: Tensor) -> None:
             weight = blend.weights[candidate]
@@ -120,6 +123,9 @@ class Stack:
                     total[rows].addcmul_(part, as_tensor(weight).to(total))
                 else:
                     total[rows].add_(part, alpha=weight)
+            if contrasts is not None:
+                contrast = contrasts[[*blend.weights].index(candidate)]
+                contrasted[0].add_(answer, alpha=float(contrast))
             if blend.conformal:
                 parts[candidate] = answer.float()
 
@@ -141,7 +147,7 @@ class Stack:
                 features[each.rows] = np.nan
         problem.link.normalise_(total)
         if blend.calibration:
-            blend.calibration.apply_(total)
+            blend.calibration.apply_(total, *contrasted)
         return Prediction(total.cpu(), blend, features)
 
     def uncovered(self, problem: Problem, nodes: Tensor) -> list[Uncovered]:

@@ -8,7 +8,11 @@ import torch
 from sklearn.model_selection import KFold
 
 from bestow_pyg.data.targets.sample_weight import effective_weights, weights_at
-from bestow_pyg.stacking.selection.calibration import AnyCalibration, calibrate
+from bestow_pyg.stacking.selection.calibration import (
+    AnyCalibration,
+    Calibration,
+    calibrate,
+)
 from bestow_pyg.stacking.selection.mean_correction import MeanCorrection
 from bestow_pyg.stacking.selection.metrics import Metric, Weights
 
@@ -54,12 +58,14 @@ def select(
     calibrates: bool = False,
     num_scored: int | None = None,
     sample_weight: Weights = None,
+    contrasts: bool = False,
 ) -> SelectedBlend:
     """Blends ``[J, n, C]`` answers for the best score against ``y``.
 
     The nodes are cut into parts, and weights are chosen without each part in
     turn, which then scores them. The final weights are the mean. Any nodes
     after the first ``num_scored`` help to choose the weights, and no more.
+    With ``contrasts``, the calibration of classes reads every candidate.
     """
     all_answers, all_y = answers, y
     answers, y = answers[:, :num_scored], y[:num_scored]
@@ -73,9 +79,16 @@ def select(
         found: AnyCalibration | None = None
         if metric.target.is_transformed:
             found = MeanCorrection.fit(y[seen], blend[seen], metric, own)
+        elif calibrated and contrasts:
+            found = Calibration.fit(
+                y[seen], blend[seen], own, answers[:, seen]
+            )
         elif calibrated:
             found = calibrate(y[seen], blend[seen], own)
-        if found:
+        if isinstance(found, Calibration) and found.contrasts is not None:
+            contrasted = _blend(found.contrasts.numpy(), answers)
+            found.apply_(*map(torch.from_numpy, (blend, contrasted)))
+        elif found:
             found.apply_(torch.from_numpy(blend))
         return blend, found, metric.class_weights(y[seen], blend[seen], own)
 
@@ -84,6 +97,7 @@ def select(
     )
     # One calibration keeps a ranking as it is, whereas five would shuffle it.
     in_parts = calibrates and not metric.is_ranking
+    contrasts = contrasts and in_parts and metric.target.num_classes > 2
     held_out = np.empty_like(answers[0])
     row_weights, uncalibrated = map(np.empty_like, [held_out] * 2)
     chosen = []

@@ -15,7 +15,10 @@ from bestow_pyg.data.targets.sample_weight import weights_at
 from bestow_pyg.features.paths.leads import RowLeads
 from bestow_pyg.stacking.plan import Candidate, Plan, series_rules
 from bestow_pyg.stacking.plan.candidates import BASELINE
-from bestow_pyg.stacking.selection.calibration import AnyCalibration
+from bestow_pyg.stacking.selection.calibration import (
+    AnyCalibration,
+    contrasts_of,
+)
 from bestow_pyg.stacking.selection.greedy import (
     SelectedBlend,
     fixed_blend,
@@ -49,7 +52,8 @@ class Blend:
     """Weights chosen among the candidates that need only ``allowed``.
 
     Attributes:
-        weights: Each candidate's, as one number or one for each target.
+        weights: Each candidate's, as one number or one for each target. A
+            calibration's ``contrasts`` are in the same order.
         class_weights: Multiply the probabilities before the likeliest class
             is taken. Of several targets, they multiply each one's odds.
         hurdles: For each target of a regression, if it is often zero.
@@ -106,6 +110,7 @@ class EnsembleSelector:
         self._preset, self._seed = plan.preset, seed
         split, paths = data.split, plan.paths
         self._paths = paths
+        self._contrasts = plan.preset.contrasts and not plan.large
         self._forecasts = series_rules.fixed_choice(plan)
         self._has_validation = bool(split.validation.any())
         kept = nodes_of(
@@ -239,6 +244,7 @@ class EnsembleSelector:
                     preset.calibration,
                     self._num_scored,
                     sample_weight,
+                    self._contrasts,
                 )
                 if self._has_validation
                 else fixed_blend(*given, data.metric, sample_weight)
@@ -256,6 +262,7 @@ class EnsembleSelector:
                 continue
             selection, (conformal, hurdles) = choose(eligible)
             weights = zip(eligible, selection.weights, strict=True)
+            reads_all = contrasts_of(selection.calibration) is not None
             selections.append(selection)
             blends.append(
                 Blend(
@@ -263,7 +270,7 @@ class EnsembleSelector:
                     {
                         c: w if w.ndim else float(w)
                         for c, w in weights
-                        if w.any()
+                        if reads_all or w.any()
                     },
                     selection.class_weights,
                     selection.score,
