@@ -26,15 +26,25 @@ def test_it_finds_the_candidates_that_move_the_odds_either_way():
     assert np.abs(calibrated.numpy() - odds).mean() < 0.01
 
 
-def test_a_fit_answers_by_them_and_keeps_them(tmp_path):
-    data = graph('multiclass', 900, num_classes=5)
+def test_a_fit_answers_by_them_and_keeps_them(tmp_path, monkeypatch):
+    data, fits, fit = graph('multiclass', 900, 0, 5), [], Calibration.fit
+
+    def recorded(y, blend, weights, answers):
+        fits.append((fit(y, blend, weights, answers), blend.copy(), answers))
+        return fits[-1][0]
+
+    monkeypatch.setattr(Calibration, 'fit', recorded)
     data.edge_index = data.edge_index[:, ::4]
     model = trainer(preset=CONTRASTED).fit(data)
-    without = trainer().fit(data)
-    assert (model.predict_proba() - without.predict_proba()).abs().max() > 0.01
-    # The held-out answers come from the same formula, on four fifths.
-    final = model.predict_proba()[model.held_out_.nodes].numpy()
-    assert np.abs(final - model.held_out_.prediction).mean() < 0.02
+    # The sixth is on all validation nodes, after one for each part of them.
+    found, blend, answers = fits[5]
+    logs = np.log(blend + 1e-3)
+    logs -= logs.mean(1, keepdims=True)
+    logits = found.sharpness * logs + logs @ found.mixing.numpy()
+    pull = np.tensordot(found.contrasts.numpy(), answers - blend, 1)
+    expected = softmax(logits + found.shift.numpy() + pull, axis=1)
+    assert np.abs(pull).max() > 0.1
+    same(model.predict_proba()[data.val_mask], torch.tensor(expected))
     model.save(tmp_path)
     loaded = StackedEnsemble.load(tmp_path).set_params(device='cpu')
     same(loaded.predict_proba(data), model.predict_proba())
