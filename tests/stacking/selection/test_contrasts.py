@@ -44,7 +44,7 @@ def test_a_fit_answers_by_them_and_keeps_them(tmp_path, monkeypatch):
     pull = np.tensordot(found.contrasts.numpy(), answers - blend, 1)
     expected = softmax(logits + found.shift.numpy() + pull, axis=1)
     assert np.abs(pull).max() > 0.1
-    same(model.predict_proba()[data.val_mask], torch.tensor(expected))
+    same(model.predict_proba()[data.val_mask], torch.tensor(expected).float())
     model.save(tmp_path)
     loaded = StackedEnsemble.load(tmp_path).set_params(device='cpu')
     same(loaded.predict_proba(data), model.predict_proba())
