@@ -26,3 +26,14 @@ def test_a_few_rows_are_encoded_as_among_many(scaled, kept):
     encoder = Encoder.fit(rows, scaled)
     apart = [encoder(rows.at(slice(i, i + 50))) for i in range(0, 500, 50)]
     torch.testing.assert_close(torch.cat(apart), encoder(rows))
+
+
+def test_many_rows_of_a_skewed_column_get_its_normal_ranks():
+    normal = torch.special.ndtri(torch.linspace(0.0001, 0.9999, 5000))
+    rows = Rows(
+        [Block('a', 'number', normal.exp()[:, None])], torch.arange(5000)
+    )
+    encoder = Encoder.fit(rows)
+    found, inner = encoder(rows), normal.abs() < 2
+    assert (found[:, 1] - normal)[inner].abs().max() < 0.05
+    torch.testing.assert_close(encoder(rows.at(slice(900))), found[:900])

@@ -96,14 +96,15 @@ def test_the_threshold_is_the_best_on_the_validation_nodes(name):
     assert best > score(truth, chance > 0.5)
 
 
-@pytest.mark.parametrize('name', ['accuracy', 'roc_auc'])
+@pytest.mark.parametrize('name', ['accuracy', 'roc_auc', 'f1_macro'])
 @pytest.mark.parametrize('positive', [0, 1])
 def test_the_selections_shortcuts_agree_even_on_ties(name, positive):
     rng = np.random.default_rng(0)
     y, chance = rng.integers(2, size=200), rng.integers(7, size=200) / 6
     chances = np.column_stack([1 - chance, chance])
     metric = Metric.of(name, Target('binary', np.arange(2), None, positive))
-    assert metric.tuned(y, chances) == pytest.approx(metric(y, chances))
+    expected = metric(y, chances, metric.class_weights(y, chances))
+    assert metric.tuned(y, chances) == pytest.approx(expected)
 
 
 def error(y, prediction):
