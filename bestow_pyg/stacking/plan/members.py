@@ -141,8 +141,8 @@ def _first_layer(
         learners = [learner.resized(shape, 1) for learner in learners]
     if preset.smoothed_features and not chosen and has_adjacency(paths):
         added = size_rules.on_smoothed_features(shape)
-        added = [x for x in added if not path_rules.is_covered(x, paths)]
-        learners = learners + [x for x in added if x not in learners]
+        covered = learners + path_rules.replaced_by_bags(paths)
+        learners = learners + [x for x in added if x not in covered]
     members = [
         Member(learner, 1, True)
         for learner in learners

@@ -35,10 +35,10 @@ def on_bags(paths: PathPlan, shape: Shape) -> list[Learner]:
     return [ridge(), *each] if each else []
 
 
-def is_covered(learner: Learner, paths: PathPlan | None) -> bool:
-    """Whether the ridges on bags already read the terms that it would."""
+def replaced_by_bags(paths: PathPlan | None) -> list[Learner]:
+    """The learners whose terms the ridges on bags already read."""
     has_terms = bool(paths and any(bag.block for bag in paths.bags))
-    return has_terms and isinstance(learner, TermForest)
+    return [TermForest()] if has_terms else []
 
 
 def stackers(paths: PathPlan | None, preset: Preset) -> list[Learner]:
