@@ -1,5 +1,6 @@
 """The ``bestow`` command."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ _BAD_INPUT = (ValueError, TypeError, ImportError, MemoryError, OSError)
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Runs a command, and exits. Bad input gets one message and status 1."""
+    if argv is None:
+        _collect_rarely()
     arguments, urls = mask_urls(sys.argv[1:] if argv is None else argv)
     try:
         app(arguments, prog_name='bestow', obj=urls)
@@ -20,3 +23,9 @@ def main(argv: Sequence[str] | None = None) -> None:
             message = f'{error.filename}: {error.strerror}.'
         print(f'Error: {message}', file=sys.stderr)
         sys.exit(1)
+
+
+def _collect_rarely() -> None:
+    """Searching the imports' objects for garbage takes seconds."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 500)
