@@ -38,7 +38,7 @@ SWITCHES = {
 }
 
 
-STACKERS = 'label_attention', 'kriging'
+STACKERS = 'label_attention', 'kriging', 'class_mlp'
 
 
 def without_stacker(preset: Preset, name: str) -> Preset:
