@@ -231,7 +231,7 @@ _SLOW_TREES = LightGBM(
     patience=50,
     params=_GREEDY | {'feature_fraction': 0.25},
 )
-_FOREST = ExtraTrees(num_trees=150, min_leaf=3, max_labels=10_000)
+_FOREST = ExtraTrees(num_trees=100, min_leaf=3, max_labels=3000)
 _WIDE_ATTENTION = LabelAttention(
     hidden=(128, 128),
     learning_rate=6e-3,

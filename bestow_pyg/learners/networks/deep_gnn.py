@@ -251,7 +251,12 @@ DEFAULT_GNN = DeepGNN(learning_rate=0.03, num_epochs=170, tolerance=0.0)
 LONG_GNN = DeepGNN(num_epochs=300, tolerance=0.0)
 # Its errors are unlike the stack's, so it helps even if it trails a little.
 SHALLOW_GNN = DeepGNN(
-    num_blocks=4, width=48, dropout=0.3, learning_rate=0.012, tolerance=0.15
+    num_blocks=4,
+    width=48,
+    dropout=0.3,
+    learning_rate=0.016,
+    num_epochs=120,
+    tolerance=0.15,
 )
 _PRESET_GNNS = DEFAULT_GNN, LONG_GNN, SHALLOW_GNN
 
