@@ -71,6 +71,8 @@ def read_ids(parser: Parser, name: str, is_typed: bool) -> Ids:
         ):
             codes = np.arange(len(array), dtype=_code_type(column))
             return Ids(codes, pd.Index(array, copy=False), is_typed)
+        if array.min() >= 0 and array.max() < len(array) // 2:
+            return Ids(*_factorize_small(array, _code_type(column)), is_typed)
     codes, values = pd.factorize(column)
     codes = codes.astype(_code_type(column), copy=False)
     if isinstance(values, pd.CategoricalIndex):
@@ -100,6 +102,18 @@ def _ascends(numbers: np.ndarray) -> bool:
 
 def _are_distinct(numbers: np.ndarray) -> bool:
     return _ascends(np.sort(numbers))
+
+
+def _factorize_small(
+    numbers: np.ndarray, code_type: type
+) -> tuple[np.ndarray, pd.Index]:
+    """As ``pd.factorize``, with an array in place of its hash table."""
+    size = len(numbers)
+    first = np.full(int(numbers.max()) + 1, size, code_type)
+    np.minimum.at(first, numbers, np.arange(size, dtype=code_type))
+    values = numbers[np.sort(first[first < size])]
+    first[values] = np.arange(len(values))
+    return first.take(numbers), pd.Index(values)
 
 
 def _code_type(column: pd.Series) -> type:

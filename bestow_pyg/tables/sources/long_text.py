@@ -67,7 +67,7 @@ def read_in_blocks(
 def _blocks(file: BinaryIO) -> Iterator[str]:
     """Whole lines. One that ends inside quotes is refused when it is split."""
     while block := file.read(SIZES.text_block_bytes) + file.readline():
-        if block.count(b'"') % 2:
+        if b'"' in block and block.count(b'"') % 2:
             block += _to_closing_quote(file)
         ends_blank = block.endswith((b'\n\n', b'\n\r\n', b'\r\r\n'))
         if b'\0' in block or (ends_blank and file.read(1)):

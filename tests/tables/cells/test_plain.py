@@ -104,3 +104,11 @@ def test_cells_are_taken_from_their_chunks():
     column = as_column([*map(str, range(2000)), None]).rename(lambda x: x + 5)
     rows = np.array([2000, 8, 0, 7, 8, 1999])
     pd.testing.assert_series_equal(take_cells(column, rows), column.iloc[rows])
+
+
+def test_small_numbers_get_the_codes_that_pandas_gives():
+    column = pd.Series(np.random.default_rng(0).integers(3, 90, 200))
+    sheet = Sheet('t', column.to_frame('a'), True)
+    found = read_ids(Parser(sheet, Notes()), 'a', True)
+    codes, values = pd.factorize(column)
+    assert (found.codes == codes).all() and found.values.equals(values)

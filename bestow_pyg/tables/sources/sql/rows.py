@@ -57,6 +57,9 @@ def from_parts(parts: list[list[Part]], names: list[str]) -> pd.DataFrame:
 def _join(parts: list[Part]) -> pd.Series:
     kinds = {getattr(x, 'type', None) for x in parts} - {pa.null()}
     if len(kinds) == 1 and (kind := kinds.pop()):
+        is_number = kind in (pa.int64(), pa.float64())
+        if is_number and not any(x.null_count for x in parts):
+            return pd.Series(np.concatenate(parts), copy=False)
         return _as_series(pa.concat_arrays([x.cast(kind) for x in parts]))
     return pd.concat(map(_as_series, parts), ignore_index=True)
 

@@ -16,8 +16,8 @@ from bestow_pyg.tables.sources.sql.catalogue import quoted
 from bestow_pyg.tables.sources.sql.rows import Part, from_parts
 
 MIN_CELLS = 100_000
-# Copying this many bytes takes less time than one Python object.
-_BYTES_PER_CELL = 100
+# Copying this many bytes takes about as long as reading one cell in Python.
+_BYTES_PER_CELL = 150
 _BATCH_ROWS = 65_536
 _LITERALS = {type(None): '0', int: '0', float: '0.0', str: "''"}
 _OVERFLOW = 'abs(-9223372036854775807 - 1)'
