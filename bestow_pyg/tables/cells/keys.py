@@ -109,7 +109,7 @@ def _factorize_small(
 ) -> tuple[np.ndarray, pd.Index]:
     """As ``pd.factorize``, with an array in place of its hash table."""
     size = len(numbers)
-    first = np.full(int(numbers.max()) + 1, size, code_type)
+    first: np.ndarray = np.full(int(numbers.max()) + 1, size, code_type)
     np.minimum.at(first, numbers, np.arange(size, dtype=code_type))
     values = numbers[np.sort(first[first < size])]
     first[values] = np.arange(len(values))
