@@ -37,18 +37,24 @@ _PARTS = 'x', 'edge_index', 'y', 'train_mask', 'val_mask', 'test_mask'
 
 
 class Run(NamedTuple):
-    """``kills_at`` is the unit of work during which a worker is killed."""
+    """One fit.
+
+    Attributes:
+        kills_at: The unit of work during which a worker is killed.
+        reloads: Whether the model is then saved, loaded and used.
+    """
 
     graph: str
     scale: float
     limit_gib: float | None = None
     workers: int = 0
     kills_at: int | None = None
+    reloads: bool = False
 
 
 RUNS = {
     'products': Run('products', 1),
-    'products-3GiB': Run('products', 1, 3),
+    'products-3GiB': Run('products', 1, 3, reloads=True),
     'papers-200th': Run('papers100M', 0.005, 0.7),
     'papers-20th': Run('papers100M', 0.05, 7),
     'alone': Run('products', 0.2),
@@ -94,7 +100,7 @@ def measure(run: Run, folder: Path, work_dir: Path) -> dict[str, Any]:
     is_right = answer.argmax(1) == torch.from_numpy(
         model.classes_.searchsorted(data.y[data.test_mask].numpy())
     )
-    return {
+    found = {
         'nodes': data.num_nodes,
         'wall s': seconds['wall_seconds'],
         'CPU s': seconds['cpu_seconds'],
@@ -106,6 +112,32 @@ def measure(run: Run, folder: Path, work_dir: Path) -> dict[str, Any]:
         'accuracy': float(is_right.float().mean()),
         'answer': hashlib.sha256(answer.numpy()).hexdigest()[:8],
     }
+    del answer
+    if run.reloads:
+        with scaled_size_rules(run.scale):
+            found |= _reload(model, data, work_dir)
+    return found
+
+
+def _reload(
+    model: StackedEnsemble, data: Data, work_dir: Path
+) -> dict[str, float]:
+    """The peak memory of each call, with the fitted model still held."""
+    peaks = {}
+
+    def measured(call: Callable, *args: Any, **options: Any) -> Any:
+        with sampled({'memory': private_bytes}, 0.02) as found:
+            result = call(*args, **options)
+        peaks[f'{call.__name__} GiB'] = found['memory'] / GIB
+        return result
+
+    room = {'memory_limit': model.memory_limit, 'work_dir': work_dir}
+    with tempfile.TemporaryDirectory(dir=work_dir) as folder:
+        measured(model.save, folder)
+        loaded = measured(StackedEnsemble.load, folder, **room)
+    measured(loaded.evaluate, data)
+    measured(loaded.explain, data, data.test_mask.nonzero()[0])
+    return peaks
 
 
 @contextmanager

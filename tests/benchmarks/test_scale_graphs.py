@@ -24,5 +24,6 @@ def test_a_limit_moves_arrays_to_the_disk_and_keeps_the_answer(
     table = graphs.main([*options, '--runs', 'products', 'products-3GiB'])
     assert table['answer'].nunique() == 1
     assert table['disk GiB'][0] == 0 < table['disk GiB'][1]
+    assert table['explain GiB'].notna().tolist() == [False, True]
     assert table['accuracy'][0] > 2 / 47
     assert [x.name for x in tmp_path.iterdir()] == ['scale_graphs.md']
