@@ -45,7 +45,7 @@ class ArrayCheckpoints:
         self._used.append(path := self._folder / digest.hexdigest())
         try:
             return load_folder(path, trust=False)
-        except (FileNotFoundError, ValueError):
+        except (OSError, ValueError):
             pass
         results = compute()
         if self._has_room:
