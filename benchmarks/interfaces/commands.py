@@ -40,7 +40,8 @@ types = {'kind': 'category', 'garden': 'category'}
 x = pandas.read_csv(path, index_col='id', dtype=types)
 y = x.pop('price')
 if command == 'fit':
-    joblib.dump(lightgbm.LGBMRegressor(n_jobs=1).fit(x, y), saved)
+    trees = lightgbm.LGBMRegressor(n_jobs=1).fit(x[y.notna()], y.dropna())
+    joblib.dump(trees, saved)
 pandas.Series(joblib.load(saved).predict(x), x.index).to_csv(saved + '.csv')
 """
 
@@ -70,8 +71,9 @@ def start(size: float, folder: Path) -> Iterator[Case]:
 
 def run(size: float, folder: Path) -> Iterator[Case]:
     (files, homes), out = _town(size, folder), folder / 'run'
-    later = folder / 'later.csv'
-    pd.read_csv(files[0]).fillna({'price': 300}).to_csv(later, index=False)
+    nodes = pd.read_csv(later := files[0].rename(folder / 'later.csv'))
+    nodes.loc[::10, 'price'] = None
+    nodes.to_csv(files[0], index=False)
     writes = '--overwrite', '--out'
     commands = {
         'fit': [*files, '--target=price', '--preset=fast', *writes, out],

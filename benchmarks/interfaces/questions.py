@@ -86,7 +86,7 @@ def text(size: float, folder: Path) -> Iterator[Case]:
 
     def with_ridge() -> np.ndarray:
         x = TfidfVectorizer().fit_transform(nodes['advert'])
-        return Ridge().fit(x, nodes['price'].fillna(0)).predict(x)
+        return Ridge().fit(x, nodes['price']).predict(x)
 
     yield Case(
         'a column of text',
