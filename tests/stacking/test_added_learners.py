@@ -38,3 +38,13 @@ def test_only_the_presets_learners_are_cheaper_without_the_graph():
     informed = [(250, True), (321, True)]
     assert first_layer(shape) == [(100, False), (321, False), *informed]
     assert first_layer(replace(shape, num_entries=0)) == 2 * informed
+
+
+@pytest.mark.parametrize(
+    ('width', 'alone'), [(256, 'sparse_linear'), (260, 'lightgbm')]
+)
+def test_on_words_alone_a_ridge_takes_the_place_of_the_trees(width, alone):
+    shape = Shape(2000, 8000, 1000, width, 4, 5, has_sparse=True)
+    plan = Plan.make(Preset(), shape, chosen=False)
+    names = [m.learner.name for m in plan.layer(1) if m.own_features]
+    assert names == [alone, 'mlp', 'linear']

@@ -12,6 +12,7 @@ import torch
 from scipy.special import expit, softmax
 from torch import Tensor
 
+from bestow_pyg.data.columns.tfidf import MAX_COMPONENTS
 from bestow_pyg.data.problem import Rows, Shape
 from bestow_pyg.data.sizes import SIZES
 from bestow_pyg.learners.base import Learner, TrainingSet, as_prediction
@@ -101,7 +102,8 @@ class LightGBM(Learner):
         return trees
 
     def reduced(self, shape: Shape) -> Learner:
-        if shape.has_sparse and not shape.has_amounts:
+        has_words = shape.has_sparse and not shape.has_amounts
+        if has_words and shape.width <= MAX_COMPONENTS:
             # On words alone, a ridge is the better and the quicker.
             return SparseLinear()
         is_slow = self.num_rounds > QUICK_TREES.num_rounds
