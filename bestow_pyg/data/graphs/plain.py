@@ -10,6 +10,7 @@ from bestow_pyg.data.graphs.graph import EdgeList
 from bestow_pyg.data.graphs.stores import EDGES, NODES
 from bestow_pyg.data.graphs.typed import Relation, Store, TypedGraph
 from bestow_pyg.sparse.edges import read_edges
+from bestow_pyg.utils.workspace import allocate, converted
 
 
 def plain_graph(features: Features, edges: EdgeList) -> TypedGraph:
@@ -44,9 +45,10 @@ class _LazyRelation(Mapping[str, Relation]):
     @cached_property
     def _relation(self) -> Relation:
         source, target, weight = read_edges(*self._edges, self._num_nodes)
-        ends = torch.stack([source, target]).cpu().numpy()
+        ends = allocate((2, len(source)), torch.int64, 'cpu')
+        ends[0], ends[1] = source, target
         weights = None
         if weight is not None:
-            weights = weight.detach().cpu().double().numpy()
+            weights = converted(weight.detach().cpu(), torch.float64).numpy()
         store = Store(Features.empty(ends.shape[1]))
-        return Relation(NODES, EDGES, NODES, ends, store, weights)
+        return Relation(NODES, EDGES, NODES, ends.numpy(), store, weights)

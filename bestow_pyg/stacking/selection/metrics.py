@@ -17,6 +17,7 @@ from bestow_pyg.stacking.selection import thresholds
 from bestow_pyg.stacking.selection.direction import find_sign
 from bestow_pyg.stacking.selection.roc_auc import roc_auc
 from bestow_pyg.stacking.selection.top_k import is_top_k, top_k_score
+from bestow_pyg.utils.workspace import row_chunks
 
 Weights = np.ndarray | None
 
@@ -233,10 +234,11 @@ class Metric:
                 self.name, y == positive, probabilities[:, positive], weights
             )
         if self.name == 'log_loss':
-            # The extra column is for classes that the fit never saw.
-            padded = np.pad(probabilities, ((0, 0), (0, 1))).clip(0, 1)
-            return score('log_loss', y, padded, labels=np.arange(width + 1))
-        decided = (probabilities * class_weights).argmax(1)
+            return _log_loss(y, probabilities, weights)
+        chunks = row_chunks(*probabilities.shape) or [slice(0)]
+        decided = np.concatenate(
+            [(probabilities[x] * class_weights).argmax(1) for x in chunks]
+        )
         if self.name == 'f1':
             return score('f1_score', y == positive, decided == positive)
         if self.name == 'f1_macro':
@@ -382,6 +384,20 @@ class MeanMetric(Metric):
 def _top_k_names(metric: Any) -> tuple[str, ...]:
     """The top-k metric that was asked for, or examples for a message."""
     return (metric,) if is_top_k(metric) else ('precision@100', 'recall@1%')
+
+
+def _log_loss(
+    y: np.ndarray, probabilities: np.ndarray, weights: Weights
+) -> float:
+    """scikit-learn's, without its several copies of the probabilities."""
+    rows = np.flatnonzero(y < probabilities.shape[1])
+    # A class that the fit never saw has the probability 0.
+    chances = np.zeros(len(y))
+    chances[rows] = probabilities[rows, y[rows].astype(np.int64)]
+    least = float(np.finfo(probabilities.dtype).eps)
+    return float(
+        np.average(-np.log(chances.clip(least, 1 - least)), weights=weights)
+    )
 
 
 def _takes_weights(function: Callable[..., float]) -> bool:

@@ -227,6 +227,7 @@ def test_a_model_is_saved_loaded_and_used_within_the_limit(
     assert model.explain(data, rows).equals(reasons)
     # Each end of the edges has an index of two arrays.
     assert files.count(8 * data.num_edges) >= 4
+    assert 16 * data.num_edges in files
     assert not os.listdir(tmp_path / 'work')
 
 
