@@ -35,12 +35,18 @@ GRAPHS = (
 RESAMPLES = 200
 
 
-def run_preset(preset: str, data: Data, metric: str, threads: int) -> dict:
+def run_preset(
+    preset: str, data: Data, metric: str, threads: int, seed: int = 0
+) -> dict:
     watch, settings = Stopwatch(), preset
     if preset == 'uncalibrated':
         settings = bestow_pyg.Preset(calibration=False)
     model = bestow_pyg.StackedEnsemble(
-        preset=settings, metric=metric, n_jobs=threads, verbose=False
+        preset=settings,
+        metric=metric,
+        n_jobs=threads,
+        random_state=seed,
+        verbose=False,
     ).fit(data)
     prediction = model.predict()[:, None]
     seconds = watch.read()
@@ -172,6 +178,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     )
     add('--splits', nargs='+', type=int, choices=range(10), default=range(10))
     add('--threads', type=int, default=1)
+    add('--seed', type=int, default=0, help='of presets; needs its own --out')
     add('--settings', type=int, default=20, help="that 'tuned' tries")
     widths = tuned_gnn.GRID['width']
     add('--max-width', type=int, choices=widths, default=widths[-1])
@@ -201,7 +208,9 @@ def _run_all(args: argparse.Namespace, log: Path) -> None:
                 continue
             print(f'{graph}, split {split}: {method}', file=sys.stderr)
             if method in PRESETS:
-                results = [run_preset(method, data, metric, args.threads)]
+                results = [
+                    run_preset(method, data, metric, args.threads, args.seed)
+                ]
             elif method == 'tuned':
                 results = run_tuned(graph, split, data, metric, args)
             else:
