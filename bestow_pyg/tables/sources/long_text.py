@@ -1,5 +1,6 @@
 """A long text file's rows, read a block at a time."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
@@ -15,6 +16,7 @@ from bestow_pyg.tables.sources.delimited import RaggedRows
 from bestow_pyg.tables.sources.graphs.formats import may_be_graph
 from bestow_pyg.tables.sources.headers import find_header
 from bestow_pyg.tables.sources.regular_rows import split_regular
+from bestow_pyg.tables.sources.totals import TOTAL
 
 # Parsing needs about as much again as the cells, which is a cell in so many
 # bytes for check_memory.
@@ -49,7 +51,6 @@ def read_in_blocks(
             columns = split_regular(block, 0, str(rows.separator), len(chunks))
             if columns is None:
                 return None
-            # The last row may be one of totals, in any column.
             if following and len(names) == len(columns):
                 columns = _without(unread, names, columns)
             for kept, column in zip(chunks, columns, strict=True):
@@ -59,6 +60,9 @@ def read_in_blocks(
     except ValueError:
         return None
     rest = [*map(pa.chunked_array, chunks)]
+    if len(names) == len(rest) and _may_end_in_totals(unread, names, rest):
+        # What it adds up may be a column that was left empty.
+        return None
     added = len(rest[0]) - len(rows.rest[0])
     widths = np.pad(rows.widths, (0, added), 'edge')
     return replace(rows, widths=widths, rest=rest)
@@ -103,6 +107,16 @@ def _without(
         [pa.repeat(pa.scalar('', pa.large_string()), len(columns[0]))]
     )
     return [gaps if name in unread else x for name, x in pairs]
+
+
+def _may_end_in_totals(
+    unread: Collection[str], names: list[str], columns: list[pa.ChunkedArray]
+) -> bool:
+    last = [(column[-1].as_py() or '').strip() for column in columns]
+    read = (
+        x for name, x in zip(names, last, strict=True) if name not in unread
+    )
+    return not any(read) or any(re.fullmatch(TOTAL, x) for x in last)
 
 
 def _is_data(cells: pa.ChunkedArray, name: str) -> bool:

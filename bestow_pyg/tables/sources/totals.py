@@ -9,7 +9,7 @@ from bestow_pyg.tables.cells.sheets import Sheet
 from bestow_pyg.tables.cells.text import matches, to_text
 from bestow_pyg.tables.notes import Notes
 
-_TOTAL = (
+TOTAL = (
     r'(?i:(?:grand |sub)?totals?|sum|summe|gesamt|totale|totaal|suma|итого'
     r'|合計|合计):?'
 )
@@ -21,7 +21,7 @@ def without_totals(sheet: Sheet, id_column: str | None, notes: Notes) -> Sheet:
     if len(cells) < 3:
         return sheet
     last = to_text(cells.iloc[-1].map(str).mask(cells.iloc[-1].isna(), ''))
-    labelled = matches(last, _TOTAL).any()
+    labelled = matches(last, TOTAL).any()
     if not labelled and (id_column is None or last[id_column]):
         return sheet
     where = f'{sheet.name}, row {cells.index[-1]}'

@@ -104,6 +104,15 @@ def test_a_repeated_header_outlives_an_unread_column(tmp_path, sizes):
     assert store.table['amount'].tolist() == events()['amount'].tolist()
 
 
+def test_the_total_of_an_unread_column_is_skipped(tmp_path, sizes):
+    sizes(text_block_bytes=5000)
+    path, frame = tmp_path / 'a.csv', events()
+    total = f'Total,,{frame["amount"].sum()},\n'
+    path.write_text(frame.to_csv(index=False) + total)
+    table = Table(path, key='id', links={}, time=False, drop='amount')
+    assert read_database({'a': table})['a'].num_nodes == ROWS
+
+
 @pytest.mark.parametrize('kind', ['file', 'parts', 'delta'])
 def test_batches_give_the_frame_of_the_whole(
     tmp_path, sizes, monkeypatch, kind
