@@ -77,6 +77,7 @@ class Sizes:
     max_screened_nodes: int = 500_000
     max_reduced_labels: int = 30_000
     max_side_by_side_labels: int = 50_000
+    min_stacked_network_labels: int = 300
     min_muon_labels: int = 4000
     min_deep_labels: int = 500
     max_deep_nodes: int = 100_000

@@ -48,3 +48,13 @@ def test_on_words_alone_a_ridge_takes_the_place_of_the_trees(width, alone):
     plan = Plan.make(Preset(), shape, chosen=False)
     names = [m.learner.name for m in plan.layer(1) if m.own_features]
     assert names == [alone, 'mlp', 'linear']
+
+
+@pytest.mark.parametrize(
+    ('labels', 'networks'), [(299, set()), (300, {'mlp', 'class_mlp'})]
+)
+def test_few_labels_on_wide_features_get_no_network_on_top(labels, networks):
+    shape = Shape(2000, 8000, labels, 256, 4, 5, has_vectors=True)
+    plan = Plan.make(Preset(), shape, chosen=False)
+    names = {member.learner.name for member in plan.layer(2)}
+    assert names == {'lightgbm', 'linear', 'extra_trees'} | networks

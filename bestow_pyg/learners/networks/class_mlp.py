@@ -65,7 +65,8 @@ class ClassMLP(BatchedNetwork):
 
     def suits(self, shape: Shape) -> bool:
         return (
-            shape.num_train * shape.outputs <= SIZES.max_tree_cells
+            shape.num_train >= SIZES.min_stacked_network_labels
+            and shape.num_train * shape.outputs <= SIZES.max_tree_cells
             and not is_large_block(shape.num_nodes, shape.outputs)
         )
 

@@ -93,6 +93,7 @@ def _adapted(
     resized = [learner.resized(shape, layer) for learner in stackers]
     if shape.is_dated:
         return resized + time_rules.added_stackers(stackers, shape)
+    resized = size_rules.useful_stackers(resized, shape)
     resized += size_rules.added_stackers(stackers, shape)
     resized += path_rules.stackers(paths, preset)
     # A learner with trials comes last, to be compared with all the others.

@@ -148,6 +148,14 @@ def suited(learners: list[Learner], shape: Shape) -> list[Learner]:
     return kept
 
 
+def useful_stackers(stackers: list[Learner], shape: Shape) -> list[Learner]:
+    """With few labels, a network only adds noise to the ridges' answers."""
+    is_few = shape.num_train < SIZES.min_stacked_network_labels
+    if is_few and shape.has_vectors and _has(stackers, 'heavy'):
+        return [learner for learner in stackers if learner.cost != 'batched']
+    return stackers
+
+
 def added_stackers(stackers: list[Learner], shape: Shape) -> list[Learner]:
     """A wide embedding gets a linear stacker of its own."""
     wide = feature_settings(shape).embedding_width >= _WIDE_EMBEDDING
