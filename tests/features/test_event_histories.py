@@ -46,6 +46,6 @@ def test_the_rare_level_that_a_question_names_gets_its_own_history():
         labels=EventLabels('orders', by='buyer', horizon=30, where=where),
     )
     model = trainer(num_layers=1).fit(data)
-    importance = model.feature_importance(data, num_repeats=1)
+    importance = model.feature_importance(data, num_repeats=5)
     assert importance['column'][0] == 'orders.aisle'
     assert model.score_ > 0.9

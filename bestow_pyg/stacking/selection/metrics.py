@@ -235,9 +235,10 @@ class Metric:
             )
         if self.name == 'log_loss':
             return _log_loss(y, probabilities, weights)
+        by_row = np.broadcast_to(class_weights, probabilities.shape)
         chunks = row_chunks(*probabilities.shape) or [slice(0)]
         decided = np.concatenate(
-            [(probabilities[x] * class_weights).argmax(1) for x in chunks]
+            [(probabilities[x] * by_row[x]).argmax(1) for x in chunks]
         )
         if self.name == 'f1':
             return score('f1_score', y == positive, decided == positive)

@@ -102,3 +102,12 @@ def test_a_nearly_constant_answer_does_not_dilute_a_ranking():
     selection = select(np.stack([1 - yes, yes], 2), y, metric, 0)
     assert selection.weights.tolist() == [1, 0]
     assert selection.score == pytest.approx(roc_auc_score(y, chance))
+
+
+def test_many_rows_of_many_classes_are_scored_by_their_own_weights():
+    rng, classes = np.random.default_rng(0), np.arange(172)
+    metric = Metric.of('accuracy', None, Target('multiclass', classes))
+    chances, weights = rng.random((2, 7000, 172), np.float32)
+    y = (chances * weights).argmax(1)
+    y[:700] = (y[:700] + 1) % 172
+    assert metric(y, chances, weights) == pytest.approx(0.9)
