@@ -23,7 +23,6 @@ def rated():
     split = RandomLinkSplit(
         neg_sampling_ratio=0, edge_types=RATES, rev_edge_types=REVERSE
     )
-    torch.manual_seed(0)
     parts = split(ratings())
     model = StackedEnsemble(preset='fast', num_layers=1, verbose=False)
     return model.fit(parts[0]), *parts

@@ -17,7 +17,7 @@ from bestow_pyg.learners.common.ridge import Affine
 from bestow_pyg.learners.ridge.sparse_linear import SparseLinear
 from bestow_pyg.utils.storable import storable
 
-_JITTER = 1e-8
+_FAINTEST = 1e-4
 _DENSE_SHARE = 0.06
 
 
@@ -109,21 +109,19 @@ class ExactBagRidge(BagRidge):
     def fit(self, training_set: TrainingSet) -> 'BagRidgeModel':
         inputs = BagInputs.fit(training_set.rows, self.block)
         x, weights = inputs(training_set.rows), training_set.weights
-        kernel = _kernel(x)
-        kernel.diagonal().add_(_JITTER * (1 + kernel.diagonal().max()))
-        # The factor's rows have the same products as those of x.
-        factor = torch.linalg.cholesky(kernel)
+        spectrum, basis = torch.linalg.eigh(_kernel(x))
+        # Weights on fainter directions would go astray on another graph.
+        kept = spectrum >= _FAINTEST * spectrum[-1].clamp(min=0)
+        root, basis = spectrum[kept].clamp(min=1e-12).sqrt(), basis[:, kept]
         copies = fit_copies(
-            factor.float(),
+            (basis * root).float(),
             training_set.labels.cpu(),
             training_set.held_out.cpu(),
             training_set.link,
             weights=None if weights is None else weights.cpu(),
         )
         for place, copy in enumerate(copies):
-            dual = torch.linalg.solve_triangular(
-                factor.T, copy.weight.double(), upper=True
-            )
+            dual = (basis / root) @ copy.weight.double()
             weight = torch.from_numpy(x.T @ dual.numpy()).float()
             copies[place] = replace(copy, weight=weight)
         return BagRidgeModel(inputs, copies)

@@ -106,7 +106,7 @@ def test_a_nearly_constant_answer_does_not_dilute_a_ranking():
 
 def test_many_rows_of_many_classes_are_scored_by_their_own_weights():
     rng, classes = np.random.default_rng(0), np.arange(172)
-    metric = Metric.of('accuracy', None, Target('multiclass', classes))
+    metric = Metric.of('accuracy', Target('multiclass', classes))
     chances, weights = rng.random((2, 7000, 172), np.float32)
     y = (chances * weights).argmax(1)
     y[:700] = (y[:700] + 1) % 172
