@@ -38,7 +38,7 @@ SWITCHES = {
 }
 
 
-STACKERS = 'label_attention', 'kriging', 'class_mlp'
+STACKERS = 'label_attention', 'kriging'
 
 
 def without_stacker(preset: Preset, name: str) -> Preset:
