@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from bestow_pyg.data.columns.blocks import storage_dtype
-from bestow_pyg.data.graphs.graph import neighbour_sum
+from bestow_pyg.data.graphs.graph import inverse_out_degree, neighbour_sum
 from bestow_pyg.data.masks import nodes_of
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.data.splits.folds import add_weighted
@@ -106,8 +106,7 @@ def error_statistics(
     They are the minimum, the maximum, the standard deviation, the sum, and a
     mean weighted by inverse degree. Each informative column gets all five.
     """
-    discount = adjacency.column_sums.float()[:, None]
-    discount = torch.where(discount > 0, 1 / discount, 0)
+    discount = inverse_out_degree(adjacency)[:, None]
 
     def statistics(copies: slice, _: slice) -> Iterator[Tensor]:
         labels = problem.link.targets(problem.labels)[:, None]

@@ -13,7 +13,12 @@ from bestow_pyg.data.columns.blocks import (
     derived_block,
     storage_dtype,
 )
-from bestow_pyg.data.graphs.graph import Graph, neighbour_mean, neighbour_sum
+from bestow_pyg.data.graphs.graph import (
+    Graph,
+    inverse_out_degree,
+    neighbour_mean,
+    neighbour_sum,
+)
 from bestow_pyg.data.problem import Problem
 from bestow_pyg.features.panels import spread_columns
 from bestow_pyg.features.paths.bags import bag_blocks
@@ -81,9 +86,8 @@ def neighbourhood_columns(
 def centrality_columns(graph: Graph, damping: float) -> list[Block]:
     """Log PageRank, and statistics of the neighbours' degrees."""
     adjacency = next(iter(graph.directions.values()))
-    outgoing = adjacency.column_sums.float()
-    passed_on = torch.where(outgoing > 0, 1 / outgoing, 0)
-    ones = outgoing.new_ones(graph.num_nodes, 1)
+    passed_on = inverse_out_degree(adjacency)
+    ones = passed_on.new_ones(graph.num_nodes, 1)
     rank = Operator(adjacency, damping, passed_on, 0.0, 1 - damping).run(
         ones, 20
     )

@@ -162,10 +162,15 @@ def neighbour_mean(adjacency: Adjacency) -> Operator:
     return Operator.energy(adjacency, lam=1.0, normalization='rw')
 
 
+def inverse_out_degree(adjacency: Adjacency) -> Tensor:
+    """``[N]``, and 0 for a node that no edge leaves."""
+    degree = adjacency.column_sums.float()
+    return torch.where(degree > 0, 1 / degree, 0)
+
+
 def discounted_mean(adjacency: Adjacency) -> Operator:
     """The mean over neighbours, each weighted by the inverse of its degree."""
-    degree = adjacency.column_sums.float()
-    discount = torch.where(degree > 0, 1 / degree, 0)
+    discount = inverse_out_degree(adjacency)
     total = neighbour_sum(adjacency, discount[:, None])[:, 0]
     scale = torch.where(total > 0, 1 / total, 0)
     return Operator(adjacency, scale, discount, 0.0, 0.0)

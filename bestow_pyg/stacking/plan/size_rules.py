@@ -48,14 +48,12 @@ def feature_settings(shape: Shape, chosen: bool = False) -> FeatureSettings:
         )
     # The first layer's predictions tell the stackers of the other columns.
     shortens = shape.has_vectors and not chosen and _affords_heavy(shape)
+    by_class = 2 < shape.num_classes <= FeatureSettings.max_signal_width
     return FeatureSettings(
         embedding_width=_embedding_width(shape),
         has_hubs=shape.has_hubs,
         stacked_width=_STACKED_WIDTH if shortens else None,
-        discounts_hubs=2
-        < shape.num_classes
-        <= FeatureSettings.max_signal_width
-        and not shape.has_hubs,
+        discounts_hubs=by_class and not shape.has_hubs,
     )
 
 
